@@ -1,0 +1,125 @@
+//! Whether to retry, and after how long.
+
+use std::time::Duration;
+
+use crate::{Cause, Fate, Hint, HintForm, Outcome, Policy, Resend, Stop};
+
+/// Where a call stands when one of its attempts has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// How many times it has been sent again so far.
+    pub retries: u32,
+    /// The time since its first attempt began.
+    pub elapsed: Duration,
+    /// What [`Policy::is_idempotent`] says of its request.
+    pub idempotent: bool,
+    /// Whether its body can be sent again.
+    pub replayable: bool,
+}
+
+impl Progress {
+    /// A replayable request that is not known to be idempotent, at its first attempt.
+    pub fn new() -> Self {
+        Self { retries: 0, elapsed: Duration::ZERO, idempotent: false, replayable: true }
+    }
+}
+
+impl Default for Progress {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// What a call does next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Decision {
+    /// Wait, then send the request again.
+    Retry(Wait),
+    /// End with the last response or error.
+    Stop(Stop),
+}
+
+/// The pause before a retry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Wait {
+    /// How long it is.
+    pub duration: Duration,
+    /// How the server asked for it, or `None` for a back-off.
+    pub hint: Option<HintForm>,
+}
+
+impl Wait {
+    /// Where the wait came from: a header's name in lower case, or `backoff`.
+    pub fn source(&self) -> &'static str {
+        self.hint.map_or("backoff", HintForm::header)
+    }
+}
+
+impl Policy {
+    /// Decides what follows an attempt. `random` is uniform from 0 to 1.
+    pub fn decide(&self, outcome: &Outcome, progress: &Progress, random: f64) -> Decision {
+        match self.next_wait(outcome, progress, random) {
+            Ok(wait) => Decision::Retry(wait),
+            Err(stop) => Decision::Stop(stop),
+        }
+    }
+
+    fn next_wait(&self, outcome: &Outcome, progress: &Progress, random: f64) -> Result<Wait, Stop> {
+        self.may_resend(outcome, progress.idempotent)?;
+        if progress.retries >= self.retries {
+            return Err(Stop::RetriesSpent);
+        }
+        if !progress.replayable {
+            return Err(Stop::CannotBeReplayed);
+        }
+
+        let random = if random.is_nan() { 0.0 } else { random.clamp(0.0, 1.0) };
+        let duration = match outcome.hint {
+            Some(hint) => {
+                let asked = self.hinted_wait(hint);
+                if self.gives_up_on_long_hint && asked < hint.duration {
+                    return Err(Stop::HintTooLong);
+                }
+                asked.saturating_add(share(asked, self.hint_jitter * random))
+            }
+            None => self.backoff(progress.retries, random),
+        };
+        if progress.elapsed.saturating_add(duration) > self.budget {
+            return Err(Stop::BudgetSpent);
+        }
+        Ok(Wait { duration, hint: outcome.hint.map(|hint| hint.form) })
+    }
+
+    fn may_resend(&self, outcome: &Outcome, idempotent: bool) -> Result<(), Stop> {
+        match (outcome.fate, outcome.cause, self.resend) {
+            (_, Some(Cause::Cancelled), _) => Err(Stop::Cancelled),
+            (_, Some(Cause::Timeout), _) => Err(Stop::Timeout),
+            (_, Some(Cause::Tls | Cause::InvalidRequest), _) => Err(Stop::Permanent),
+            (Fate::NotSent | Fate::Refused, ..) => Ok(()),
+            (Fate::MaybeServed, _, Resend::Always) => Ok(()),
+            (Fate::MaybeServed, _, Resend::Idempotent) if idempotent => Ok(()),
+            (Fate::MaybeServed, ..) => Err(Stop::UnsafeToResend),
+            (Fate::Served, Some(Cause::BodyCut), Resend::Always) => Ok(()),
+            (Fate::Served, ..) => Err(Stop::Served),
+        }
+    }
+
+    /// The hint within this policy's limits.
+    pub(crate) fn hinted_wait(&self, hint: Hint) -> Duration {
+        hint.duration.max(self.min_wait).min(self.max_hint.unwrap_or(Duration::MAX))
+    }
+
+    /// Full jitter: uniform between the floor and a ceiling that doubles with each retry.
+    fn backoff(&self, retry: u32, random: f64) -> Duration {
+        let doubled = self.base_wait.saturating_mul(2_u32.saturating_pow(retry));
+        let spread = doubled.min(self.max_wait).saturating_sub(self.min_wait);
+        self.min_wait + share(spread, random)
+    }
+}
+
+/// `mul_f64` without its panic on the largest durations.
+fn share(whole: Duration, share: f64) -> Duration {
+    Duration::try_from_secs_f64(whole.as_secs_f64() * share).map_or(whole, |part| part.min(whole))
+}

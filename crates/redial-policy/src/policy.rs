@@ -1,0 +1,169 @@
+use std::time::Duration;
+
+use http::{HeaderMap, Method};
+
+use crate::{HintForm, PolicyBuilder};
+
+/// When to send a request again, and how long to wait first.
+///
+/// Start from a preset and change any setting through [`Policy::into_builder`].
+///
+/// | | `standard` | `zenrows` | `mcp` | `sparql` |
+/// |---|---|---|---|---|
+/// | Retries | 2 | 2 | 0 | 3 |
+/// | Refusals | 429 503 | 429 502 503 504 | 429 502 503 504 | 429 503 |
+/// | Resends what may have been served | if idempotent | if idempotent | never | always |
+/// | Hint forms | all | whole seconds | whole seconds | all |
+/// | Longest hint | the budget | 30 s | 30 s | 300 s |
+/// | Budget | 90 s | 90 s | 50 s | 15 min |
+/// | Timeout | 60 s to headers, 60 s idle | 190 s | 190 s | 300 s, 60 s idle |
+#[derive(Clone, Debug, PartialEq)]
+pub struct Policy {
+    pub(crate) retries: u32,
+    pub(crate) refusals: Vec<u16>,
+    pub(crate) resend: Resend,
+    pub(crate) trusts_idempotency_key: bool,
+    pub(crate) min_wait: Duration,
+    pub(crate) base_wait: Duration,
+    pub(crate) max_wait: Duration,
+    pub(crate) hint_forms: Vec<HintForm>,
+    pub(crate) max_hint: Option<Duration>,
+    pub(crate) gives_up_on_long_hint: bool,
+    pub(crate) hint_jitter: f64,
+    pub(crate) budget: Duration,
+    pub(crate) follow_up_shares_budget: bool,
+    pub(crate) timeouts: Timeouts,
+}
+
+/// Whether to send again a request that may have been served.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Resend {
+    /// Never: nothing is paid for twice.
+    Never,
+    /// Only if doing it twice has the effect of doing it once.
+    Idempotent,
+    /// Always, even after a cut body: for requests that only read, whatever their method.
+    Always,
+}
+
+/// The time limits of one attempt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Timeouts {
+    /// For making the connection.
+    pub connect: Duration,
+    /// From the start of the attempt to the response's headers.
+    pub headers: Duration,
+    /// From the start of the attempt to the end of the response's body.
+    pub whole: Option<Duration>,
+    /// Between two pieces of the response's body.
+    pub idle: Option<Duration>,
+}
+
+impl Timeouts {
+    const fn whole(limit: Duration, idle: Option<Duration>) -> Self {
+        Self { connect: seconds(10), headers: limit, whole: Some(limit), idle }
+    }
+}
+
+const fn seconds(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+impl Policy {
+    /// For any HTTP API.
+    pub fn standard() -> Self {
+        Self {
+            retries: 2,
+            refusals: vec![429, 503],
+            resend: Resend::Idempotent,
+            trusts_idempotency_key: true,
+            min_wait: Duration::from_millis(250),
+            base_wait: seconds(1),
+            max_wait: seconds(30),
+            hint_forms: HintForm::ALL.to_vec(),
+            max_hint: None,
+            gives_up_on_long_hint: false,
+            hint_jitter: 0.1,
+            budget: seconds(90),
+            follow_up_shares_budget: false,
+            timeouts: Timeouts { whole: None, ..Timeouts::whole(seconds(60), Some(seconds(60))) },
+        }
+    }
+
+    /// For the ZenRows API, which does not charge for a 502 or 504 and works for up to 180 s.
+    pub fn zenrows() -> Self {
+        Self {
+            refusals: vec![429, 502, 503, 504],
+            trusts_idempotency_key: false,
+            hint_forms: vec![HintForm::Seconds],
+            max_hint: Some(seconds(30)),
+            hint_jitter: 0.0,
+            timeouts: Timeouts::whole(seconds(190), None),
+            ..Self::standard()
+        }
+    }
+
+    /// For ZenRows behind an MCP tool, whose caller gives up after about 60 s.
+    pub fn mcp() -> Self {
+        Self {
+            retries: 0,
+            resend: Resend::Never,
+            budget: seconds(50),
+            follow_up_shares_budget: true,
+            ..Self::zenrows()
+        }
+    }
+
+    /// For SPARQL queries, which are slow, safe to repeat and often sent as a POST.
+    pub fn sparql() -> Self {
+        Self {
+            retries: 3,
+            resend: Resend::Always,
+            max_hint: Some(seconds(300)),
+            budget: seconds(15 * 60),
+            timeouts: Timeouts::whole(seconds(300), Some(seconds(60))),
+            ..Self::standard()
+        }
+    }
+
+    /// Starts a policy that differs from this one.
+    pub fn into_builder(self) -> PolicyBuilder {
+        PolicyBuilder(self)
+    }
+
+    /// How many times a call may be sent again.
+    pub fn retries(&self) -> u32 {
+        self.retries
+    }
+
+    /// How long after its first attempt a call may still start another.
+    pub fn budget(&self) -> Duration {
+        self.budget
+    }
+
+    /// Whether a follow-up request spends what is left of the first request's budget.
+    pub fn follow_up_shares_budget(&self) -> bool {
+        self.follow_up_shares_budget
+    }
+
+    /// The time limits of one attempt.
+    pub fn timeouts(&self) -> Timeouts {
+        // The connect timeout must fire first: the other cannot tell whether anything was sent.
+        let connect = self.timeouts.connect.min(self.timeouts.headers.mul_f64(0.9));
+        Timeouts { connect, ..self.timeouts }
+    }
+
+    /// Whether doing this request twice has the effect of doing it once.
+    pub fn is_idempotent(&self, method: &Method, headers: &HeaderMap) -> bool {
+        let has_key = || headers.get("idempotency-key").is_some_and(|key| !key.is_empty());
+        method.is_idempotent() || (self.trusts_idempotency_key && has_key())
+    }
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self::standard()
+    }
+}
