@@ -1,0 +1,18 @@
+//! Loopback servers for redial's tests, scripted down to the socket.
+//!
+//! A [`Server`] answers each request with the next [`Reply`] of its script and records what it got
+//! as a [`Hit`]. It runs on a thread of its own, so it serves blocking and async tests alike.
+
+#![allow(clippy::unwrap_used, reason = "a test server that cannot work should fail the test")]
+
+mod hit;
+mod http1;
+mod http2;
+mod reply;
+mod server;
+mod tls;
+
+pub use hit::Hit;
+pub use reply::Reply;
+pub use server::{Server, closed_port, eventually};
+pub use tls::root_certificate;
