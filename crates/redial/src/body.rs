@@ -1,0 +1,103 @@
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
+use std::{fmt, fs, io};
+
+use bytes::Bytes;
+use futures_util::TryStream;
+
+use crate::InvalidInput;
+use crate::failure::BoxError;
+
+/// A request's body. Bytes and files can be sent again; a stream is sent once.
+#[derive(Clone)]
+pub struct Body(Source);
+
+#[derive(Clone)]
+enum Source {
+    Bytes(Bytes),
+    File { path: PathBuf, version: Version },
+    Stream(Arc<Mutex<Option<reqwest::Body>>>),
+}
+
+/// A file's length and time of last change.
+type Version = (u64, Option<SystemTime>);
+
+impl Body {
+    /// A file, read anew for each attempt. If it changes, the request is not sent again.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot be opened or is not a regular file.
+    pub fn file(path: impl Into<PathBuf>) -> io::Result<Self> {
+        let path = path.into();
+        if !fs::metadata(&path)?.is_file() {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file"));
+        }
+        let version = version(&fs::File::open(&path)?.metadata()?);
+        Ok(Self(Source::File { path, version }))
+    }
+
+    /// A stream. A call that would need it twice stops with [`Stop::CannotBeReplayed`].
+    ///
+    /// [`Stop::CannotBeReplayed`]: crate::Stop::CannotBeReplayed
+    pub fn stream<S>(stream: S) -> Self
+    where
+        S: TryStream + Send + 'static,
+        S::Error: Into<BoxError>,
+        Bytes: From<S::Ok>,
+    {
+        Self(Source::Stream(Arc::new(Mutex::new(Some(reqwest::Body::wrap_stream(stream))))))
+    }
+
+    /// The bytes for one attempt, with their length if it is known.
+    pub(crate) async fn open(&self) -> Result<(reqwest::Body, Option<u64>), InvalidInput> {
+        match &self.0 {
+            Source::Bytes(bytes) => Ok((bytes.clone().into(), Some(bytes.len() as u64))),
+            Source::File { path, version: (length, _) } => {
+                match tokio::fs::File::open(path).await {
+                    Ok(file) => Ok((file.into(), Some(*length))),
+                    Err(error) => {
+                        Err(InvalidInput::new(format!("cannot read {}: {error}", path.display())))
+                    }
+                }
+            }
+            Source::Stream(stream) => match stream.lock().ok().and_then(|mut once| once.take()) {
+                Some(body) => Ok((body, None)),
+                None => Err(InvalidInput::new("the body is a stream that was already sent")),
+            },
+        }
+    }
+
+    pub(crate) async fn is_replayable(&self) -> bool {
+        match &self.0 {
+            Source::Bytes(_) => true,
+            Source::File { path, version } => current_version(path).await == Some(*version),
+            Source::Stream(_) => false,
+        }
+    }
+}
+
+fn version(metadata: &fs::Metadata) -> Version {
+    (metadata.len(), metadata.modified().ok())
+}
+
+async fn current_version(path: &Path) -> Option<Version> {
+    tokio::fs::metadata(path).await.ok().map(|metadata| version(&metadata))
+}
+
+impl<T: Into<Bytes>> From<T> for Body {
+    fn from(bytes: T) -> Self {
+        Self(Source::Bytes(bytes.into()))
+    }
+}
+
+impl fmt::Debug for Body {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Source::Bytes(bytes) => write!(f, "Body({} bytes)", bytes.len()),
+            Source::File { path, .. } => write!(f, "Body({path:?})"),
+            Source::Stream(_) => f.write_str("Body(stream)"),
+        }
+    }
+}

@@ -1,0 +1,149 @@
+use std::sync::Arc;
+
+use http::Method;
+use reqwest::Certificate;
+use tokio::sync::Semaphore;
+
+use crate::engine::Engine;
+use crate::retry::Observer;
+use crate::transport::Transport;
+use crate::{InvalidInput, Policy, Request, Retry};
+
+/// The largest body that is held in memory unless [`ClientBuilder::body_limit`] says otherwise.
+pub const DEFAULT_BODY_LIMIT: usize = 64 << 20;
+
+/// Makes calls under one [`Policy`]. Clones share their connections and their limits.
+#[derive(Clone, Debug)]
+pub struct Client(pub(crate) Arc<Shared>);
+
+#[derive(Debug)]
+pub(crate) struct Shared {
+    pub(crate) engine: Engine,
+    pub(crate) transport: Transport,
+    pub(crate) body_limit: usize,
+}
+
+impl Client {
+    /// A client with the standard policy and no limit on concurrency.
+    pub fn new() -> Self {
+        Self::builder().finish(Vec::new())
+    }
+
+    /// Starts a client that differs from [`Client::new`].
+    pub fn builder() -> ClientBuilder {
+        ClientBuilder {
+            policy: Policy::standard(),
+            concurrency: usize::MAX,
+            observer: None,
+            body_limit: DEFAULT_BODY_LIMIT,
+            system_proxy: true,
+            extra_roots: Vec::new(),
+        }
+    }
+
+    /// Starts a `GET`.
+    pub fn get(&self, url: impl AsRef<str>) -> Request {
+        self.request(Method::GET, url)
+    }
+
+    /// Starts a `POST`.
+    pub fn post(&self, url: impl AsRef<str>) -> Request {
+        self.request(Method::POST, url)
+    }
+
+    /// Starts a request with any method.
+    pub fn request(&self, method: Method, url: impl AsRef<str>) -> Request {
+        Request::new(self.clone(), method, url.as_ref())
+    }
+
+    /// The policy that its calls follow.
+    pub fn policy(&self) -> &Policy {
+        &self.0.engine.policy
+    }
+}
+
+impl Default for Client {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// The settings of a [`Client`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ClientBuilder {
+    policy: Policy,
+    concurrency: usize,
+    observer: Option<Observer>,
+    body_limit: usize,
+    system_proxy: bool,
+    extra_roots: Vec<Vec<u8>>,
+}
+
+impl ClientBuilder {
+    /// When to retry, how long to wait and when to time out.
+    pub fn policy(self, policy: Policy) -> Self {
+        Self { policy, ..self }
+    }
+
+    /// The most requests in flight at once. A call that is waiting to retry does not count.
+    pub fn concurrency(self, concurrency: usize) -> Self {
+        Self { concurrency, ..self }
+    }
+
+    /// Calls `observer` before the wait of each retry. It must not block.
+    pub fn on_retry(self, observer: impl Fn(&Retry<'_>) + Send + Sync + 'static) -> Self {
+        Self { observer: Some(Observer(Arc::new(observer))), ..self }
+    }
+
+    /// The most bytes of a body that are held in memory, counted after decompression.
+    /// A body that is read as a stream has no limit.
+    pub fn body_limit(self, bytes: usize) -> Self {
+        Self { body_limit: bytes, ..self }
+    }
+
+    /// Whether to follow the system's proxy settings, such as `HTTPS_PROXY`. On by default.
+    pub fn system_proxy(self, follow: bool) -> Self {
+        Self { system_proxy: follow, ..self }
+    }
+
+    /// Trusts the certificates in this PEM text as well as the system's.
+    pub fn root_certificates(mut self, pem: impl Into<Vec<u8>>) -> Self {
+        self.extra_roots.push(pem.into());
+        self
+    }
+
+    /// Checks the settings.
+    ///
+    /// # Errors
+    ///
+    /// If the concurrency is 0, or PEM text holds no certificate.
+    pub fn build(self) -> Result<Client, InvalidInput> {
+        if self.concurrency == 0 {
+            return Err(InvalidInput::new("the concurrency is 0, but must be at least 1"));
+        }
+        let mut roots = Vec::new();
+        for pem in &self.extra_roots {
+            match Certificate::from_pem_bundle(pem) {
+                Ok(bundle) if !bundle.is_empty() => roots.extend(bundle),
+                _ => {
+                    return Err(InvalidInput::new("the root certificates are not PEM certificates"));
+                }
+            }
+        }
+        Ok(self.finish(roots))
+    }
+
+    fn finish(self, extra_roots: Vec<Certificate>) -> Client {
+        let Self { policy, concurrency, observer, body_limit, system_proxy, .. } = self;
+        let connect_timeout = policy.timeouts().connect;
+        let transport =
+            Transport { connect_timeout, system_proxy, extra_roots, clients: Default::default() };
+        let slots = Arc::new(Semaphore::new(concurrency.min(Semaphore::MAX_PERMITS)));
+        Client(Arc::new(Shared {
+            engine: Engine { policy, slots, observer },
+            transport,
+            body_limit,
+        }))
+    }
+}

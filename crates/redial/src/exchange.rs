@@ -1,0 +1,131 @@
+//! One request to one address, sent through reqwest.
+
+use http::header::CONTENT_LENGTH;
+use http::{HeaderMap, Method, StatusCode};
+use tokio::time::Instant;
+use url::Url;
+
+use crate::client::Shared;
+use crate::engine::{Exchange, Target};
+use crate::failure::Failure;
+use crate::{Body, Report, Response, Streaming, Verdict};
+
+/// How much of a response that will be retried is read, so that its connection can be reused.
+const RELEASE_BYTES: usize = 64 << 10;
+
+/// Looks at each response of a call before its fate is decided.
+///
+/// Some APIs put the truth in the body: a 503 may be the answer that was asked for, and a 200 may
+/// end in an error. The inspection is part of the attempt and runs under its timeouts.
+///
+/// ```
+/// use redial::{Inspect, Response, Streaming, Verdict};
+///
+/// struct BusyInBody;
+///
+/// impl Inspect for BusyInBody {
+///     async fn inspect(&mut self, response: &mut Response<Streaming>) -> Verdict {
+///         if response.peek(4).await.starts_with(b"busy") { Verdict::Refused } else { Verdict::ByStatus }
+///     }
+/// }
+/// ```
+pub trait Inspect: Send {
+    /// Gives a verdict. What it reads with [`Response::peek`] stays for the caller; what it reads
+    /// with [`Response::chunk`] does not. Redirects are shown to it too.
+    fn inspect(
+        &mut self,
+        response: &mut Response<Streaming>,
+    ) -> impl Future<Output = Verdict> + Send;
+}
+
+/// Lets the status decide.
+impl Inspect for () {
+    async fn inspect(&mut self, _: &mut Response<Streaming>) -> Verdict {
+        Verdict::ByStatus
+    }
+}
+
+pub(crate) struct Message {
+    pub(crate) method: Method,
+    pub(crate) url: Url,
+    pub(crate) headers: HeaderMap,
+    pub(crate) body: Option<Body>,
+}
+
+impl Message {
+    pub(crate) async fn is_replayable(&self) -> bool {
+        match &self.body {
+            Some(body) => body.is_replayable().await,
+            None => true,
+        }
+    }
+}
+
+pub(crate) struct Hop<'a, I> {
+    pub(crate) client: &'a Shared,
+    pub(crate) message: &'a Message,
+    pub(crate) compression: bool,
+    pub(crate) inspector: &'a mut I,
+}
+
+impl<I> Hop<'_, I> {
+    pub(crate) fn target(&self) -> Target {
+        let Message { method, url, headers, .. } = self.message;
+        Target {
+            origin: url.origin().ascii_serialization(),
+            idempotent: self.client.engine.policy.is_idempotent(method, headers),
+        }
+    }
+}
+
+impl<I: Inspect> Exchange for Hop<'_, I> {
+    type Response = Response<Streaming>;
+
+    async fn send(&mut self) -> Result<Self::Response, Failure> {
+        let started = Instant::now();
+        let Message { method, url, headers, body } = self.message;
+        let mut request = reqwest::Request::new(method.clone(), url.clone());
+        *request.headers_mut() = headers.clone();
+        if let Some(body) = body {
+            let (body, length) = body.open().await?;
+            *request.body_mut() = Some(body);
+            request.headers_mut().extend(length.map(|length| (CONTENT_LENGTH, length.into())));
+        } else if [Method::POST, Method::PUT, Method::PATCH].contains(method) {
+            // Many servers answer 411 to these methods without a length.
+            request.headers_mut().insert(CONTENT_LENGTH, 0.into());
+        } else {
+            request.headers_mut().remove(CONTENT_LENGTH);
+        }
+
+        let transport = self.client.transport.client(self.compression)?;
+        let mut response = transport.execute(request).await.map_err(Failure::of_request)?;
+        let timeouts = self.client.engine.policy.timeouts();
+        Ok(Response {
+            status: response.status(),
+            headers: std::mem::take(response.headers_mut()),
+            url: url.clone(),
+            report: Report::never_sent(),
+            body: Streaming::new(response, started, timeouts, self.client.body_limit),
+        })
+    }
+
+    fn head(response: &Self::Response) -> (StatusCode, &HeaderMap) {
+        (response.status, &response.headers)
+    }
+
+    async fn inspect(&mut self, response: &mut Self::Response) -> Verdict {
+        self.inspector.inspect(response).await
+    }
+
+    async fn read_ahead(response: &mut Self::Response) {
+        response.peek(RELEASE_BYTES).await;
+    }
+
+    fn release(response: &mut Self::Response) {
+        response.body.release();
+    }
+
+    async fn is_replayable(&self) -> bool {
+        self.message.is_replayable().await
+    }
+}

@@ -1,0 +1,73 @@
+//! An HTTP client for metered and rate-limited APIs.
+//!
+//! It knows whether each attempt was served, sends again only what is safe to send again, waits as
+//! long as the server asks, and stops the moment nobody is waiting.
+//!
+//! ```no_run
+//! # async fn run() -> Result<(), redial::Error> {
+//! let client = redial::Client::new();
+//! let response = client.get("https://api.example.com/orders").send().await?;
+//!
+//! println!("{} after {} attempts", response.status(), response.report().attempts().len());
+//! println!("{}", response.text());
+//! # Ok(()) }
+//! ```
+//!
+//! # Fates
+//!
+//! Every attempt ends in one of four [`Fate`]s, and the [`Policy`] decides from the fate whether
+//! there is another. When retries end, the last response comes back whole as `Ok`, whatever its
+//! status. An [`Error`] means that there is no whole response. Both carry a [`Report`], which tells
+//! whether the work may have been done:
+//!
+//! ```no_run
+//! # async fn run(client: redial::Client) {
+//! use redial::Fate;
+//!
+//! if let Err(error) = client.post("https://api.example.com/charges").body("amount=5").send().await {
+//!     match error.report().worst_fate() {
+//!         Fate::NotSent | Fate::Refused => println!("nothing was charged"),
+//!         Fate::MaybeServed | Fate::Served => println!("look before charging again: {error}"),
+//!     }
+//! }
+//! # }
+//! ```
+//!
+//! # Cancelling
+//!
+//! Drop the future, or pass a token to [`Request::cancel_on`] to get the report as well. Either
+//! ends a wait at once, drops the request in flight and sends nothing more.
+
+mod body;
+mod client;
+mod engine;
+mod error;
+mod exchange;
+mod failure;
+mod input;
+mod redirect;
+mod report;
+mod request;
+mod response;
+mod retry;
+mod secret;
+mod stream;
+mod transport;
+
+pub use body::Body;
+pub use client::{Client, ClientBuilder, DEFAULT_BODY_LIMIT};
+pub use error::{Error, InvalidInput};
+pub use exchange::Inspect;
+pub use input::{parse_header, parse_url};
+pub use redial_policy::{
+    Cause, Fate, HintForm, Policy, PolicyBuilder, PolicyError, Resend, Stop, Timeouts, Verdict,
+    Wait,
+};
+pub use redirect::Redirects;
+pub use report::{Attempt, Report};
+pub use request::Request;
+pub use response::Response;
+pub use retry::Retry;
+pub use stream::Streaming;
+pub use tokio_util::sync::CancellationToken;
+pub use {bytes::Bytes, http, url::Url};

@@ -1,0 +1,98 @@
+use std::time::Duration;
+
+use http::StatusCode;
+
+use crate::{Cause, Fate, Stop, Wait};
+
+/// Every attempt of one call, and why it stopped.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Report {
+    pub(crate) attempts: Vec<Attempt>,
+    pub(crate) stop: Stop,
+    pub(crate) elapsed: Duration,
+    /// A request that is unsafe to repeat was answered with a redirect to its result.
+    pub(crate) acted: bool,
+}
+
+/// One request on the wire. Following a redirect is an attempt too, but spends no retry.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Attempt {
+    /// What became of it.
+    pub fate: Fate,
+    /// The response's status, if one came.
+    pub status: Option<StatusCode>,
+    /// What went wrong, if the response is missing or incomplete.
+    pub cause: Option<Cause>,
+    /// How long it was held back before it was sent, beyond the wait of the attempt before.
+    pub held: Duration,
+    /// The time from sending it to knowing its fate.
+    pub took: Duration,
+    /// The wait that followed, if it was to be retried.
+    pub wait: Option<Wait>,
+}
+
+impl Report {
+    pub(crate) fn never_sent() -> Self {
+        Self { attempts: Vec::new(), stop: Stop::Permanent, elapsed: Duration::ZERO, acted: false }
+    }
+
+    /// The attempts, in order. There are none if the call ended before it could send.
+    pub fn attempts(&self) -> &[Attempt] {
+        &self.attempts
+    }
+
+    /// Why there was no further attempt.
+    pub fn stop(&self) -> Stop {
+        self.stop
+    }
+
+    /// The time from the start of the first attempt to the stop.
+    pub fn elapsed(&self) -> Duration {
+        self.elapsed
+    }
+
+    /// The fate of the last attempt.
+    ///
+    /// A `POST` that was answered with a redirect to its result is [`Fate::Served`], whatever
+    /// became of the request for that result.
+    pub fn fate(&self) -> Fate {
+        match self.attempts.last() {
+            _ if self.acted => Fate::Served,
+            Some(attempt) => attempt.fate,
+            None => Fate::NotSent,
+        }
+    }
+
+    /// Like [`fate`](Self::fate), but it also counts an earlier attempt that may have been served.
+    /// Below [`Fate::MaybeServed`], making the whole call again cannot do the work twice.
+    pub fn worst_fate(&self) -> Fate {
+        let retried = self.attempts.iter().filter(|attempt| attempt.wait.is_some());
+        retried.map(|attempt| attempt.fate).fold(self.fate(), Fate::max)
+    }
+}
+
+/// Durations become whole milliseconds, and what is absent is left out.
+#[cfg(feature = "serde")]
+impl serde::Serialize for Attempt {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        use serde::ser::SerializeMap;
+
+        let ms = |duration: Duration| u64::try_from(duration.as_millis()).unwrap_or(u64::MAX);
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("fate", self.fate.as_str())?;
+        if let Some(status) = self.status {
+            map.serialize_entry("status", &status.as_u16())?;
+        }
+        if let Some(cause) = self.cause {
+            map.serialize_entry("cause", cause.as_str())?;
+        }
+        map.serialize_entry("held_ms", &ms(self.held))?;
+        map.serialize_entry("took_ms", &ms(self.took))?;
+        if let Some(wait) = self.wait {
+            map.serialize_entry("wait_ms", &ms(wait.duration))?;
+            map.serialize_entry("wait_source", wait.source())?;
+        }
+        map.end()
+    }
+}

@@ -1,0 +1,229 @@
+use std::fmt;
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use http::header::{AUTHORIZATION, USER_AGENT};
+use http::{HeaderMap, HeaderValue, Method};
+use percent_encoding::percent_decode_str;
+
+use crate::engine::Call;
+use crate::exchange::{Hop, Message};
+use crate::failure::Failure;
+use crate::input::without_secrets;
+use crate::redirect::MAX_REDIRECTS;
+use crate::retry::Observer;
+use crate::secret::Secret;
+use crate::{Body, CancellationToken, Cause, Client, Error, Inspect, InvalidInput, Redirects};
+use crate::{Report, Response, Retry, Stop, Streaming, parse_header, parse_url};
+
+const DEFAULT_USER_AGENT: HeaderValue =
+    HeaderValue::from_static(concat!("redial/", env!("CARGO_PKG_VERSION")));
+
+/// A call that is being put together. A bad URL or header is reported when it is sent.
+#[must_use]
+pub struct Request {
+    client: Client,
+    message: Result<Message, InvalidInput>,
+    redirects: Redirects,
+    compression: bool,
+    secret: Option<Secret>,
+    cancel: Option<CancellationToken>,
+    observer: Option<Observer>,
+    earlier: Option<Report>,
+}
+
+impl Request {
+    pub(crate) fn new(client: Client, method: Method, url: &str) -> Self {
+        let message = parse_url(url).map(|url| Message {
+            method,
+            url,
+            headers: HeaderMap::new(),
+            body: None,
+        });
+        let (redirects, secret, cancel, observer, earlier) = Default::default();
+        Self { client, message, redirects, compression: true, secret, cancel, observer, earlier }
+    }
+
+    /// Adds a header line.
+    pub fn header(self, name: &str, value: impl AsRef<[u8]>) -> Self {
+        self.change(|message| {
+            let (name, value) = parse_header(name, value)?;
+            message.headers.append(name, value);
+            Ok(())
+        })
+    }
+
+    /// Sets these headers, in place of any with the same names.
+    pub fn headers(self, headers: HeaderMap) -> Self {
+        self.change(|message| {
+            message.headers.extend(headers);
+            Ok(())
+        })
+    }
+
+    /// Adds `Authorization: Bearer`.
+    pub fn bearer_auth(self, token: &str) -> Self {
+        self.header(AUTHORIZATION.as_str(), format!("Bearer {token}"))
+    }
+
+    /// Adds `Authorization: Basic`. Credentials in the URL have the same effect.
+    pub fn basic_auth(self, user: &str, password: &str) -> Self {
+        self.header(AUTHORIZATION.as_str(), basic(user, password))
+    }
+
+    /// Sets the body.
+    pub fn body(self, body: impl Into<Body>) -> Self {
+        self.change(|message| {
+            message.body = Some(body.into());
+            Ok(())
+        })
+    }
+
+    /// What to do with a redirect.
+    pub fn redirects(self, redirects: Redirects) -> Self {
+        Self { redirects, ..self }
+    }
+
+    /// Whether to ask for a compressed response and decompress it. On by default.
+    pub fn compression(self, compression: bool) -> Self {
+        Self { compression, ..self }
+    }
+
+    /// Names a credential of six bytes or more that the URL carries. Asterisks replace it in the
+    /// response's URL and headers, in a redirect's target, and in the first 64 KiB of an error body.
+    pub fn secret(self, secret: &str) -> Self {
+        Self { secret: Secret::new(secret), ..self }
+    }
+
+    /// Ends the call with [`Cause::Cancelled`] as soon as `token` is cancelled.
+    pub fn cancel_on(self, token: CancellationToken) -> Self {
+        Self { cancel: Some(token), ..self }
+    }
+
+    /// Calls `observer` before the wait of each retry of this call, after the client's own.
+    pub fn on_retry(self, observer: impl Fn(&Retry<'_>) + Send + Sync + 'static) -> Self {
+        Self { observer: Some(Observer(Arc::new(observer))), ..self }
+    }
+
+    /// Makes this a follow-up, such as a fallback, whose report continues `earlier`. It has its
+    /// own retries, and its own budget unless [`Policy::follow_up_shares_budget`].
+    ///
+    /// [`Policy::follow_up_shares_budget`]: crate::Policy::follow_up_shares_budget
+    pub fn follow_up(self, earlier: Report) -> Self {
+        Self { earlier: Some(earlier), ..self }
+    }
+
+    /// Makes the call and reads the body into memory.
+    ///
+    /// # Errors
+    ///
+    /// If there is no whole response. An error status is not an error.
+    pub async fn send(self) -> Result<Response, Error> {
+        self.stream().await?.buffered().await
+    }
+
+    /// Makes the call and returns as soon as the headers are in.
+    ///
+    /// The request counts as in flight until its body has been read or dropped, so read each
+    /// response as it comes: a pile of unread ones holds up the calls behind them.
+    ///
+    /// # Errors
+    ///
+    /// If there is no response. An error status is not an error.
+    pub async fn stream(self) -> Result<Response<Streaming>, Error> {
+        self.stream_with(&mut ()).await
+    }
+
+    /// Like [`stream`](Self::stream), with `inspector` judging each response.
+    ///
+    /// # Errors
+    ///
+    /// If there is no response. An error status is not an error.
+    pub async fn stream_with(
+        self,
+        inspector: &mut impl Inspect,
+    ) -> Result<Response<Streaming>, Error> {
+        let Self { client, compression, secret, .. } = self;
+        let mut message = complete(self.message?)?;
+        let mut call = Call::new(&client.0.engine);
+        (call.cancel, call.observer) = (self.cancel, self.observer);
+        if let Some(earlier) = self.earlier {
+            call.follow(earlier);
+        }
+
+        let mut redirects = 0;
+        let answer = loop {
+            let mut hop = Hop { client: &client.0, message: &message, compression, inspector };
+            let target = hop.target();
+            let (mut response, slot) = match call.run(&target, &mut hop).await {
+                Ok(answer) => answer,
+                Err(failure) => return Err(Error::new(failure, call.report)),
+            };
+            response.body.hold(slot);
+            if let Some(secret) = &secret {
+                secret.blank_headers(&mut response.headers);
+            }
+
+            let next = match self.redirects.next(&message, response.status, &response.headers) {
+                Ok(None) => break (response, None),
+                Err(failure) => break (response, Some(failure)),
+                Ok(Some(_)) if redirects == MAX_REDIRECTS => {
+                    let why = format!("more than {MAX_REDIRECTS} redirects in a row");
+                    break (response, Some(Failure::new(Cause::BadRedirect, why)));
+                }
+                Ok(Some(next)) => next,
+            };
+            if !next.is_replayable().await {
+                call.report.stop = Stop::CannotBeReplayed;
+                break (response, None);
+            }
+            call.report.acted |= !target.idempotent && next.method != message.method;
+            redirects += 1;
+            message = next;
+        };
+
+        let (mut response, failure) = answer;
+        (response.report, response.body.cancel) = (call.report, call.cancel);
+        if let Some(failure) = failure {
+            return Err(response.error(failure));
+        }
+        if let Some(secret) = &secret {
+            secret.blank_rest(&mut response).await;
+        }
+        Ok(response)
+    }
+
+    fn change(mut self, change: impl FnOnce(&mut Message) -> Result<(), InvalidInput>) -> Self {
+        self.message = self.message.and_then(|mut message| change(&mut message).map(|()| message));
+        self
+    }
+}
+
+/// Adds the default `User-Agent`, and moves credentials from the URL to a header.
+fn complete(mut message: Message) -> Result<Message, InvalidInput> {
+    let Message { url, headers, .. } = &mut message;
+    headers.entry(USER_AGENT).or_insert(DEFAULT_USER_AGENT);
+    if !url.username().is_empty() || url.password().is_some() {
+        let decoded = |text| percent_decode_str(text).decode_utf8_lossy();
+        let value = basic(&decoded(url.username()), &decoded(url.password().unwrap_or_default()));
+        let (name, value) = parse_header(AUTHORIZATION.as_str(), value)?;
+        headers.entry(name).or_insert(value);
+        // Neither call can fail on an http URL.
+        let _ = (url.set_username(""), url.set_password(None));
+    }
+    Ok(message)
+}
+
+fn basic(user: &str, password: &str) -> String {
+    format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")))
+}
+
+/// Leaves out the query and the headers, either of which may hold a secret.
+impl fmt::Debug for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let line = |message: &Message| {
+            format!("{} {}", message.method, without_secrets(message.url.as_str()))
+        };
+        f.debug_tuple("Request").field(&self.message.as_ref().map(line)).finish()
+    }
+}

@@ -1,0 +1,47 @@
+use futures_util::future::join_all;
+use redial::{CancellationToken, Cause, Policy, Stop};
+use redial_testkit::{Reply, Server};
+use tokio::time::{sleep, timeout};
+
+use crate::{builder, client, eventually, ms, quick};
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_dropped_future_sends_nothing_more() {
+    let server = Server::start([Reply::status(429).retry_after("0.5")]);
+    let call = tokio::spawn(client().get(server.url("/")).send());
+    eventually("the first request is in", || server.hit_count() == 1).await;
+    call.abort();
+    sleep(ms(700)).await;
+    assert_eq!(server.hit_count(), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_cancel_reaches_a_body_that_is_being_read() {
+    let (server, token) =
+        (Server::start([Reply::ok("0123").stall_after(0)]), CancellationToken::new());
+    let response = client().get(server.url("/")).cancel_on(token.clone()).stream().await.unwrap();
+    token.cancel();
+    let error = response.buffered().await.unwrap_err();
+    assert_eq!((error.cause(), error.report().stop()), (Cause::Cancelled, Stop::Cancelled));
+    eventually("the socket is closed", || server.open_connections() == 0).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn calls_that_give_up_or_are_cancelled_leave_no_slot_or_socket_behind() {
+    let server = Server::answering(|hit| match hit.path() {
+        "/busy" => Reply::status(503).header("connection", "close").then_close(),
+        "/slow" => Reply::hang(),
+        _ => Reply::ok("last").after(ms(100)).then_close(),
+    });
+    let client = builder(quick(Policy::standard()).retries(0)).concurrency(2).build().unwrap();
+    let calls = |path, count| join_all((0..count).map(|_| client.get(server.url(path)).send()));
+
+    assert!(calls("/busy", 10).await.iter().all(|it| it.as_ref().unwrap().status() == 503));
+    timeout(ms(300), calls("/slow", 10)).await.unwrap_err();
+    assert_eq!(server.hit_count(), 12);
+
+    let last = tokio::spawn(calls("/last", 2));
+    eventually("both slots are in use again", || server.hit_count() == 14).await;
+    assert!(last.await.unwrap().iter().all(|it| it.as_ref().unwrap().text() == "last"));
+    eventually("every socket is closed", || server.open_connections() == 0).await;
+}

@@ -1,0 +1,39 @@
+use std::error::Error;
+use std::iter::successors;
+
+use redial::Policy;
+use redial_testkit::{Reply, Server, closed_port};
+
+use crate::{builder, client, ms, quick};
+
+#[tokio::test]
+async fn no_error_or_source_holds_the_url() {
+    let (slow, cut) =
+        (Server::start([Reply::hang()]), Server::start([Reply::ok("ab").cut_after(1)]));
+    let reset = Server::start([Reply::reset()]);
+    let client = builder(quick(Policy::standard()).timeout(ms(500))).build().unwrap();
+    let unusable = ["http://user:CANARY@/".to_owned(), "htp://host/".to_owned()];
+
+    for url in [closed_port(), slow.url("/"), cut.url("/"), reset.url("/")].iter().chain(&unusable)
+    {
+        let request = client.get(format!("{url}?apikey=CANARY")).bearer_auth("CANARY");
+        assert!(!format!("{request:?}").contains("CANARY"));
+        let error = request.send().await.unwrap_err();
+        for link in successors(Some(&error as &dyn Error), |&link| link.source()) {
+            assert!(!format!("{link} {link:?}").contains("CANARY"), "{link:?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_secret_that_the_server_echoes_is_blanked_and_not_passed_on() {
+    let other = Server::start([Reply::status(404).body("no such key: CANARY+1 (CANARY%2B1)")]);
+    let onward = other.url("");
+    let home =
+        Server::answering(move |hit| Reply::redirect(307, &format!("{onward}{}", hit.target)));
+
+    let request = client().get(home.url("/?apikey=CANARY%2B1")).secret("CANARY+1");
+    let response = request.send().await.unwrap();
+    assert_eq!(other.hits()[0].target, "/?apikey=**********");
+    assert_eq!(response.text(), "no such key: ******** (**********)");
+}
