@@ -1,0 +1,30 @@
+//! Data goes to stdout and all else to stderr. Neither panics when its reader has left.
+
+use std::io::{self, ErrorKind, Write};
+
+/// Writes one line to stderr.
+macro_rules! note {
+    ($($format:tt)*) => { $crate::console::write_note(&format!($($format)*)) };
+}
+pub(crate) use note;
+
+pub(crate) fn write_note(text: &str) {
+    // A note may quote a server, which must not be able to forge lines or steer the terminal.
+    let line = format!("redial: {}\n", text.replace(char::is_control, " "));
+    let _ = io::stderr().write_all(line.as_bytes());
+}
+
+/// Whether anyone still reads stdout.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reader {
+    Present,
+    Gone,
+}
+
+pub(crate) fn print(bytes: &[u8]) -> io::Result<Reader> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(Reader::Gone),
+        result => result.map(|()| Reader::Present),
+    }
+}

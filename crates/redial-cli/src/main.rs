@@ -1,0 +1,82 @@
+//! The `redial` command. Each subcommand parses its arguments, calls a library and prints.
+
+mod console;
+mod demo;
+mod exit;
+mod interrupt;
+mod out_file;
+mod pages;
+mod retry_flags;
+mod values;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::console::note;
+use crate::exit::{Exit, Usage};
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0    success
+  1    served, but an error or incomplete; or a permanent failure
+  2    bad usage or configuration; nothing was sent
+  3    maybe served: look before you run it again
+  75   not served: safe to run again
+  130  interrupted";
+
+/// Calls metered and rate-limited HTTP APIs without losing calls or paying twice.
+#[derive(Debug, Parser)]
+#[command(name = "redial", version, after_help = EXIT_CODES, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Watch the client at work against a busy API on loopback; needs no key or network
+    #[command(after_help = "Examples:\n  redial demo")]
+    Demo,
+    /// Get a page through ZenRows, or call any HTTP API directly
+    Fetch(pages::FetchArgs),
+    /// Get the data on a page as JSON
+    Extract(pages::ExtractArgs),
+    /// Print a shell's completion script
+    #[command(after_help = "Examples:\n  source <(redial completions bash)")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+impl Command {
+    async fn run(self) -> Result<Exit, Usage> {
+        match self {
+            Self::Demo => demo::run().await,
+            Self::Fetch(args) => pages::fetch(args).await,
+            Self::Extract(args) => pages::extract(args).await,
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "redial", &mut script);
+                console::print(&script).map_err(|error| Usage::new(error.to_string()))?;
+                Ok(Exit::Success)
+            }
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    let result = tokio::runtime::Runtime::new().map_err(Usage::io("start")).and_then(|runtime| {
+        let result = runtime.block_on(command.run());
+        // A name look-up or a read of stdin may be blocked for good, and must not delay the exit.
+        runtime.shutdown_background();
+        result
+    });
+    let exit = result.unwrap_or_else(|usage| {
+        note!("{usage}");
+        Exit::Usage
+    });
+    ExitCode::from(exit.code())
+}

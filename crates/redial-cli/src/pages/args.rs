@@ -1,0 +1,151 @@
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+use http::Method;
+
+use crate::retry_flags::RetryFlags;
+use crate::values;
+
+const FETCH_EXAMPLES: &str = "\
+With ZENROWS_API_KEY set, pages come through ZenRows; with --direct or no key, from the site itself.
+
+Examples:
+  redial fetch https://example.com --output markdown
+  redial fetch https://example.com --js-render --screenshot --out page.png
+  redial fetch --direct https://api.example.com/orders -H 'Idempotency-Key: 7' --data @order.txt";
+
+const EXTRACT_EXAMPLES: &str = r#"Examples:
+  redial extract https://example.com/product
+  redial extract https://example.com --css '{"title":"h1","links":"a @href"}'"#;
+
+#[derive(Debug, Args)]
+#[command(after_help = FETCH_EXAMPLES)]
+pub(crate) struct FetchArgs {
+    /// The method [default: GET, or POST with --data]
+    #[arg(short = 'X', long, alias = "request", value_parser = values::method)]
+    pub(super) method: Option<Method>,
+
+    /// The body: text, @FILE, or @- for stdin. It is labelled as a form unless -H says otherwise
+    #[arg(short, long, value_name = "TEXT|@FILE|@-", allow_hyphen_values = true)]
+    pub(super) data: Option<String>,
+
+    /// What to turn the page into
+    #[arg(long, value_name = "FORMAT", ignore_case = true)]
+    pub(super) output: Option<Output>,
+
+    /// Get a PNG picture of the page
+    #[arg(long, conflicts_with = "output", help_heading = "ZenRows")]
+    pub(super) screenshot: bool,
+
+    #[command(flatten)]
+    pub(super) common: CommonArgs,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(super) enum Output {
+    Html,
+    #[value(alias = "md")]
+    Markdown,
+    #[value(aliases = ["txt", "plaintext"])]
+    Text,
+    Pdf,
+}
+
+#[derive(Debug, Args)]
+#[command(after_help = EXTRACT_EXAMPLES)]
+pub(crate) struct ExtractArgs {
+    /// A JSON object from field names to CSS selectors; end one with @name for an attribute
+    #[arg(long, value_name = "JSON", group = "extractor")]
+    pub(super) css: Option<String>,
+
+    /// Use the generic parser
+    #[arg(long, group = "extractor")]
+    pub(super) autoparse: bool,
+
+    /// Kinds of data to list, such as links,headings,images,tables
+    #[arg(long, value_name = "LIST", group = "extractor")]
+    pub(super) outputs: Option<String>,
+
+    /// Do not ask autoparse when Extract refuses the page
+    #[arg(long, help_heading = "ZenRows")]
+    pub(super) no_fallback: bool,
+
+    #[command(flatten)]
+    pub(super) common: CommonArgs,
+}
+
+#[derive(Debug, Args)]
+pub(super) struct CommonArgs {
+    /// The page or API to call
+    pub(super) url: String,
+
+    /// Go straight to the site, even with a ZenRows key
+    #[arg(long)]
+    pub(super) direct: bool,
+
+    /// A header for the site; may be repeated
+    #[arg(short = 'H', long, value_name = "NAME: VALUE")]
+    pub(super) header: Vec<String>,
+
+    /// Write the body to this file, which appears whole or not at all
+    #[arg(short, long, value_name = "FILE")]
+    pub(super) out: Option<PathBuf>,
+
+    /// Print one JSON object with the fate, every attempt and the body
+    #[arg(long)]
+    pub(super) json: bool,
+
+    /// The largest body held in memory; one that goes to a file or a pipe has no limit
+    #[arg(long, value_name = "SIZE", value_parser = values::size, default_value = "64MiB")]
+    pub(super) max_body: usize,
+
+    #[command(flatten)]
+    pub(super) zenrows: ZenRowsFlags,
+
+    #[command(flatten)]
+    pub(super) retry: RetryFlags,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "ZenRows")]
+pub(super) struct ZenRowsFlags {
+    /// Do not let ZenRows escalate by itself (no mode=auto)
+    #[arg(long)]
+    pub(super) manual: bool,
+
+    /// Render the page in a browser; implies --manual
+    #[arg(long)]
+    pub(super) js_render: bool,
+
+    /// Use residential proxies; implies --manual
+    #[arg(long)]
+    pub(super) premium_proxy: bool,
+
+    /// The proxy's country, as two letters
+    #[arg(long, value_name = "CODE")]
+    pub(super) proxy_country: Option<String>,
+
+    /// Milliseconds to wait after the page has loaded
+    #[arg(long, value_name = "MS", value_parser = values::count, allow_negative_numbers = true)]
+    pub(super) wait: Option<u32>,
+
+    /// Wait until this CSS selector matches
+    #[arg(long, value_name = "SELECTOR")]
+    pub(super) wait_for: Option<String>,
+
+    /// A JSON array of things to do in the browser
+    #[arg(long, value_name = "JSON")]
+    pub(super) js_instructions: Option<String>,
+
+    /// Keep one exit address for up to ten minutes
+    #[arg(long, value_name = "N", value_parser = values::count, allow_negative_numbers = true)]
+    pub(super) session_id: Option<u32>,
+
+    /// Return the site's own error status in place of 422
+    #[arg(long)]
+    pub(super) original_status: bool,
+
+    /// Any other API parameter; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = values::name_and_value)]
+    pub(super) param: Vec<(String, String)>,
+}

@@ -1,0 +1,145 @@
+use std::fmt::Display;
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use redial::{Attempt, Cause, Fate, Report, Stop};
+use redial_scrape::Head;
+use serde::{Serialize, Serializer};
+
+use crate::exit::Exit;
+
+/// What became of one call: the object that `--json` and bulk runs print.
+#[derive(Debug, Serialize)]
+pub(super) struct Record {
+    pub(super) url: String,
+    pub(super) ok: bool,
+    pub(super) status: Option<u16>,
+    #[serde(serialize_with = "as_name")]
+    pub(super) fate: Fate,
+    stop: &'static str,
+    pub(super) attempts: Vec<Attempt>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) credits: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    request_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    final_url: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) fell_back_to_autoparse: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) content_type: Option<String>,
+    #[serde(flatten)]
+    pub(super) content: Option<Content>,
+    #[serde(skip)]
+    pub(super) exit: Exit,
+}
+
+/// The body, or where it is.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Content {
+    Body(String),
+    BodyBase64(String),
+    File(String),
+}
+
+impl Content {
+    pub(super) fn inline(bytes: &[u8]) -> Self {
+        match str::from_utf8(bytes) {
+            Ok(text) => Self::Body(text.to_owned()),
+            Err(_) => Self::BodyBase64(BASE64_STANDARD.encode(bytes)),
+        }
+    }
+}
+
+impl Record {
+    fn new(url: &str, report: &Report) -> Self {
+        Self {
+            url: without_password(url),
+            ok: true,
+            status: None,
+            fate: report.fate(),
+            stop: report.stop().as_str(),
+            attempts: report.attempts().to_vec(),
+            error: None,
+            credits: None,
+            request_id: None,
+            final_url: None,
+            fell_back_to_autoparse: false,
+            content_type: None,
+            content: None,
+            exit: Exit::Success,
+        }
+    }
+
+    pub(super) fn of_answer(url: &str, head: &Head) -> Self {
+        let mut record = Self {
+            status: Some(head.status.as_u16()),
+            credits: head.credits,
+            request_id: head.request_id.clone(),
+            final_url: head.final_url.clone(),
+            fell_back_to_autoparse: head.fell_back,
+            content_type: head.content_type.clone(),
+            ..Self::new(url, &head.report)
+        };
+        match &head.api_error {
+            Some(error) => record.fail_call(error, &head.report),
+            None if head.success => {}
+            None => record.fail_call(format!("the server answered {}", head.status), &head.report),
+        }
+        record
+    }
+
+    pub(super) fn of_error(url: &str, error: &redial::Error) -> Self {
+        let mut record = Self::new(url, error.report());
+        record.status = error.report().attempts().last().and_then(|it| it.status).map(u16::from);
+        record.fail_call(error, error.report());
+        record
+    }
+
+    /// The response began, and its body could not be read.
+    pub(super) fn fail_reading(&mut self, error: &redial_scrape::Error) {
+        let redial_scrape::Error::Call(error) = error else { return self.fail(error) };
+        self.attempts = error.report().attempts().to_vec();
+        self.stop = error.report().stop().as_str();
+        let too_large = error.cause() == Cause::BodyTooLarge;
+        let mend = if too_large { "; write it to a file, or raise --max-body" } else { "" };
+        self.fail_call(format!("{error}{mend}"), error.report());
+    }
+
+    /// The call did its part, and something after it went wrong.
+    pub(super) fn fail(&mut self, error: impl Display) {
+        (self.ok, self.exit, self.error) = (false, Exit::Failed, Some(error.to_string()));
+    }
+
+    fn fail_call(&mut self, error: impl Display, report: &Report) {
+        match report.stop() {
+            Stop::Served | Stop::Permanent | Stop::Cancelled => self.fail(error),
+            stop => self.fail(format!("{error}; {stop}")),
+        }
+        self.exit = Exit::of_failure(report);
+    }
+
+    pub(super) fn json_line(&self) -> Vec<u8> {
+        let mut line = serde_json::to_vec(self).expect("a record has only string keys");
+        line.push(b'\n');
+        line
+    }
+}
+
+fn as_name<S: Serializer>(fate: &Fate, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(fate.as_str())
+}
+
+/// The URL as the user wrote it, unless it holds a password.
+pub(super) fn without_password(text: &str) -> String {
+    let parsed = text.contains('@').then(|| redial::Url::parse(text).ok()).flatten();
+    match parsed {
+        Some(mut url) if url.password().is_some() => {
+            let _ = url.set_password(Some("***"));
+            url.into()
+        }
+        _ => text.to_owned(),
+    }
+}

@@ -1,0 +1,68 @@
+//! Parsers for flag values. Clap names the flag and the value; these name the mend.
+
+use std::env::{self, VarError};
+use std::time::Duration;
+
+use http::{HeaderMap, Method};
+
+use crate::exit::Usage;
+
+pub(crate) fn count(text: &str) -> Result<u32, &'static str> {
+    let digits = text.bytes().all(|byte| byte.is_ascii_digit());
+    text.parse().ok().filter(|_| digits).ok_or("give a whole number from 0 to 4294967295")
+}
+
+/// A duration, where a bare number is seconds.
+pub(crate) fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let has_unit = text.ends_with(|last: char| last.is_alphabetic());
+    positive_duration(&if has_unit { text.to_owned() } else { format!("{text}s") })
+        .ok_or("give a time above zero, such as 30, 500ms or 2m")
+}
+
+/// A duration with its unit, since a bare number means milliseconds to ZenRows and seconds to curl.
+pub(crate) fn duration_with_unit(text: &str) -> Result<Duration, &'static str> {
+    positive_duration(text).ok_or("give a time above zero with its unit, such as 30s or 1500ms")
+}
+
+fn positive_duration(text: &str) -> Option<Duration> {
+    humantime::parse_duration(text).ok().filter(|duration| !duration.is_zero())
+}
+
+pub(crate) fn size(text: &str) -> Result<usize, &'static str> {
+    let bytes = text.parse::<bytesize::ByteSize>().ok().and_then(|size| size.0.try_into().ok());
+    bytes.filter(|bytes| *bytes > 0).ok_or("give a size above zero, such as 500kB or 64MiB")
+}
+
+pub(crate) fn method(text: &str) -> Result<Method, &'static str> {
+    text.to_ascii_uppercase().parse().map_err(|_| "give a method such as GET, POST or PUT")
+}
+
+pub(crate) fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) =
+        text.split_once('=').filter(|it| !it.0.is_empty()).ok_or("write name=value")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+/// Not left to clap, whose errors would print a value that may be a secret.
+pub(crate) fn headers(lines: &[String]) -> Result<HeaderMap, Usage> {
+    let mut headers = HeaderMap::new();
+    for line in lines {
+        let name = line.trim_start().split([':', ' ', '=']).next().unwrap_or_default();
+        let Some(value) = line.trim_start()[name.len()..].trim_start().strip_prefix(':') else {
+            let problem = format!("the header that starts {name:?} must be written 'Name: value'");
+            return Err(Usage::new(problem));
+        };
+        let (name, value) = redial::parse_header(name, value.trim())?;
+        headers.try_append(name, value).map_err(|_| Usage::new("there are too many headers"))?;
+    }
+    Ok(headers)
+}
+
+/// An environment variable without the spaces around it. A blank one counts as unset.
+pub(crate) fn variable(name: &str) -> Result<Option<String>, Usage> {
+    match env::var(name) {
+        Ok(value) => Ok(Some(value.trim().to_owned()).filter(|value| !value.is_empty())),
+        Err(VarError::NotPresent) => Ok(None),
+        Err(VarError::NotUnicode(_)) => Err(Usage::new(format!("{name} is not valid UTF-8"))),
+    }
+}

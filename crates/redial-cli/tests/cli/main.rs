@@ -1,0 +1,95 @@
+//! The `redial` binary, run as a user runs it.
+
+#![allow(clippy::unwrap_used, reason = "helpers that cannot work should fail the test")]
+
+mod direct;
+mod files;
+mod usage;
+mod zenrows;
+
+use std::io::Write;
+use std::process::{Child, Command, Stdio};
+
+use redial_testkit::{Server, closed_port};
+use serde_json::Value;
+
+/// The binary with no key, no proxy, and an API address at which nothing listens.
+fn redial(args: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_redial"));
+    command.args(args).env("ZENROWS_API_BASE", closed_port()).env("NO_PROXY", "*");
+    command
+        .env_remove("ZENROWS_API_KEY")
+        .env_remove("ZENROWS_FETCH_RETRIES")
+        .env_remove("REDIAL_FLEET");
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+}
+
+/// `redial fetch --direct URL`, with the shortest back-off.
+fn fetch(url: &str, args: &[&str]) -> Command {
+    redial(&[&["fetch", "--direct", url, "--retry-max-wait", "1ms"], args].concat())
+}
+
+/// The binary with a key for `api`.
+fn with_key(api: &Server, args: &[&str]) -> Command {
+    let mut command = redial(args);
+    command.env("ZENROWS_API_KEY", " CANARY\r\n").env("ZENROWS_API_BASE", api.url("/v1"));
+    command
+}
+
+#[derive(Debug)]
+struct Run {
+    code: i32,
+    stdout: String,
+    stderr: String,
+}
+
+impl Run {
+    fn of(child: Child) -> Self {
+        let output = child.wait_with_output().unwrap();
+        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        let code = output.status.code().unwrap_or(-1);
+        Self { code, stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    }
+
+    fn json(&self) -> Value {
+        assert_eq!(self.stdout.lines().count(), 1, "{self:?}");
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+}
+
+trait Runs {
+    fn run_with(&mut self, stdin: &[u8]) -> Run;
+
+    fn run(&mut self) -> Run {
+        self.run_with(b"")
+    }
+}
+
+impl Runs for Command {
+    fn run_with(&mut self, stdin: &[u8]) -> Run {
+        let mut child = self.spawn().unwrap();
+        let _ = child.stdin.take().unwrap().write_all(stdin);
+        Run::of(child)
+    }
+}
+
+fn signal(child: &Child, name: &str) {
+    let kill = format!("kill -s {name} {}", child.id());
+    assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+}
+
+#[test]
+fn the_demo_shows_each_attempt_and_charges_once() {
+    let run = redial(&["demo"]).env("HTTP_PROXY", closed_port()).env("NO_PROXY", "").run();
+    assert_eq!(run.code, 0);
+    for part in ["429 Too Many Requests    refused", "(retry-after)", "maybe-served", "API made: 1"]
+    {
+        assert!(run.stdout.contains(part), "{part} in {}", run.stdout);
+    }
+}
+
+#[test]
+fn completions_name_the_flags() {
+    assert!(redial(&["completions", "bash"]).run().stdout.contains("--retry-budget"));
+}

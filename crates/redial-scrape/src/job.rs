@@ -1,0 +1,36 @@
+use http::{HeaderMap, Method};
+use redial::Body;
+use redial_zenrows::Params;
+
+/// What is wanted of a page. One job serves any number of URLs.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Job {
+    /// Whether the page's data is wanted, and not the page.
+    pub extract: bool,
+    /// The request's method.
+    pub method: Method,
+    /// Headers for the site.
+    pub headers: HeaderMap,
+    /// The request's body.
+    pub body: Option<Body>,
+    /// How to get and convert the page.
+    pub params: Params,
+    /// Whether ZenRows may escalate by itself when the parameters force nothing.
+    pub auto_mode: bool,
+    /// Whether to ask autoparse when ZenRows' Extract refuses the page.
+    pub fallback: bool,
+}
+
+impl Job {
+    /// The page as it is.
+    pub fn fetch() -> Self {
+        let (method, headers, body, params) = Default::default();
+        Self { extract: false, method, headers, body, params, auto_mode: true, fallback: true }
+    }
+
+    /// The page's data.
+    pub fn extract() -> Self {
+        Self { extract: true, ..Self::fetch() }
+    }
+}

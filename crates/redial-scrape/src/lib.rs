@@ -1,0 +1,14 @@
+//! "Get me this page", through ZenRows or directly.
+//!
+//! A [`Job`] says what is wanted of a page, in ZenRows' vocabulary. A [`Scraper`] does it by the
+//! route that it was built with, and refuses a job that its route cannot do in full.
+
+mod error;
+mod job;
+mod page;
+mod scraper;
+
+pub use error::Error;
+pub use job::Job;
+pub use page::{Head, Page};
+pub use scraper::Scraper;

@@ -1,0 +1,102 @@
+use http::Method;
+use redial::{CancellationToken, Client, InvalidInput, Retry};
+use redial_zenrows::ZenRows;
+
+use crate::{Job, Page};
+
+/// Gets pages by one route.
+#[derive(Clone, Debug)]
+pub struct Scraper(Route);
+
+#[derive(Clone, Debug)]
+enum Route {
+    ZenRows(ZenRows),
+    Direct(Client),
+}
+
+impl Scraper {
+    /// Gets pages through ZenRows.
+    pub fn zenrows(zenrows: ZenRows) -> Self {
+        Self(Route::ZenRows(zenrows))
+    }
+
+    /// Gets pages straight from their sites.
+    pub fn direct(client: Client) -> Self {
+        Self(Route::Direct(client))
+    }
+
+    /// Checks that this route can do all that the job asks.
+    ///
+    /// # Errors
+    ///
+    /// Names the first thing that it cannot do.
+    pub fn check(&self, job: &Job) -> Result<(), InvalidInput> {
+        match &self.0 {
+            Route::ZenRows(zenrows) => zenrows_request(zenrows, job, "http://localhost")?.check(),
+            Route::Direct(_) => check_direct(job),
+        }
+    }
+
+    /// Does the job for one URL. `observer` sees each retry.
+    ///
+    /// # Errors
+    ///
+    /// If the job or the URL is bad, or there is no response. An error status is not an error.
+    pub async fn get(
+        &self,
+        job: &Job,
+        url: &str,
+        cancel: CancellationToken,
+        observer: impl Fn(&Retry<'_>) + Send + Sync + 'static,
+    ) -> Result<Page, redial::Error> {
+        match &self.0 {
+            Route::ZenRows(zenrows) => {
+                let request = zenrows_request(zenrows, job, url)?.cancel_on(cancel);
+                Ok(Page::from_zenrows(request.on_retry(observer).stream().await?).await)
+            }
+            Route::Direct(client) => {
+                check_direct(job)?;
+                let mut request = client.request(job.method.clone(), url);
+                if let Some(body) = job.body.clone() {
+                    request = request.header("content-type", "application/x-www-form-urlencoded");
+                    request = request.body(body);
+                }
+                let request = request.headers(job.headers.clone()).cancel_on(cancel);
+                Ok(Page::from_site(request.on_retry(observer).stream().await?))
+            }
+        }
+    }
+}
+
+fn zenrows_request(
+    zenrows: &ZenRows,
+    job: &Job,
+    url: &str,
+) -> Result<redial_zenrows::Request, InvalidInput> {
+    let body = || job.body.clone().unwrap_or_else(|| "".into());
+    let request = match job.method {
+        Method::GET if job.body.is_some() => {
+            return Err(InvalidInput::new("ZenRows relays no body with a GET; use POST or PUT"));
+        }
+        Method::GET if job.extract => zenrows.extract(url).auto_mode(job.auto_mode),
+        Method::GET => zenrows.fetch(url).auto_mode(job.auto_mode),
+        // No auto mode: it tries one setup after another, and each might reach the site.
+        Method::POST => zenrows.post(url, body()),
+        Method::PUT => zenrows.put(url, body()),
+        ref other => {
+            let problem = format!("ZenRows relays only GET, POST and PUT; send a {other} directly");
+            return Err(InvalidInput::new(problem));
+        }
+    };
+    Ok(request.params(job.params.clone()).headers(job.headers.clone()).fallback(job.fallback))
+}
+
+fn check_direct(job: &Job) -> Result<(), InvalidInput> {
+    let mut wanted =
+        job.params.iter().map(|(name, _)| name).chain(job.extract.then_some("extract"));
+    wanted.next().map_or(Ok(()), |name| {
+        Err(InvalidInput::new(format!(
+            "{name} needs a ZenRows key (ZENROWS_API_KEY): a direct fetch cannot do it"
+        )))
+    })
+}
