@@ -1,6 +1,9 @@
 //! Data goes to stdout and all else to stderr. Neither panics when its reader has left.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::sync::LazyLock;
+
+use crate::progress;
 
 /// Writes one line to stderr.
 macro_rules! note {
@@ -11,8 +14,10 @@ pub(crate) use note;
 pub(crate) fn write_note(text: &str) {
     // A note may quote a server, which must not be able to forge lines or steer the terminal.
     let line = format!("redial: {}\n", text.replace(char::is_control, " "));
-    let _ = io::stderr().write_all(line.as_bytes());
+    let _ = progress::beneath(|| io::stderr().write_all(line.as_bytes()));
 }
+
+static STDOUT_IS_TERMINAL: LazyLock<bool> = LazyLock::new(|| io::stdout().is_terminal());
 
 /// Whether anyone still reads stdout.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,8 +27,11 @@ pub(crate) enum Reader {
 }
 
 pub(crate) fn print(bytes: &[u8]) -> io::Result<Reader> {
-    let mut stdout = io::stdout().lock();
-    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+    let write = || {
+        let mut stdout = io::stdout().lock();
+        stdout.write_all(bytes).and_then(|()| stdout.flush())
+    };
+    match if *STDOUT_IS_TERMINAL { progress::beneath(write) } else { write() } {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(Reader::Gone),
         result => result.map(|()| Reader::Present),
     }

@@ -3,8 +3,9 @@ use std::{fmt, io};
 use redial::{Fate, InvalidInput, Report, Stop};
 
 /// How a run ended, from best to worst: a bulk run exits with the worst of its calls.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Exit {
+    #[default]
     Success,
     NotServed,
     Failed,
@@ -55,6 +56,12 @@ impl Usage {
 impl fmt::Display for Usage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
+    }
+}
+
+impl From<redial_journal::Error> for Usage {
+    fn from(error: redial_journal::Error) -> Self {
+        Self(error.to_string())
     }
 }
 

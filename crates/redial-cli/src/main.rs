@@ -6,6 +6,7 @@ mod exit;
 mod interrupt;
 mod out_file;
 mod pages;
+mod progress;
 mod retry_flags;
 mod values;
 

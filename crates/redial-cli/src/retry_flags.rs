@@ -35,6 +35,10 @@ pub(crate) struct RetryFlags {
     #[arg(long, value_name = "TIME", value_parser = values::duration_with_unit)]
     #[arg(allow_hyphen_values = true)]
     timeout: Option<Duration>,
+
+    /// Retry each call on its own, without sharing what the others learn of the server's limits
+    #[arg(long)]
+    no_gate: bool,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -49,7 +53,7 @@ impl RetryFlags {
             ResendFlag::Never => Resend::Never,
             ResendFlag::Idempotent => Resend::Idempotent,
         });
-        let mut policy = preset.into_builder();
+        let mut policy = preset.into_builder().gate(!self.no_gate);
         policy = set(policy, PolicyBuilder::retries, self.retries);
         policy = set(policy, PolicyBuilder::max_wait, self.retry_max_wait);
         policy = set(policy, PolicyBuilder::max_hint, self.retry_max_hint.map(Some));

@@ -12,6 +12,13 @@ pub(crate) fn count(text: &str) -> Result<u32, &'static str> {
     text.parse().ok().filter(|_| digits).ok_or("give a whole number from 0 to 4294967295")
 }
 
+pub(crate) fn concurrency(text: &str) -> Result<usize, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|it| (1..=10_000).contains(it))
+        .ok_or("give a whole number from 1 to 10000")
+}
+
 /// A duration, where a bare number is seconds.
 pub(crate) fn seconds(text: &str) -> Result<Duration, &'static str> {
     let has_unit = text.ends_with(|last: char| last.is_alphabetic());

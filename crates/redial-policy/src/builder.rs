@@ -113,6 +113,12 @@ impl PolicyBuilder {
         self
     }
 
+    /// Whether concurrent calls share what they learn of a server's limits. On by default.
+    pub fn gate(mut self, gate: bool) -> Self {
+        self.0.gate = gate;
+        self
+    }
+
     /// Limits each attempt from its start to the end of the body.
     pub fn timeout(mut self, limit: Duration) -> Self {
         self.0.timeouts.headers = limit;

@@ -6,6 +6,10 @@ use std::fmt;
 pub enum Cause {
     /// The request could not be built, or its body could not be opened.
     InvalidRequest,
+    /// The call ended while it was held back. Its [`Stop`](crate::Stop) says why.
+    Held,
+    /// The address is not public, and the client is allowed only public ones.
+    PrivateAddress,
     /// The host name did not resolve.
     Dns,
     /// Nothing listens at that address.
@@ -45,6 +49,8 @@ impl Cause {
     fn words(self) -> (&'static str, &'static str) {
         match self {
             Self::InvalidRequest => ("invalid-request", "invalid request"),
+            Self::Held => ("held", "not sent"),
+            Self::PrivateAddress => ("private-address", "not a public address"),
             Self::Dns => ("dns", "host name not found"),
             Self::ConnectionRefused => ("connection-refused", "connection refused"),
             Self::Unreachable => ("unreachable", "host unreachable"),

@@ -72,7 +72,8 @@ pub(crate) fn read(headers: &HeaderMap, forms: &[HintForm], now: SystemTime) -> 
 
     let explicit = retry_after.chain(milliseconds).filter(|hint| forms.contains(&hint.form));
     explicit.max_by_key(|hint| hint.duration).or_else(|| {
-        let quota = quota::read(headers, forms, now).filter(|quota| quota.remaining == 0)?;
+        let quota =
+            quota::read(headers, forms, now).filter(|quota| quota.remaining.unwrap_or(0) == 0)?;
         Some(Hint { duration: quota.reset, form: quota.form })
     })
 }

@@ -39,8 +39,8 @@ impl Outcome {
     pub fn failed(cause: Cause) -> Self {
         use Cause::*;
         let fate = match cause {
-            InvalidRequest | Dns | ConnectionRefused | Unreachable | ConnectTimeout | Connect
-            | Tls => Fate::NotSent,
+            InvalidRequest | Held | PrivateAddress | Dns | ConnectionRefused | Unreachable
+            | ConnectTimeout | Connect | Tls => Fate::NotSent,
             StreamRefused => Fate::Refused,
             Dropped | Timeout | Cancelled => Fate::MaybeServed,
             BadRedirect | BodyCut | BodyTimeout | BodyTooLarge => Fate::Served,

@@ -33,6 +33,7 @@ pub struct Policy {
     pub(crate) budget: Duration,
     pub(crate) follow_up_shares_budget: bool,
     pub(crate) timeouts: Timeouts,
+    pub(crate) gate: bool,
 }
 
 /// Whether to send again a request that may have been served.
@@ -88,6 +89,7 @@ impl Policy {
             hint_jitter: 0.1,
             budget: seconds(90),
             follow_up_shares_budget: false,
+            gate: true,
             timeouts: Timeouts { whole: None, ..Timeouts::whole(seconds(60), Some(seconds(60))) },
         }
     }
@@ -146,6 +148,11 @@ impl Policy {
     /// Whether a follow-up request spends what is left of the first request's budget.
     pub fn follow_up_shares_budget(&self) -> bool {
         self.follow_up_shares_budget
+    }
+
+    /// Whether calls share a [`Gate`](crate::Gate). They never do when there are no retries.
+    pub fn uses_gate(&self) -> bool {
+        self.gate && self.retries > 0
     }
 
     /// The time limits of one attempt.

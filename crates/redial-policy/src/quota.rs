@@ -14,7 +14,8 @@ const SMALLEST_UNIX_TIME: Duration = Duration::from_secs(1_000_000_000);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Quota {
-    pub(crate) remaining: u64,
+    /// `None` if the server names only the time.
+    pub(crate) remaining: Option<u64>,
     pub(crate) reset: Duration,
     pub(crate) form: HintForm,
 }
@@ -34,7 +35,7 @@ pub(crate) fn read(headers: &HeaderMap, forms: &[HintForm], now: SystemTime) -> 
         let names = ("x-ratelimit-remaining", HintForm::XRateLimitReset.header());
         quotas.extend(from_pair(headers, names, HintForm::XRateLimitReset, now));
     }
-    quotas.into_iter().min_by_key(|quota| (quota.remaining, Reverse(quota.reset)))
+    quotas.into_iter().min_by_key(|quota| (quota.remaining.unwrap_or(0), Reverse(quota.reset)))
 }
 
 /// The current draft: `"burst";r=0;t=30, "daily";r=900;t=8000`.
@@ -60,10 +61,10 @@ fn from_dictionary(text: &str) -> Option<Quota> {
 fn from_items(remaining: &BareItem, reset: &BareItem) -> Option<Quota> {
     let count = |item: &BareItem| u64::try_from(item.as_integer()?).ok();
     let reset = Duration::from_secs(count(reset)?);
-    Some(Quota { remaining: count(remaining)?, reset, form: HintForm::RateLimit })
+    Some(Quota { remaining: Some(count(remaining)?), reset, form: HintForm::RateLimit })
 }
 
-/// A header each for the count and the time. A time with no count is a time to wait for.
+/// A header each for the count and the time.
 fn from_pair(
     headers: &HeaderMap,
     (remaining, reset): (&str, &str),
@@ -78,6 +79,6 @@ fn from_pair(
         let then = SystemTime::UNIX_EPOCH.checked_add(reset)?;
         reset = until(then, server_time(headers, now));
     }
-    let remaining = texts(headers, remaining).find_map(number).unwrap_or_default().as_secs();
+    let remaining = texts(headers, remaining).find_map(number).map(|count| count.as_secs());
     Some(Quota { remaining, reset, form })
 }

@@ -22,6 +22,10 @@ pub enum Stop {
     Timeout,
     /// The caller gave up.
     Cancelled,
+    /// The server has been, or says that it will be, away for longer than the budget.
+    GateShut,
+    /// The client is winding down, and starts no attempt.
+    WindingDown,
 }
 
 impl Stop {
@@ -43,6 +47,8 @@ impl Stop {
             Self::Permanent => ("permanent", "another attempt would fail in the same way"),
             Self::Timeout => ("timeout", "the server may still be working on it"),
             Self::Cancelled => ("cancelled", "the caller gave up"),
+            Self::GateShut => ("gate-shut", "the server is away for longer than the time budget"),
+            Self::WindingDown => ("winding-down", "the client is shutting down"),
         }
     }
 }

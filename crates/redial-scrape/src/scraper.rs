@@ -1,5 +1,5 @@
 use http::Method;
-use redial::{CancellationToken, Client, InvalidInput, Retry};
+use redial::{Client, Hooks, InvalidInput};
 use redial_zenrows::ZenRows;
 
 use crate::{Job, Page};
@@ -25,6 +25,19 @@ impl Scraper {
         Self(Route::Direct(client))
     }
 
+    /// Whether it goes straight to the sites.
+    pub fn is_direct(&self) -> bool {
+        matches!(self.0, Route::Direct(_))
+    }
+
+    /// The client underneath, for its [`stats`](Client::stats).
+    pub fn engine(&self) -> &Client {
+        match &self.0 {
+            Route::ZenRows(zenrows) => zenrows.engine(),
+            Route::Direct(client) => client,
+        }
+    }
+
     /// Checks that this route can do all that the job asks.
     ///
     /// # Errors
@@ -37,22 +50,16 @@ impl Scraper {
         }
     }
 
-    /// Does the job for one URL. `observer` sees each retry.
+    /// Does the job for one URL.
     ///
     /// # Errors
     ///
     /// If the job or the URL is bad, or there is no response. An error status is not an error.
-    pub async fn get(
-        &self,
-        job: &Job,
-        url: &str,
-        cancel: CancellationToken,
-        observer: impl Fn(&Retry<'_>) + Send + Sync + 'static,
-    ) -> Result<Page, redial::Error> {
+    pub async fn get(&self, job: &Job, url: &str, hooks: Hooks) -> Result<Page, redial::Error> {
         match &self.0 {
             Route::ZenRows(zenrows) => {
-                let request = zenrows_request(zenrows, job, url)?.cancel_on(cancel);
-                Ok(Page::from_zenrows(request.on_retry(observer).stream().await?).await)
+                let request = zenrows_request(zenrows, job, url)?.hooks(hooks);
+                Ok(Page::from_zenrows(request.stream().await?).await)
             }
             Route::Direct(client) => {
                 check_direct(job)?;
@@ -61,8 +68,8 @@ impl Scraper {
                     request = request.header("content-type", "application/x-www-form-urlencoded");
                     request = request.body(body);
                 }
-                let request = request.headers(job.headers.clone()).cancel_on(cancel);
-                Ok(Page::from_site(request.on_retry(observer).stream().await?))
+                let request = request.headers(job.headers.clone()).hooks(hooks);
+                Ok(Page::from_site(request.stream().await?))
             }
         }
     }

@@ -8,11 +8,13 @@
 mod hit;
 mod http1;
 mod http2;
+mod limit;
 mod reply;
 mod server;
 mod tls;
 
 pub use hit::Hit;
+pub use limit::{Limit, Limiter};
 pub use reply::Reply;
 pub use server::{Server, closed_port, eventually};
 pub use tls::root_certificate;

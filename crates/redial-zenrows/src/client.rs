@@ -50,6 +50,11 @@ impl ZenRows {
         Ok(Self { key: clean_key(key)?, ..self.clone() })
     }
 
+    /// The client underneath, for its [`stats`](Client::stats).
+    pub fn engine(&self) -> &Client {
+        &self.client
+    }
+
     /// Starts a request for the page at `url`.
     pub fn fetch(&self, url: impl Into<String>) -> Request {
         Request::new(self.clone(), Method::GET, url.into(), None)

@@ -1,9 +1,8 @@
 use std::fmt;
-use std::sync::Arc;
 
 use http::header::{ACCEPT_ENCODING, CONTENT_TYPE};
 use http::{HeaderMap, Method};
-use redial::{Body, CancellationToken, Error, InvalidInput, Redirects, Report, Retry, Streaming};
+use redial::{Body, CancellationToken, Error, Hooks, InvalidInput, Redirects, Report, Streaming};
 use secrecy::ExposeSecret;
 
 use crate::origin::WhoseStatus;
@@ -12,8 +11,6 @@ use crate::{ApiError, ApiErrorKind, ExtractMode, Params, Response, ZenRows};
 
 /// The parameters that each choose a way to turn a page into data.
 const EXTRACTORS: [&str; 4] = ["extract", "autoparse", "css_extractor", "outputs"];
-
-type Observer = Arc<dyn Fn(&Retry<'_>) + Send + Sync>;
 
 /// A call to ZenRows that is being put together. Bad input is reported when it is sent.
 #[must_use]
@@ -27,8 +24,7 @@ pub struct Request {
     extracting: bool,
     auto_mode: bool,
     fallback: bool,
-    cancel: Option<CancellationToken>,
-    observer: Option<Observer>,
+    hooks: Hooks,
 }
 
 impl Request {
@@ -43,8 +39,7 @@ impl Request {
             extracting: false,
             auto_mode: false,
             fallback: true,
-            cancel: None,
-            observer: None,
+            hooks: Hooks::new(),
         }
     }
 
@@ -89,12 +84,12 @@ impl Request {
 
     /// Ends the call as soon as `token` is cancelled.
     pub fn cancel_on(self, token: CancellationToken) -> Self {
-        Self { cancel: Some(token), ..self }
+        Self { hooks: self.hooks.cancel_on(token), ..self }
     }
 
-    /// Calls `observer` before the wait of each retry.
-    pub fn on_retry(self, observer: impl Fn(&Retry<'_>) + Send + Sync + 'static) -> Self {
-        Self { observer: Some(Arc::new(observer)), ..self }
+    /// Sets the ways to steer and watch this call, in place of an earlier token.
+    pub fn hooks(self, hooks: Hooks) -> Self {
+        Self { hooks, ..self }
     }
 
     /// Checks the request without sending it.
@@ -166,6 +161,7 @@ impl Request {
         let mut request = client
             .request(self.method.clone(), url)
             .secret(key)
+            .hooks(self.hooks.clone())
             // A redirect may be the target's, and following it would visit the target directly.
             .redirects(Redirects::Never)
             // Our own Accept-Encoding would be relayed too, and give the scraper away.
@@ -175,12 +171,6 @@ impl Request {
             request = request.body(body);
         }
         request = request.headers(headers.clone());
-        if let Some(token) = self.cancel.clone() {
-            request = request.cancel_on(token);
-        }
-        if let Some(observer) = self.observer.clone() {
-            request = request.on_retry(move |retry| observer(retry));
-        }
         let fell_back = earlier.is_some();
         if let Some(earlier) = earlier {
             request = request.follow_up(earlier);

@@ -2,12 +2,12 @@ use std::sync::Arc;
 
 use http::Method;
 use reqwest::Certificate;
-use tokio::sync::Semaphore;
 
 use crate::engine::Engine;
+use crate::gates::Gates;
 use crate::retry::Observer;
 use crate::transport::Transport;
-use crate::{InvalidInput, Policy, Request, Retry};
+use crate::{CancellationToken, InvalidInput, Policy, Request, Retry, Stats};
 
 /// The largest body that is held in memory unless [`ClientBuilder::body_limit`] says otherwise.
 pub const DEFAULT_BODY_LIMIT: usize = 64 << 20;
@@ -35,6 +35,8 @@ impl Client {
             policy: Policy::standard(),
             concurrency: usize::MAX,
             observer: None,
+            wind_down: None,
+            public_only: false,
             body_limit: DEFAULT_BODY_LIMIT,
             system_proxy: true,
             extra_roots: Vec::new(),
@@ -60,6 +62,12 @@ impl Client {
     pub fn policy(&self) -> &Policy {
         &self.0.engine.policy
     }
+
+    /// What it has done so far, and what its gates are doing now.
+    pub fn stats(&self) -> Stats {
+        let gates = &self.0.engine.gates;
+        gates.counters.with(gates.stats())
+    }
 }
 
 impl Default for Client {
@@ -75,6 +83,8 @@ pub struct ClientBuilder {
     policy: Policy,
     concurrency: usize,
     observer: Option<Observer>,
+    wind_down: Option<CancellationToken>,
+    public_only: bool,
     body_limit: usize,
     system_proxy: bool,
     extra_roots: Vec<Vec<u8>>,
@@ -94,6 +104,19 @@ impl ClientBuilder {
     /// Calls `observer` before the wait of each retry. It must not block.
     pub fn on_retry(self, observer: impl Fn(&Retry<'_>) + Send + Sync + 'static) -> Self {
         Self { observer: Some(Observer(Arc::new(observer))), ..self }
+    }
+
+    /// Starts no attempt once `token` is cancelled, and lets those in flight finish. A waiting call
+    /// ends with its last response and [`Stop::WindingDown`](crate::Stop::WindingDown).
+    pub fn wind_down_on(self, token: CancellationToken) -> Self {
+        Self { wind_down: Some(token), ..self }
+    }
+
+    /// Refuses to connect to loopback, private, link-local and other addresses that are not public,
+    /// for URLs that someone else chooses. It holds for every redirect, and turns off the system's
+    /// proxy, which would connect in the client's stead.
+    pub fn public_addresses_only(self, only: bool) -> Self {
+        Self { public_only: only, ..self }
     }
 
     /// The most bytes of a body that are held in memory, counted after decompression.
@@ -127,7 +150,9 @@ impl ClientBuilder {
             match Certificate::from_pem_bundle(pem) {
                 Ok(bundle) if !bundle.is_empty() => roots.extend(bundle),
                 _ => {
-                    return Err(InvalidInput::new("the root certificates are not PEM certificates"));
+                    return Err(InvalidInput::new(
+                        "the root certificates are not PEM certificates",
+                    ));
                 }
             }
         }
@@ -135,13 +160,27 @@ impl ClientBuilder {
     }
 
     fn finish(self, extra_roots: Vec<Certificate>) -> Client {
-        let Self { policy, concurrency, observer, body_limit, system_proxy, .. } = self;
+        let Self {
+            policy,
+            concurrency,
+            observer,
+            wind_down,
+            public_only,
+            body_limit,
+            system_proxy,
+            ..
+        } = self;
         let connect_timeout = policy.timeouts().connect;
-        let transport =
-            Transport { connect_timeout, system_proxy, extra_roots, clients: Default::default() };
-        let slots = Arc::new(Semaphore::new(concurrency.min(Semaphore::MAX_PERMITS)));
+        let transport = Transport {
+            connect_timeout,
+            system_proxy,
+            public_only,
+            extra_roots,
+            clients: Default::default(),
+        };
+        let gates = Gates::new(&policy, concurrency.min(usize::MAX / 2));
         Client(Arc::new(Shared {
-            engine: Engine { policy, slots, observer },
+            engine: Engine { policy, gates, observer, wind_down },
             transport,
             body_limit,
         }))

@@ -4,30 +4,35 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use http::{HeaderMap, StatusCode};
-use redial_policy::{Decision, Outcome, Progress};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use http::{HeaderMap, Method, StatusCode};
+use redial_policy::{Decision, Outcome, Progress, Rank};
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
+use url::Url;
 
 use crate::failure::Failure;
+use crate::gates::{Gates, Key, Slot, Visit};
 use crate::retry::Observer;
-use crate::{Attempt, CancellationToken, Cause, Policy, Report, Retry, Stop, Verdict, Wait};
+use crate::{Attempt, CancellationToken, Cause, Fate, Hooks, Policy, Report, Retry, Stop};
+use crate::{Verdict, Wait};
 
 #[cfg(test)]
 mod tests;
 
-/// How long a response that will be retried is read for, so that its connection can be reused.
+/// How long and how far a response that will be retried is read, so that its connection can be
+/// used again.
 const RELEASE_TIME: Duration = Duration::from_millis(250);
+pub(crate) const RELEASE_BYTES: usize = 64 << 10;
 
-/// A request's place among those in flight.
-pub(crate) type Slot = OwnedSemaphorePermit;
+/// Why such a response is cut short, if it turns out to be the call's last.
+pub(crate) const DISCARDED: &str = "the rest was discarded for a retry that could not start";
 
 /// What all calls of one client share.
 #[derive(Debug)]
 pub(crate) struct Engine {
     pub(crate) policy: Policy,
-    pub(crate) slots: Arc<Semaphore>,
+    pub(crate) gates: Arc<Gates>,
     pub(crate) observer: Option<Observer>,
+    pub(crate) wind_down: Option<CancellationToken>,
 }
 
 /// A request and the means to send it.
@@ -50,22 +55,39 @@ pub(crate) trait Exchange {
     /// Frees the connection of a response that is to be retried, keeping what was read of it.
     fn release(_response: &mut Self::Response) {}
 
-    async fn is_replayable(&self) -> bool;
+    async fn is_replayable(&mut self) -> bool;
 }
 
 /// What the engine needs to know of a request.
 #[derive(Debug)]
 pub(crate) struct Target {
-    pub(crate) origin: String,
+    origin: String,
+    gate: Key,
     pub(crate) idempotent: bool,
+}
+
+impl Target {
+    pub(crate) fn new(
+        policy: &Policy,
+        method: &Method,
+        origin: String,
+        query: Option<&str>,
+        headers: &HeaderMap,
+    ) -> Self {
+        let gate = Key::new(&origin, query, headers);
+        Self { origin, gate, idempotent: policy.is_idempotent(method, headers) }
+    }
+
+    pub(crate) fn of_url(policy: &Policy, method: &Method, url: &Url, headers: &HeaderMap) -> Self {
+        Self::new(policy, method, url.origin().ascii_serialization(), url.query(), headers)
+    }
 }
 
 /// One call in progress: its clock, the retries it has spent and its attempts so far.
 #[derive(Debug)]
 pub(crate) struct Call<'a> {
     engine: &'a Engine,
-    pub(crate) cancel: Option<CancellationToken>,
-    pub(crate) observer: Option<Observer>,
+    pub(crate) hooks: Hooks,
     pub(crate) report: Report,
     retries: u32,
     budget_start: Option<Instant>,
@@ -75,9 +97,9 @@ pub(crate) struct Call<'a> {
 pub(crate) type Answer<R> = Result<(R, Option<Slot>), Failure>;
 
 impl<'a> Call<'a> {
-    pub(crate) fn new(engine: &'a Engine) -> Self {
+    pub(crate) fn new(engine: &'a Engine, hooks: Hooks) -> Self {
         let report = Report::never_sent();
-        Self { engine, cancel: None, observer: None, report, retries: 0, budget_start: None }
+        Self { engine, hooks, report, retries: 0, budget_start: None }
     }
 
     /// Makes this call the follow-up of the one that `earlier` reports.
@@ -108,37 +130,48 @@ impl<'a> Call<'a> {
         exchange: &mut X,
         first_sent: &mut Option<Instant>,
     ) -> (Answer<X::Response>, Stop) {
-        let cancelled = || (Err(Cause::Cancelled.into()), Stop::Cancelled);
-        let policy = &self.engine.policy;
+        let Engine { policy, gates, .. } = self.engine;
+        let mut visit = gates.enter(target.gate, &target.origin);
         let mut due = Instant::now();
-        // Kept because it is the call's result if the next attempt cannot start within the budget.
+        // Kept because it is the call's result if the next attempt cannot start.
         let mut previous = None;
 
         loop {
-            let deadline = previous.as_ref().and(self.budget_start).map(|at| at + policy.budget());
-            let slot = match self.unless_cancelled(self.take_slot(due, deadline)).await {
-                None => return cancelled(),
-                Some(Some(slot)) => slot,
-                Some(None) => {
-                    return (previous.unwrap_or_else(|| cancelled().0), Stop::BudgetSpent);
-                }
-            };
+            let mut slot =
+                match self.wait_for_turn(&mut visit, previous.is_some().then_some(due)).await {
+                    Ok(slot) => slot,
+                    Err(Stop::Cancelled) => return (Err(Cause::Cancelled.into()), Stop::Cancelled),
+                    Err(stop) => return (previous.unwrap_or(Err(Cause::Held.into())), stop),
+                };
+            previous.take();
 
             let sent = Instant::now();
             first_sent.get_or_insert(sent);
             let budget_start = *self.budget_start.get_or_insert(sent);
+            slot.fate = Some(Fate::MaybeServed);
             let attempt = self.unless_cancelled(attempt(policy, exchange)).await;
             let (mut result, outcome) = attempt.unwrap_or_else(|| failed(Cause::Cancelled.into()));
+            let signal = policy.uses_gate().then(|| match &result {
+                Ok(response) => policy.signal(&outcome, X::head(response).1, SystemTime::now()),
+                Err(_) => policy.signal(&outcome, &HeaderMap::new(), SystemTime::now()),
+            });
+            slot.answered(outcome.fate, signal);
 
             let mut progress = Progress::new();
             progress.retries = self.retries;
             progress.elapsed = budget_start.elapsed();
             progress.idempotent = target.idempotent;
             progress.replayable = exchange.is_replayable().await;
-            let decision = policy.decide(&outcome, &progress, fastrand::f64());
+            let decision = match policy.decide(&outcome, &progress, fastrand::f64()) {
+                Decision::Retry(_) if is_cancelled(&self.engine.wind_down) => {
+                    Decision::Stop(Stop::WindingDown)
+                }
+                decision => decision,
+            };
 
             let Outcome { fate, status, cause, .. } = outcome;
             let (held, took) = (sent - due, sent.elapsed());
+            gates.counters.held(held);
             let mut attempt = Attempt { fate, status, cause, held, took, wait: None };
             let wait = match decision {
                 Decision::Retry(wait) => wait,
@@ -162,23 +195,45 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Waits until `due` and then for a free slot, or returns `None` at `deadline`.
-    async fn take_slot(&self, due: Instant, deadline: Option<Instant>) -> Option<Slot> {
-        let slot = self.engine.slots.clone().acquire_owned();
-        let Some(deadline) = deadline else { return slot.await.ok() };
-        sleep_until(due).await;
-        timeout_at(deadline, slot).await.ok()?.ok()
+    /// Waits until a retry is due, and then at the gate.
+    async fn wait_for_turn(
+        &self,
+        visit: &mut Visit<'_>,
+        retry_due: Option<Instant>,
+    ) -> Result<Slot, Stop> {
+        let policy = &self.engine.policy;
+        let waiting = async {
+            let (Some(due), Some(start)) = (retry_due, self.budget_start) else {
+                return visit.turn(Rank::First, None).await.ok_or(Stop::GateShut);
+            };
+            sleep_until(due).await;
+            let rank = if self.retries < policy.retries() { Rank::Retry } else { Rank::Last };
+            let deadline = start + policy.budget();
+            let turn = timeout_at(deadline, visit.turn(rank, Some(deadline))).await;
+            turn.map_err(|_| Stop::BudgetSpent)?.ok_or(Stop::GateShut)
+        };
+        let waiting = unless_cancelled(self.engine.wind_down.as_ref(), waiting);
+        let slot = self.unless_cancelled(waiting).await.ok_or(Stop::Cancelled)?;
+        let slot = slot.ok_or(Stop::WindingDown)??;
+        if let Some(on_send) = &self.hooks.on_send {
+            on_send();
+        }
+        if is_cancelled(&self.hooks.cancel) { Err(Stop::Cancelled) } else { Ok(slot) }
     }
 
-    async fn unless_cancelled<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        unless_cancelled(self.cancel.as_ref(), work).await
+    fn unless_cancelled<T>(
+        &self,
+        work: impl Future<Output = T>,
+    ) -> impl Future<Output = Option<T>> {
+        unless_cancelled(self.hooks.cancel.as_ref(), work)
     }
 
     fn announce(&self, target: &Target, attempt: &Attempt, wait: Wait) {
         let (number, allowed) = (self.retries, self.engine.policy.retries());
         let retry = Retry { origin: &target.origin, attempt, number, allowed, wait };
         retry.trace();
-        for Observer(observer) in self.engine.observer.iter().chain(&self.observer) {
+        self.engine.gates.counters.retry(wait.duration);
+        for Observer(observer) in self.engine.observer.iter().chain(&self.hooks.on_retry) {
             observer(&retry);
         }
     }
@@ -198,6 +253,10 @@ async fn attempt<X: Exchange>(
         Ok(Err(failure)) => failed(failure),
         Err(_) => failed(Cause::Timeout.into()),
     }
+}
+
+fn is_cancelled(token: &Option<CancellationToken>) -> bool {
+    token.as_ref().is_some_and(CancellationToken::is_cancelled)
 }
 
 fn failed<R>(failure: Failure) -> (Result<R, Failure>, Outcome) {

@@ -6,12 +6,9 @@ use tokio::time::Instant;
 use url::Url;
 
 use crate::client::Shared;
-use crate::engine::{Exchange, Target};
+use crate::engine::{Exchange, RELEASE_BYTES, Target};
 use crate::failure::Failure;
-use crate::{Body, Report, Response, Streaming, Verdict};
-
-/// How much of a response that will be retried is read, so that its connection can be reused.
-const RELEASE_BYTES: usize = 64 << 10;
+use crate::{Body, Cause, Report, Response, Streaming, Verdict, public};
 
 /// Looks at each response of a call before its fate is decided.
 ///
@@ -71,10 +68,7 @@ pub(crate) struct Hop<'a, I> {
 impl<I> Hop<'_, I> {
     pub(crate) fn target(&self) -> Target {
         let Message { method, url, headers, .. } = self.message;
-        Target {
-            origin: url.origin().ascii_serialization(),
-            idempotent: self.client.engine.policy.is_idempotent(method, headers),
-        }
+        Target::of_url(&self.client.engine.policy, method, url, headers)
     }
 }
 
@@ -84,6 +78,10 @@ impl<I: Inspect> Exchange for Hop<'_, I> {
     async fn send(&mut self) -> Result<Self::Response, Failure> {
         let started = Instant::now();
         let Message { method, url, headers, body } = self.message;
+        if self.client.transport.public_only {
+            public::check_literal(url)
+                .map_err(|error| Failure::new(Cause::PrivateAddress, error))?;
+        }
         let mut request = reqwest::Request::new(method.clone(), url.clone());
         *request.headers_mut() = headers.clone();
         if let Some(body) = body {
@@ -125,7 +123,7 @@ impl<I: Inspect> Exchange for Hop<'_, I> {
         response.body.release();
     }
 
-    async fn is_replayable(&self) -> bool {
+    async fn is_replayable(&mut self) -> bool {
         self.message.is_replayable().await
     }
 }

@@ -4,6 +4,9 @@ use std::error::Error;
 use std::io::{self, ErrorKind};
 use std::{fmt, iter};
 
+use hyper_util::client::legacy::Error as PoolError;
+
+use crate::public::PrivateAddress;
 use crate::{Cause, InvalidInput};
 
 pub(crate) type BoxError = Box<dyn Error + Send + Sync>;
@@ -19,35 +22,54 @@ impl Failure {
         Self { cause, source: Some(source.into()) }
     }
 
-    /// For an error that came in place of a response.
-    pub(crate) fn of_request(error: reqwest::Error) -> Self {
-        let cause = if error.is_builder() {
+    /// For an error that came in place of a response. What is not known to be less is a drop.
+    pub(crate) fn of_request(error: impl Into<BoxError>) -> Self {
+        let error: BoxError = match error.into().downcast::<reqwest::Error>() {
+            Ok(error) => error.without_url().into(),
+            Err(error) => error,
+        };
+        let reqwest_says = |is: fn(&reqwest::Error) -> bool| find(&*error).any(is);
+        let cause = if reqwest_says(reqwest::Error::is_builder) {
             Cause::InvalidRequest
-        } else if error.is_connect() {
-            connect_cause(&error)
-        } else if chain(&error).filter_map(|error| error.downcast_ref()).any(is_refusal) {
+        } else if reqwest_says(reqwest::Error::is_redirect) {
+            Cause::BadRedirect
+        } else if reqwest_says(reqwest::Error::is_connect)
+            || find(&*error).any(PoolError::is_connect)
+        {
+            connect_cause(&*error)
+        } else if find(&*error).any(is_refusal) {
             Cause::StreamRefused
-        } else if error.is_timeout() {
+        } else if is_timeout(&*error) {
             Cause::Timeout
         } else {
             Cause::Dropped
         };
-        Self::new(cause, error.without_url())
+        Self::new(cause, error)
     }
 }
 
-fn connect_cause(error: &reqwest::Error) -> Cause {
-    if chain(error).any(|error| error.is::<rustls::Error>()) {
-        return Cause::Tls;
-    }
-    let kind = chain(error).filter_map(|error| error.downcast_ref()).map(io::Error::kind).last();
-    match kind {
-        _ if error.is_dns() => Cause::Dns,
-        _ if error.is_timeout() => Cause::ConnectTimeout,
+fn connect_cause(error: &(dyn Error + 'static)) -> Cause {
+    // hyper-util marks a failed look-up by its message alone.
+    let is_dns = chain(error).any(|error| error.to_string() == "dns error");
+    match find(error).map(io::Error::kind).last() {
+        _ if find::<rustls::Error>(error).next().is_some() => Cause::Tls,
+        _ if find::<PrivateAddress>(error).next().is_some() => Cause::PrivateAddress,
+        _ if is_dns => Cause::Dns,
+        _ if is_timeout(error) => Cause::ConnectTimeout,
         Some(ErrorKind::ConnectionRefused) => Cause::ConnectionRefused,
         Some(ErrorKind::HostUnreachable | ErrorKind::NetworkUnreachable) => Cause::Unreachable,
         _ => Cause::Connect,
     }
+}
+
+fn is_timeout(error: &(dyn Error + 'static)) -> bool {
+    find(error).any(reqwest::Error::is_timeout)
+        || find(error).any(|error: &io::Error| error.kind() == ErrorKind::TimedOut)
+        || find::<tokio::time::error::Elapsed>(error).next().is_some()
+}
+
+fn find<'a, E: Error + 'static>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a E> {
+    chain(error).filter_map(|error| error.downcast_ref())
 }
 
 /// The two signals of RFC 9113, section 8.7. h2 hands a peer's `GOAWAY` only to the streams above
@@ -81,7 +103,7 @@ impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let detail = self.source.as_deref().and_then(|source| chain(source).last());
         match (self.cause, detail) {
-            (Cause::InvalidRequest, Some(detail)) => write!(f, "{detail}"),
+            (Cause::InvalidRequest | Cause::PrivateAddress, Some(detail)) => write!(f, "{detail}"),
             (Cause::ConnectionRefused | Cause::ConnectTimeout | Cause::Dns, _) | (_, None) => {
                 write!(f, "{}", self.cause)
             }

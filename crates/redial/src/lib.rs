@@ -38,26 +38,37 @@
 //! Drop the future, or pass a token to [`Request::cancel_on`] to get the report as well. Either
 //! ends a wait at once, drops the request in flight and sends nothing more.
 
+#[cfg(any(feature = "middleware", feature = "tower"))]
+mod adapters;
 mod body;
 mod client;
 mod engine;
 mod error;
 mod exchange;
 mod failure;
+mod gates;
+mod hooks;
 mod input;
+mod public;
 mod redirect;
 mod report;
 mod request;
 mod response;
 mod retry;
 mod secret;
+mod stats;
 mod stream;
 mod transport;
 
+#[cfg(feature = "middleware")]
+pub use adapters::RetryMiddleware;
+#[cfg(feature = "tower")]
+pub use adapters::{ResponseBody, RetryLayer, RetryService, SendOnce};
 pub use body::Body;
 pub use client::{Client, ClientBuilder, DEFAULT_BODY_LIMIT};
 pub use error::{Error, InvalidInput};
 pub use exchange::Inspect;
+pub use hooks::Hooks;
 pub use input::{parse_header, parse_url};
 pub use redial_policy::{
     Cause, Fate, HintForm, Policy, PolicyBuilder, PolicyError, Resend, Stop, Timeouts, Verdict,
@@ -68,6 +79,7 @@ pub use report::{Attempt, Report};
 pub use request::Request;
 pub use response::Response;
 pub use retry::Retry;
+pub use stats::{GateStats, Stats};
 pub use stream::Streaming;
 pub use tokio_util::sync::CancellationToken;
 pub use {bytes::Bytes, http, url::Url};

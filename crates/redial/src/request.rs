@@ -1,5 +1,4 @@
 use std::fmt;
-use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use http::header::{AUTHORIZATION, USER_AGENT};
@@ -11,10 +10,9 @@ use crate::exchange::{Hop, Message};
 use crate::failure::Failure;
 use crate::input::without_secrets;
 use crate::redirect::MAX_REDIRECTS;
-use crate::retry::Observer;
 use crate::secret::Secret;
 use crate::{Body, CancellationToken, Cause, Client, Error, Inspect, InvalidInput, Redirects};
-use crate::{Report, Response, Retry, Stop, Streaming, parse_header, parse_url};
+use crate::{Hooks, Report, Response, Stop, Streaming, parse_header, parse_url};
 
 const DEFAULT_USER_AGENT: HeaderValue =
     HeaderValue::from_static(concat!("redial/", env!("CARGO_PKG_VERSION")));
@@ -27,8 +25,7 @@ pub struct Request {
     redirects: Redirects,
     compression: bool,
     secret: Option<Secret>,
-    cancel: Option<CancellationToken>,
-    observer: Option<Observer>,
+    hooks: Hooks,
     earlier: Option<Report>,
 }
 
@@ -40,8 +37,8 @@ impl Request {
             headers: HeaderMap::new(),
             body: None,
         });
-        let (redirects, secret, cancel, observer, earlier) = Default::default();
-        Self { client, message, redirects, compression: true, secret, cancel, observer, earlier }
+        let (redirects, secret, hooks, earlier) = Default::default();
+        Self { client, message, redirects, compression: true, secret, hooks, earlier }
     }
 
     /// Adds a header line.
@@ -97,12 +94,12 @@ impl Request {
 
     /// Ends the call with [`Cause::Cancelled`] as soon as `token` is cancelled.
     pub fn cancel_on(self, token: CancellationToken) -> Self {
-        Self { cancel: Some(token), ..self }
+        Self { hooks: self.hooks.cancel_on(token), ..self }
     }
 
-    /// Calls `observer` before the wait of each retry of this call, after the client's own.
-    pub fn on_retry(self, observer: impl Fn(&Retry<'_>) + Send + Sync + 'static) -> Self {
-        Self { observer: Some(Observer(Arc::new(observer))), ..self }
+    /// Sets the ways to steer and watch this call, in place of an earlier token.
+    pub fn hooks(self, hooks: Hooks) -> Self {
+        Self { hooks, ..self }
     }
 
     /// Makes this a follow-up, such as a fallback, whose report continues `earlier`. It has its
@@ -145,8 +142,7 @@ impl Request {
     ) -> Result<Response<Streaming>, Error> {
         let Self { client, compression, secret, .. } = self;
         let mut message = complete(self.message?)?;
-        let mut call = Call::new(&client.0.engine);
-        (call.cancel, call.observer) = (self.cancel, self.observer);
+        let mut call = Call::new(&client.0.engine, self.hooks);
         if let Some(earlier) = self.earlier {
             call.follow(earlier);
         }
@@ -183,7 +179,7 @@ impl Request {
         };
 
         let (mut response, failure) = answer;
-        (response.report, response.body.cancel) = (call.report, call.cancel);
+        (response.report, response.body.cancel) = (call.report, call.hooks.cancel);
         if let Some(failure) = failure {
             return Err(response.error(failure));
         }

@@ -4,8 +4,9 @@ use std::time::Duration;
 use bytes::{Bytes, BytesMut};
 use tokio::time::{Instant, timeout_at};
 
-use crate::engine::{Slot, unless_cancelled};
+use crate::engine::{DISCARDED, unless_cancelled};
 use crate::failure::Failure;
+use crate::gates::Slot;
 use crate::{CancellationToken, Cause, Timeouts};
 
 /// A body that is still arriving. See [`Request::stream`](crate::Request::stream).
@@ -53,8 +54,7 @@ impl Streaming {
     /// Drops the connection if the body has not ended.
     pub(crate) fn release(&mut self) {
         if matches!(self.wire, Wire::Open(_)) {
-            let why = "the rest was discarded for a retry that could not start";
-            self.close(Wire::Failed(Failure::new(Cause::BodyCut, why)));
+            self.close(Wire::Failed(Failure::new(Cause::BodyCut, DISCARDED)));
         }
     }
 

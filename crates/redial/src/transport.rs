@@ -7,11 +7,13 @@ use reqwest::Certificate;
 
 use crate::Cause;
 use crate::failure::Failure;
+use crate::public::PublicResolver;
 
 #[derive(Debug)]
 pub(crate) struct Transport {
     pub(crate) connect_timeout: Duration,
     pub(crate) system_proxy: bool,
+    pub(crate) public_only: bool,
     pub(crate) extra_roots: Vec<Certificate>,
     /// Without and with compression, which reqwest cannot switch for one request. Each is built
     /// when first needed, since that reads the system's certificates.
@@ -40,6 +42,10 @@ impl Transport {
             .deflate(compression)
             .brotli(compression)
             .zstd(compression);
-        if self.system_proxy { builder } else { builder.no_proxy() }.build()
+        match (self.public_only, self.system_proxy) {
+            (true, _) => builder.no_proxy().dns_resolver(PublicResolver).build(),
+            (false, false) => builder.no_proxy().build(),
+            (false, true) => builder.build(),
+        }
     }
 }

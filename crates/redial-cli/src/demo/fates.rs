@@ -1,7 +1,7 @@
 //! Three single calls, attempt by attempt.
 
 use http::Method;
-use redial::{Attempt, Client};
+use redial::{Attempt, Client, Hooks};
 
 use super::say;
 use crate::exit::Usage;
@@ -17,8 +17,9 @@ pub(super) async fn show(api: &str) -> Result<(), Usage> {
     for (method, path, story) in CALLS {
         say!("\n{method} {path}: {story}");
         let request = client.request(method, format!("{api}{path}"));
-        let request = request.on_retry(|retry| show_attempt(retry.number as usize, retry.attempt));
-        let report = match request.send().await {
+        let hooks =
+            Hooks::new().on_retry(|retry| show_attempt(retry.number as usize, retry.attempt));
+        let report = match request.hooks(hooks).send().await {
             Ok(response) => response.report().clone(),
             Err(error) => error.report().clone(),
         };

@@ -12,11 +12,13 @@ With ZENROWS_API_KEY set, pages come through ZenRows; with --direct or no key, f
 Examples:
   redial fetch https://example.com --output markdown
   redial fetch https://example.com --js-render --screenshot --out page.png
-  redial fetch --direct https://api.example.com/orders -H 'Idempotency-Key: 7' --data @order.txt";
+  redial fetch --direct https://api.example.com/orders -H 'Idempotency-Key: 7' --data @order.txt
+  redial fetch --input urls.csv --concurrency 20 --out-dir pages --resume";
 
 const EXTRACT_EXAMPLES: &str = r#"Examples:
   redial extract https://example.com/product
-  redial extract https://example.com --css '{"title":"h1","links":"a @href"}'"#;
+  redial extract https://example.com --css '{"title":"h1","links":"a @href"}'
+  redial extract --input urls.txt > data.jsonl"#;
 
 #[derive(Debug, Args)]
 #[command(after_help = FETCH_EXAMPLES)]
@@ -77,7 +79,8 @@ pub(crate) struct ExtractArgs {
 #[derive(Debug, Args)]
 pub(super) struct CommonArgs {
     /// The page or API to call
-    pub(super) url: String,
+    #[arg(required_unless_present = "input", conflicts_with_all = ["input", "out_dir", "concurrency"])]
+    pub(super) url: Option<String>,
 
     /// Go straight to the site, even with a ZenRows key
     #[arg(long)]
@@ -88,7 +91,7 @@ pub(super) struct CommonArgs {
     pub(super) header: Vec<String>,
 
     /// Write the body to this file, which appears whole or not at all
-    #[arg(short, long, value_name = "FILE")]
+    #[arg(short, long, value_name = "FILE", conflicts_with = "input")]
     pub(super) out: Option<PathBuf>,
 
     /// Print one JSON object with the fate, every attempt and the body
@@ -100,10 +103,52 @@ pub(super) struct CommonArgs {
     pub(super) max_body: usize,
 
     #[command(flatten)]
+    pub(super) bulk: BulkFlags,
+
+    #[command(flatten)]
     pub(super) zenrows: ZenRowsFlags,
 
     #[command(flatten)]
     pub(super) retry: RetryFlags,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Many URLs")]
+pub(super) struct BulkFlags {
+    /// A list of URLs, CSV or TSV with a url column, or JSON Lines; - is stdin
+    #[arg(short, long, value_name = "FILE")]
+    pub(super) input: Option<PathBuf>,
+
+    /// The most requests in flight at once; the gate finds the server's limit below it
+    #[arg(short, long, value_name = "N", value_parser = values::concurrency, default_value = "5")]
+    #[arg(allow_negative_numbers = true)]
+    pub(super) concurrency: usize,
+
+    /// Keep the bodies and a journal in this folder
+    #[arg(long, value_name = "DIR")]
+    pub(super) out_dir: Option<PathBuf>,
+
+    /// Go on with the run in --out-dir, sending only what was not served
+    #[arg(long, requires = "out_dir")]
+    pub(super) resume: bool,
+
+    /// With --resume, also send these again, at the risk of paying twice
+    #[arg(
+        long,
+        value_name = "WHICH",
+        value_delimiter = ',',
+        requires = "resume",
+        ignore_case = true
+    )]
+    pub(super) again: Vec<Again>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(super) enum Again {
+    /// Calls that were in flight when the run ended, or that got no answer
+    MaybeServed,
+    /// Calls that were answered with an error or a broken body
+    Failed,
 }
 
 #[derive(Debug, Args)]

@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind, Write};
 
-use redial::{Bytes, CancellationToken, Retry};
+use redial::{Bytes, Hooks};
 use redial_scrape::{Error, Job, Page, Scraper};
 
 use super::record::{Content, Record};
@@ -21,13 +21,8 @@ pub(super) enum Trouble {
 
 impl Caller {
     /// Makes the call. If there is a page, its body is still to be read.
-    pub(super) async fn start(
-        &self,
-        url: &str,
-        cancel: CancellationToken,
-        observer: impl Fn(&Retry<'_>) + Send + Sync + 'static,
-    ) -> (Record, Option<Page>) {
-        match self.scraper.get(&self.job, url, cancel, observer).await {
+    pub(super) async fn start(&self, url: &str, hooks: Hooks) -> (Record, Option<Page>) {
+        match self.scraper.get(&self.job, url, hooks).await {
             Ok(page) => (Record::of_answer(url, &page.head), Some(page)),
             Err(error) => (Record::of_error(url, &error), None),
         }

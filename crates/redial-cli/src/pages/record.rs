@@ -11,10 +11,15 @@ use crate::exit::Exit;
 #[derive(Debug, Serialize)]
 pub(super) struct Record {
     pub(super) url: String,
+    /// Its line in a bulk run's input.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) line: Option<u64>,
     pub(super) ok: bool,
     pub(super) status: Option<u16>,
     #[serde(serialize_with = "as_name")]
     pub(super) fate: Fate,
+    #[serde(skip)]
+    pub(super) worst_fate: Fate,
     stop: &'static str,
     pub(super) attempts: Vec<Attempt>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -56,12 +61,22 @@ impl Content {
 impl Record {
     fn new(url: &str, report: &Report) -> Self {
         Self {
+            attempts: report.attempts().to_vec(),
+            worst_fate: report.worst_fate(),
+            ..Self::without_attempts(url, report.fate(), report.stop())
+        }
+    }
+
+    pub(super) fn without_attempts(url: &str, fate: Fate, stop: Stop) -> Self {
+        Self {
             url: without_password(url),
+            line: None,
             ok: true,
             status: None,
-            fate: report.fate(),
-            stop: report.stop().as_str(),
-            attempts: report.attempts().to_vec(),
+            fate,
+            worst_fate: fate,
+            stop: stop.as_str(),
+            attempts: Vec::new(),
             error: None,
             credits: None,
             request_id: None,

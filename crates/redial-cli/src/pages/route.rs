@@ -1,4 +1,4 @@
-use redial::{Client, Policy};
+use redial::{CancellationToken, Client, Policy};
 use redial_scrape::{Job, Scraper};
 use redial_zenrows::{DEFAULT_BASE_URL, ZenRows};
 
@@ -8,8 +8,13 @@ use crate::exit::Usage;
 use crate::values::variable;
 
 /// ZenRows if there is a key and no `--direct`, else the site itself. Either must fit the job.
-pub(super) fn choose(args: &CommonArgs, job: &Job, concurrency: usize) -> Result<Scraper, Usage> {
-    let engine = Client::builder().body_limit(args.max_body);
+pub(super) fn choose(
+    args: &CommonArgs,
+    job: &Job,
+    wind_down: CancellationToken,
+) -> Result<Scraper, Usage> {
+    let engine = Client::builder().body_limit(args.max_body).wind_down_on(wind_down);
+    let concurrency = args.bulk.concurrency;
     let key = if args.direct { None } else { variable("ZENROWS_API_KEY")? };
     let scraper = match &key {
         Some(key) => {

@@ -3,6 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::path::Path;
 
+use redial::Hooks;
 use redial_scrape::{Job, Page};
 
 use super::args::CommonArgs;
@@ -26,7 +27,8 @@ pub(super) async fn run(caller: &Caller, url: &str, args: &CommonArgs) -> Result
     };
     let out = path.map(create).transpose()?.zip(path);
 
-    let (mut record, page) = caller.start(url, cancel, |retry| note!("{retry}")).await;
+    let hooks = Hooks::new().cancel_on(cancel).on_retry(|retry| note!("{retry}"));
+    let (mut record, page) = caller.start(url, hooks).await;
     match (page, out) {
         (Some(page), Some((file, path))) if record.ok => {
             save(caller, page, file, &path.to_string_lossy(), &mut record).await;

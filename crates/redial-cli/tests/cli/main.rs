@@ -2,8 +2,10 @@
 
 #![allow(clippy::unwrap_used, reason = "helpers that cannot work should fail the test")]
 
+mod bulk;
 mod direct;
 mod files;
+mod resume;
 mod usage;
 mod zenrows;
 
@@ -28,6 +30,16 @@ fn redial(args: &[&str]) -> Command {
 /// `redial fetch --direct URL`, with the shortest back-off.
 fn fetch(url: &str, args: &[&str]) -> Command {
     redial(&[&["fetch", "--direct", url, "--retry-max-wait", "1ms"], args].concat())
+}
+
+/// `redial fetch --direct --input -`, with the shortest back-off.
+fn bulk(args: &[&str]) -> Command {
+    redial(&[&["fetch", "--direct", "--input", "-", "--retry-max-wait", "1ms"], args].concat())
+}
+
+/// One line for each of these paths on `server`.
+fn list(server: &Server, paths: &[&str]) -> Vec<u8> {
+    paths.iter().flat_map(|path| (server.url(path) + "\n").into_bytes()).collect()
 }
 
 /// The binary with a key for `api`.
@@ -55,6 +67,14 @@ impl Run {
     fn json(&self) -> Value {
         assert_eq!(self.stdout.lines().count(), 1, "{self:?}");
         serde_json::from_str(&self.stdout).unwrap()
+    }
+
+    /// The records of a bulk run, in the order of the input.
+    fn records(&self) -> Vec<Value> {
+        let mut records: Vec<Value> =
+            self.stdout.lines().map(|it| serde_json::from_str(it).unwrap()).collect();
+        records.sort_by_key(|record| record["line"].as_u64());
+        records
     }
 }
 
@@ -87,6 +107,9 @@ fn the_demo_shows_each_attempt_and_charges_once() {
     {
         assert!(run.stdout.contains(part), "{part} in {}", run.stdout);
     }
+    let lost = run.stdout.lines().find_map(|line| line.trim().strip_prefix("calls lost")).unwrap();
+    let lost: Vec<u32> = lost.split_whitespace().map(|count| count.parse().unwrap()).collect();
+    assert!(lost[0] > lost[1], "{}", run.stdout);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! The policy's rules, with no clock and no socket.
 
+#![allow(clippy::unwrap_used, reason = "helpers that cannot work should fail the test")]
+
 mod decisions;
 mod hints;
 mod properties;

@@ -1,5 +1,7 @@
 //! The ZenRows client against a scripted API.
 
+#![allow(clippy::unwrap_used, reason = "helpers that cannot work should fail the test")]
+
 mod extract;
 mod requests;
 mod retries;

@@ -40,7 +40,7 @@ impl Exchange for Fixed {
         (response.status(), response.headers())
     }
 
-    async fn is_replayable(&self) -> bool {
+    async fn is_replayable(&mut self) -> bool {
         true
     }
 }
@@ -57,7 +57,13 @@ fn client(preset: Policy, retries: u32) -> Client {
 }
 
 fn target() -> Target {
-    Target { origin: "http://api.test".into(), idempotent: true }
+    Target::new(
+        &Policy::standard(),
+        &Method::GET,
+        "http://api.test".into(),
+        None,
+        &HeaderMap::new(),
+    )
 }
 
 /// The number of the response that came back, and the report.
@@ -67,7 +73,7 @@ async fn finish(mut call: Call<'_>, server: &mut Fixed) -> (Result<usize, Cause>
 }
 
 async fn call(client: &Client, server: &mut Fixed) -> (Result<usize, Cause>, Report) {
-    finish(Call::new(&client.0.engine), server).await
+    finish(Call::new(&client.0.engine, Hooks::new()), server).await
 }
 
 #[tokio::test(start_paused = true)]
@@ -132,8 +138,8 @@ async fn a_cancel_ends_a_wait_or_an_attempt_at_once() {
     for (takes, fate) in [(0, Fate::Refused), (10, Fate::MaybeServed)] {
         let (client, token) = (Client::new(), CancellationToken::new());
         let mut server = Fixed::new(429, "3", secs(takes));
-        let mut call = Call::new(&client.0.engine);
-        call.cancel = Some(token.clone());
+        let mut call = Call::new(&client.0.engine, Hooks::new());
+        call.hooks.cancel = Some(token.clone());
 
         let started = Instant::now();
         let ((last, report), ()) = tokio::join!(finish(call, &mut server), async {
@@ -151,8 +157,8 @@ async fn a_cancel_ends_a_wait_or_an_attempt_at_once() {
 #[tokio::test(start_paused = true)]
 async fn a_call_cancelled_beforehand_sends_nothing() {
     let (client, mut server) = (Client::new(), Fixed::new(200, "", secs(1)));
-    let mut call = Call::new(&client.0.engine);
-    call.cancel.insert(CancellationToken::new()).cancel();
+    let mut call = Call::new(&client.0.engine, Hooks::new());
+    call.hooks.cancel.insert(CancellationToken::new()).cancel();
     let (_, report) = finish(call, &mut server).await;
     assert_eq!(
         (server.sent.len(), report.fate(), report.stop()),
@@ -165,7 +171,7 @@ async fn a_follow_up_has_its_own_retries_and_shares_the_budget_only_under_mcp() 
     for (preset, requests) in [(Policy::zenrows(), 3), (Policy::mcp(), 1)] {
         let client = client(preset, 2);
         let (_, earlier) = call(&client, &mut Fixed::new(403, "", secs(45))).await;
-        let mut follow_up = Call::new(&client.0.engine);
+        let mut follow_up = Call::new(&client.0.engine, Hooks::new());
         follow_up.follow(earlier);
         let (last, report) = finish(follow_up, &mut Fixed::new(503, "30", Duration::ZERO)).await;
         assert_eq!((last, report.attempts().len()), (Ok(requests), 1 + requests));

@@ -1,8 +1,12 @@
 //! The client against real sockets, where a fate depends on one.
 
+#![allow(clippy::unwrap_used, reason = "helpers that cannot work should fail the test")]
+
+mod adapters;
 mod bodies;
 mod cancelling;
 mod fates;
+mod public;
 mod redirects;
 mod secrets;
 

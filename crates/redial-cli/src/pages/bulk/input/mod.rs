@@ -1,0 +1,153 @@
+//! Reads URLs from a list, a table or JSON Lines, as a stream and as people save them.
+
+mod lines;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::io::{self, Read};
+
+use serde_json::{Map, Value};
+
+use self::lines::{Line, Lines};
+use self::table::Table;
+
+/// How many lines of title may stand above the header or the first URL.
+const LONGEST_TITLE: usize = 100;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Row {
+    pub(super) line: u64,
+    /// The URL, or the row's text if there is a problem.
+    pub(super) url: String,
+    pub(super) problem: Option<String>,
+}
+
+enum Format {
+    List,
+    Json,
+    Table(Box<Table>),
+}
+
+pub(super) struct Rows<R> {
+    lines: Lines<R>,
+    format: Format,
+}
+
+impl<R: Read> Rows<R> {
+    /// Reads no further than it takes to know the format.
+    pub(super) fn new(reader: R) -> io::Result<Self> {
+        let (mut lines, mut above) = (Lines::new(reader), Vec::<Line>::new());
+        let format = loop {
+            let Some(line) = lines.next()?.filter(|_| above.len() < LONGEST_TITLE) else {
+                match above.first() {
+                    Some(first) => return Err(no_urls(first)),
+                    None => break Format::List,
+                }
+            };
+            let text = line.text.trim();
+            if is_blank(text) {
+                continue;
+            }
+            if text.contains('\0') {
+                return Err(io::Error::other("it is not text; save it as CSV in UTF-8"));
+            }
+            let format = if text.starts_with('{') {
+                Format::Json
+            } else if text.starts_with("[{") || text.starts_with("[\"") || text == "[" {
+                return Err(io::Error::other("it is a JSON array; write one object on each line"));
+            } else if redial::parse_url(unquoted(text)).is_ok() || starts_with_url(text) {
+                if let Some(header) = above.last().filter(|it| Table::has_columns(&it.text, text)) {
+                    return Err(no_urls(header));
+                }
+                Format::List
+            } else if let Some(table) = Table::of_header(&line.text).transpose()? {
+                let format =
+                    if table.is_list() { Format::List } else { Format::Table(table.into()) };
+                return Ok(Self { lines, format });
+            } else {
+                above.push(line);
+                continue;
+            };
+            above.push(line);
+            break format;
+        };
+        lines.unread(above);
+        Ok(Self { lines, format })
+    }
+
+    pub(super) fn next(&mut self) -> io::Result<Option<Row>> {
+        while let Some(line) = self.lines.next()? {
+            let text = line.text.trim();
+            let url = match &mut self.format {
+                Format::Table(table) if !text.is_empty() => table.url(&line, &mut self.lines)?,
+                _ if is_blank(text) => None,
+                Format::Json => Some(from_json(text)),
+                _ => Some(from_list(text)),
+            };
+            let (url, problem) = match url.map(|url| url.and_then(checked)) {
+                Some(Ok(url)) => (url, None),
+                Some(Err(problem)) => (text.chars().take(200).collect(), Some(problem)),
+                None => continue,
+            };
+            return Ok(Some(Row { line: line.number, url, problem }));
+        }
+        Ok(None)
+    }
+}
+
+fn no_urls(first: &Line) -> io::Error {
+    let start: String = first.text.chars().take(60).collect();
+    io::Error::other(format!(
+        "line {} ({start:?}) is neither a URL that starts with http:// or https:// nor a header with a column named url",
+        first.number
+    ))
+}
+
+/// Empty, a comment, or a spreadsheet's empty row.
+fn is_blank(text: &str) -> bool {
+    let is_comment = text.starts_with('#') && Table::of_header(text).is_none();
+    is_comment || text.chars().all(|char| ",;|\" \t".contains(char))
+}
+
+fn starts_with_url(text: &str) -> bool {
+    let start = text.trim_start_matches('"').as_bytes();
+    [&b"http://"[..], b"https://"]
+        .iter()
+        .any(|it| start.get(..it.len()).is_some_and(|start| start.eq_ignore_ascii_case(it)))
+}
+
+fn unquoted(text: &str) -> &str {
+    text.strip_prefix('"').and_then(|text| text.strip_suffix('"')).unwrap_or(text).trim()
+}
+
+fn from_list(text: &str) -> Result<String, String> {
+    match unquoted(text) {
+        url if starts_with_url(url) && url.contains([' ', '\t']) => {
+            Err("it holds more than a URL; write a space as %20, or add a header with a url column"
+                .into())
+        }
+        url => Ok(url.to_owned()),
+    }
+}
+
+fn from_json(text: &str) -> Result<String, String> {
+    let object: Map<String, Value> =
+        serde_json::from_str(text).map_err(|_| "it is not a JSON object")?;
+    let any_case =
+        || object.iter().find(|(name, _)| name.trim().eq_ignore_ascii_case("url")).map(|it| it.1);
+    let url = object.get("url").or_else(any_case).and_then(Value::as_str);
+    Ok(url.ok_or("it has no url that is a string")?.trim().to_owned())
+}
+
+fn checked(url: String) -> Result<String, String> {
+    if url.contains(char::REPLACEMENT_CHARACTER) {
+        return Err("its URL is not in UTF-8; save the file as UTF-8".into());
+    }
+    // The URL parser would drop these without a word.
+    if url.contains(char::is_control) {
+        return Err("its URL holds a line break or a tab".into());
+    }
+    redial::parse_url(&url).map_err(|error| error.to_string())?;
+    Ok(url)
+}

@@ -1,0 +1,74 @@
+//! Decides which rows become calls, so that one slow site does not hold up the rest.
+
+use std::collections::{HashMap, VecDeque};
+
+use super::input::Row;
+
+/// How far the input is read ahead, past sites that are busy, in bytes of memory.
+const READ_AHEAD: usize = 8 << 20;
+
+#[derive(Debug, Default)]
+struct Lane {
+    live: usize,
+    backlog: VecDeque<Row>,
+}
+
+#[derive(Debug)]
+pub(super) struct Lanes {
+    lanes: HashMap<String, Lane>,
+    /// More calls than slots are live, so that sleepers leave no slot empty and the gate has first
+    /// attempts to probe with.
+    most_in_lane: usize,
+    most_live: usize,
+    live: usize,
+    backlog_bytes: usize,
+}
+
+impl Lanes {
+    pub(super) fn new(concurrency: usize) -> Self {
+        let most_in_lane = 2 * concurrency + 16;
+        Self {
+            lanes: HashMap::new(),
+            most_in_lane,
+            most_live: 2 * most_in_lane + 1000,
+            live: 0,
+            backlog_bytes: 0,
+        }
+    }
+
+    pub(super) fn have_room(&self) -> bool {
+        self.live < self.most_live && self.backlog_bytes < READ_AHEAD
+    }
+
+    /// Returns the row if its call may start now.
+    pub(super) fn offer(&mut self, site: &str, row: Row) -> Option<Row> {
+        let lane = self.lanes.entry(site.to_owned()).or_default();
+        if lane.live == self.most_in_lane {
+            self.backlog_bytes += weight(&row);
+            lane.backlog.push_back(row);
+            return None;
+        }
+        lane.live += 1;
+        self.live += 1;
+        Some(row)
+    }
+
+    /// Notes that a call has ended, and returns the row that takes its place.
+    pub(super) fn end(&mut self, site: &str) -> Option<Row> {
+        let lane = self.lanes.get_mut(site)?;
+        if let Some(row) = lane.backlog.pop_front() {
+            self.backlog_bytes -= weight(&row);
+            return Some(row);
+        }
+        lane.live -= 1;
+        self.live -= 1;
+        if lane.live == 0 {
+            self.lanes.remove(site);
+        }
+        None
+    }
+}
+
+fn weight(row: &Row) -> usize {
+    2 * size_of::<Row>() + row.url.len()
+}

@@ -1,0 +1,87 @@
+//! The counts of a bulk run, for its progress line, its summary and its exit code.
+
+use redial::Fate;
+
+use super::history::Ending;
+use crate::console::note;
+use crate::exit::Exit;
+use crate::pages::record::Record;
+
+const FATES: [Fate; 4] = [Fate::Served, Fate::MaybeServed, Fate::Refused, Fate::NotSent];
+
+#[derive(Debug, Default)]
+pub(super) struct Tally {
+    ok: u64,
+    failed: u64,
+    fates: [u64; 4],
+    requests: usize,
+    credits: Option<u64>,
+    bad_rows: u64,
+    saved_earlier: u64,
+    failed_earlier: u64,
+    unknown_earlier: u64,
+    pub(super) exit: Exit,
+}
+
+impl Tally {
+    pub(super) fn call(&mut self, record: &Record) {
+        *(if record.ok { &mut self.ok } else { &mut self.failed }) += 1;
+        self.fates[record.fate as usize] += 1;
+        self.requests += record.attempts.len();
+        if let Some(credits) = record.credits {
+            self.credits = Some(self.credits.unwrap_or(0).saturating_add(credits));
+        }
+        self.worsen(record.exit);
+    }
+
+    pub(super) fn bad_row(&mut self) {
+        self.bad_rows += 1;
+        self.worsen(Exit::Failed);
+    }
+
+    pub(super) fn earlier(&mut self, ending: Ending) {
+        let (count, exit) = match ending {
+            Ending::Saved => (&mut self.saved_earlier, Exit::Success),
+            Ending::Failed => (&mut self.failed_earlier, Exit::Failed),
+            Ending::MaybeServed => (&mut self.unknown_earlier, Exit::MaybeServed),
+        };
+        *count += 1;
+        self.worsen(exit);
+    }
+
+    pub(super) fn worsen(&mut self, exit: Exit) {
+        self.exit = self.exit.max(exit);
+    }
+
+    pub(super) fn progress(&self, seconds: f64) -> String {
+        let rate = (self.ok + self.failed) as f64 / seconds;
+        format!(
+            "{} done, {} failed, {rate:.1}/s",
+            self.ok + self.saved_earlier,
+            self.failed + self.bad_rows
+        )
+    }
+
+    pub(super) fn summarise(&self, seconds: f64) {
+        let Self { ok, failed, requests, .. } = self;
+        let fates = FATES.iter().filter(|fate| self.fates[**fate as usize] > 0);
+        let fates: String =
+            fates.map(|fate| format!(", {fate} {}", self.fates[*fate as usize])).collect();
+        let credits =
+            self.credits.map(|credits| format!(", credits {credits}")).unwrap_or_default();
+        note!("{ok} ok and {failed} failed in {seconds:.1} s: requests {requests}{fates}{credits}");
+
+        let others = [
+            (self.bad_rows, "bad rows"),
+            (self.saved_earlier, "saved by an earlier run"),
+            (self.failed_earlier, "failed in an earlier run (--again failed sends them)"),
+            (
+                self.unknown_earlier,
+                "maybe served in an earlier run (--again maybe-served sends them)",
+            ),
+        ];
+        for (count, what) in others.into_iter().filter(|(count, _)| *count > 0) {
+            note!("{what}: {count}");
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! The limits that a server states, which are obeyed and not learnt.
+
+use super::{Seconds, Signal, Ticket};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub(super) struct Told {
+    paused_until: Seconds,
+    pub(super) slots: Option<u32>,
+    quota: Option<Quota>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+struct Quota {
+    /// The number of the last attempt that it covers.
+    last: u64,
+    reset: Seconds,
+}
+
+impl Told {
+    pub(super) fn note(&mut self, now: Seconds, ticket: &Ticket, signal: &Signal) {
+        if let Some(pause) = signal.pause {
+            self.paused_until = self.paused_until.max(now + pause.as_secs_f64());
+        }
+        self.slots = signal.slots.or(self.slots);
+        if let Some((remaining, reset)) = signal.quota {
+            let last = ticket.number.saturating_add(remaining);
+            // Answers overtake each other, and a late one may speak of a window that has ended.
+            if self.quota.is_none_or(|known| last >= known.last || remaining == 0) {
+                self.quota = Some(Quota { last, reset: now + reset.as_secs_f64() });
+            }
+        }
+    }
+
+    /// When the server allows the attempt that follows the first `sent`.
+    pub(super) fn allows_at(&self, sent: u64) -> Seconds {
+        let spent = self.quota.filter(|quota| sent >= quota.last);
+        spent.map_or(0.0, |quota| quota.reset).max(self.paused_until)
+    }
+
+    /// Forgets a quota whose window has ended, and tells whether it had run out.
+    pub(super) fn renew(&mut self, now: Seconds, sent: u64) -> bool {
+        self.quota.take_if(|quota| quota.reset <= now).is_some_and(|quota| sent >= quota.last)
+    }
+}

@@ -1,0 +1,38 @@
+use http::{HeaderMap, header};
+use sha2::{Digest, Sha256};
+use url::form_urlencoded;
+
+const CREDENTIAL_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
+const CREDENTIAL_PARAMETERS: [&str; 4] = ["apikey", "api_key", "api-key", "access_token"];
+
+/// Names a gate: a hash of an origin and of the credential that is sent there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Key(pub(crate) u128);
+
+impl Key {
+    pub(crate) fn new(origin: &str, query: Option<&str>, headers: &HeaderMap) -> Self {
+        let mut hash = Sha256::new_with_prefix(origin);
+        let mut add = |credential: &[u8]| {
+            hash.update([0]);
+            hash.update(credential);
+        };
+        for (name, value) in headers {
+            if CREDENTIAL_HEADERS.contains(&name.as_str()) && !is_signature(name, value.as_bytes())
+            {
+                add(value.as_bytes());
+            }
+        }
+        for (name, value) in form_urlencoded::parse(query.unwrap_or_default().as_bytes()) {
+            if CREDENTIAL_PARAMETERS.iter().any(|it| it.eq_ignore_ascii_case(&name)) {
+                add(value.as_bytes());
+            }
+        }
+        Self(hash.finalize().iter().take(16).fold(0, |key, byte| key << 8 | u128::from(*byte)))
+    }
+}
+
+/// A signature differs for each request, and would give each a gate of its own.
+fn is_signature(name: &header::HeaderName, value: &[u8]) -> bool {
+    let schemes = [&b"AWS4-"[..], b"OAuth ", b"Digest ", b"Signature "];
+    name == header::AUTHORIZATION && schemes.iter().any(|scheme| value.starts_with(scheme))
+}

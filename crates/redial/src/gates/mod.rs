@@ -1,0 +1,152 @@
+//! Drives the gates: queues attempts, lets them go when the policy's state machine says so, and
+//! tells it what became of them.
+
+mod key;
+mod line;
+mod table;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use redial_policy::{Rank, Signal, Ticket};
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep_until};
+
+pub(crate) use self::key::Key;
+use self::line::{Line, Place, Waiter};
+use self::table::Table;
+use crate::stats::{Counters, GateStats};
+use crate::{Fate, Policy};
+
+#[derive(Debug)]
+pub(crate) struct Gates {
+    table: Mutex<Table>,
+    epoch: Instant,
+    pub(crate) counters: Counters,
+}
+
+impl Gates {
+    pub(crate) fn new(policy: &Policy, concurrency: usize) -> Arc<Self> {
+        let table = Table::new(concurrency, policy.uses_gate().then(|| policy.budget()));
+        Arc::new(Self { table: table.into(), epoch: Instant::now(), counters: Counters::default() })
+    }
+
+    /// Makes a call known to its gate until the visit is dropped.
+    pub(crate) fn enter(self: &Arc<Self>, key: Key, origin: &str) -> Visit<'_> {
+        self.lock().enter(self.epoch.elapsed(), key, origin);
+        Visit { gates: self, key, place: None }
+    }
+
+    pub(crate) fn stats(&self) -> Vec<GateStats> {
+        let now = self.epoch.elapsed();
+        let stats = |line: &Line| GateStats {
+            origin: line.origin.clone(),
+            in_flight: line.in_flight,
+            waiting: line.waiting.len(),
+            slots: line.gate.slots(),
+            rate: line.gate.rate(),
+            pause: line.gate.pause(now),
+        };
+        self.lock().lines.values().filter(|line| !line.is_idle()).map(stats).collect()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Table> {
+        self.table.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Changes a line, and lets go everyone who then may.
+    fn change(self: &Arc<Self>, key: Key, change: impl FnOnce(&mut Line, Duration)) {
+        let mut table = self.lock();
+        let now = self.epoch.elapsed();
+        table.change(now, key, |line| change(line, now));
+        table.dispatch(now, |line, key, at| self.set_alarm(line, key, at));
+    }
+
+    fn set_alarm(self: &Arc<Self>, line: &mut Line, key: Key, at: Duration) {
+        if line.alarm.as_ref().is_some_and(|(set, timer)| *set <= at && !timer.is_finished()) {
+            return;
+        }
+        let (Ok(runtime), Some(then)) = (Handle::try_current(), self.epoch.checked_add(at)) else {
+            return;
+        };
+        let gates = Arc::downgrade(self);
+        let timer = runtime.spawn(async move {
+            sleep_until(then).await;
+            if let Some(gates) = gates.upgrade() {
+                gates.change(key, |line, _| line.alarm = None);
+            }
+        });
+        if let Some((_, later)) = line.alarm.replace((at, timer.abort_handle())) {
+            later.abort();
+        }
+    }
+}
+
+/// A call's presence at its gate.
+#[derive(Debug)]
+pub(crate) struct Visit<'a> {
+    gates: &'a Arc<Gates>,
+    key: Key,
+    place: Option<(Place, oneshot::Receiver<Ticket>)>,
+}
+
+impl Visit<'_> {
+    /// Waits until an attempt may go, or returns `None` if the gate is shut. A call that stops
+    /// waiting must drop its visit.
+    pub(crate) async fn turn(&mut self, rank: Rank, deadline: Option<Instant>) -> Option<Slot> {
+        let (reply, ticket) = oneshot::channel();
+        let deadline = deadline.map(|deadline| deadline - self.gates.epoch);
+        let mut place = (rank, 0);
+        self.gates.change(self.key, |line, _| {
+            line.arrivals += 1;
+            place.1 = line.arrivals;
+            line.waiting.insert(place, Waiter { deadline, reply });
+        });
+        let ticket = (&mut self.place.insert((place, ticket)).1).await;
+        self.place = None;
+        Some(Slot { gates: self.gates.clone(), key: self.key, ticket: ticket.ok()?, fate: None })
+    }
+}
+
+impl Drop for Visit<'_> {
+    fn drop(&mut self) {
+        self.gates.change(self.key, |line, _| {
+            line.calls -= 1;
+            if let Some((place, mut ticket)) = self.place.take()
+                && line.waiting.remove(&place).is_none()
+                && ticket.try_recv().is_ok()
+            {
+                line.end(false);
+            }
+        });
+    }
+}
+
+/// A request's place among those in flight.
+#[derive(Debug)]
+pub(crate) struct Slot {
+    gates: Arc<Gates>,
+    key: Key,
+    ticket: Ticket,
+    /// What would be known of the request if the slot were dropped now.
+    pub(crate) fate: Option<Fate>,
+}
+
+impl Slot {
+    pub(crate) fn answered(&mut self, fate: Fate, signal: Option<Signal>) {
+        self.fate = Some(fate);
+        if let Some(signal) = signal {
+            self.gates.change(self.key, |line, now| line.gate.answered(now, &self.ticket, &signal));
+        }
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        if let Some(fate) = self.fate {
+            self.gates.counters.attempt(fate);
+        }
+        self.gates.change(self.key, |line, _| line.end(self.fate == Some(Fate::Served)));
+    }
+}

@@ -1,0 +1,44 @@
+use std::fmt;
+use std::sync::Arc;
+
+use crate::retry::Observer;
+use crate::{CancellationToken, Retry};
+
+/// The ways in which a caller steers and watches one call.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Hooks {
+    pub(crate) cancel: Option<CancellationToken>,
+    pub(crate) on_retry: Option<Observer>,
+    pub(crate) on_send: Option<Arc<dyn Fn() + Send + Sync>>,
+}
+
+impl Hooks {
+    /// No hooks.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Ends the call with [`Cause::Cancelled`](crate::Cause::Cancelled) as soon as `token` is
+    /// cancelled.
+    pub fn cancel_on(self, token: CancellationToken) -> Self {
+        Self { cancel: Some(token), ..self }
+    }
+
+    /// Calls `observer` before the wait of each retry, after the client's own. It must not block.
+    pub fn on_retry(self, observer: impl Fn(&Retry<'_>) + Send + Sync + 'static) -> Self {
+        Self { on_retry: Some(Observer(Arc::new(observer))), ..self }
+    }
+
+    /// Calls `observer` just before each attempt is sent, as a write-ahead log needs. If it cancels
+    /// the call's token, the attempt is not sent.
+    pub fn on_send(self, observer: impl Fn() + Send + Sync + 'static) -> Self {
+        Self { on_send: Some(Arc::new(observer)), ..self }
+    }
+}
+
+impl fmt::Debug for Hooks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Hooks").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,8 @@
+//! The gate, driven by the real loop in virtual time.
+
+#![allow(clippy::unwrap_used, reason = "helpers that cannot work should fail the test")]
+
+mod rules;
+mod simulation;
+mod sweep;
+mod workloads;

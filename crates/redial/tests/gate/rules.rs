@@ -1,0 +1,250 @@
+//! One test for each promise of the gate.
+
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use http::{Request, Response};
+use redial::{CancellationToken, Client, Fate, Hooks, Policy, Report, RetryLayer, Stop};
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep};
+use tower::{Layer, ServiceExt, service_fn};
+
+/// A status, a header or none, and the milliseconds that it takes.
+type Answer = (u16, Option<(&'static str, String)>, u64);
+
+/// A server that answers by the request's number, its URI and the time in milliseconds.
+#[derive(Clone)]
+struct Api {
+    client: Client,
+    script: Arc<dyn Fn(usize, &str, u64) -> Answer + Send + Sync>,
+    hits: Arc<Mutex<Vec<u64>>>,
+    start: Instant,
+}
+
+impl Api {
+    fn new(script: impl Fn(usize, &str, u64) -> Answer + Send + Sync + 'static) -> Self {
+        Self {
+            client: Client::new(),
+            script: Arc::new(script),
+            hits: Arc::default(),
+            start: Instant::now(),
+        }
+    }
+
+    fn with(self, client: redial::ClientBuilder) -> Self {
+        Self { client: client.build().unwrap(), ..self }
+    }
+
+    fn now(&self) -> u64 {
+        self.start.elapsed().as_millis() as u64
+    }
+
+    fn hits(&self) -> Vec<u64> {
+        self.hits.lock().unwrap().clone()
+    }
+
+    fn send(&self, request: http::request::Builder) -> JoinHandle<Report> {
+        let api = self.clone();
+        let service = service_fn(move |request: Request<()>| {
+            let mut hits = api.hits.lock().unwrap();
+            let (status, header, takes) =
+                (api.script)(hits.len(), &request.uri().to_string(), api.now());
+            hits.push(api.now());
+            let response = header
+                .into_iter()
+                .fold(Response::builder(), |it, (name, value)| it.header(name, value));
+            async move {
+                sleep(Duration::from_millis(takes)).await;
+                Ok::<_, Infallible>(response.status(status).body(String::new()).unwrap())
+            }
+        });
+        let call =
+            RetryLayer::new(self.client.clone()).layer(service).oneshot(request.body(()).unwrap());
+        tokio::spawn(async {
+            call.await.map_or_else(
+                |it| it.report().clone(),
+                |it| it.extensions().get::<Report>().unwrap().clone(),
+            )
+        })
+    }
+
+    fn call(&self, uri: &str) -> JoinHandle<Report> {
+        self.send(Request::get(uri))
+    }
+
+    async fn calls(&self, uri: &str, count: usize) -> Vec<Report> {
+        join_all((0..count).map(|_| self.call(uri))).await.into_iter().map(Result::unwrap).collect()
+    }
+}
+
+fn retry_after(seconds: u64) -> Answer {
+    (429, Some(("retry-after", seconds.to_string())), 1)
+}
+
+fn all_served(reports: &[Report]) -> bool {
+    reports.iter().all(|report| report.fate() == Fate::Served)
+}
+
+async fn pass(ms: u64) {
+    sleep(Duration::from_millis(ms)).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hint_pauses_every_sibling_and_they_are_released_gradually() {
+    let api = Api::new(|hit, _, _| if hit == 0 { retry_after(3) } else { (200, None, 100) });
+    api.call("/");
+    pass(10).await;
+    assert!(all_served(&api.calls("/", 20).await));
+
+    let hits = api.hits();
+    assert!((3001..3050).contains(&hits[1]), "{hits:?}");
+    assert!(hits[1..].is_sorted_by(|one, next| one < next) && hits[20] - hits[1] > 100, "{hits:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_burst_of_refusals_is_one_step() {
+    let mut ends = Vec::new();
+    for refused in [3, 8] {
+        let api = Api::new(
+            move |hit, _, _| if hit < refused { (429, None, 50) } else { (200, None, 50) },
+        );
+        api.calls("/", refused).await;
+        let start = api.now();
+        assert!(all_served(&api.calls("/", 100).await));
+        ends.push(api.now() - start);
+    }
+    assert!(ends[1] < 1000 && ends[1] <= ends[0] * 11 / 10, "{ends:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn stated_limits_are_obeyed_before_any_refusal() {
+    let api = Api::new(|_, _, _| (200, Some(("concurrency-limit", "3".into())), 100));
+    api.calls("/", 1).await;
+    api.calls("/", 7).await;
+    assert_eq!(api.hits(), [0, 100, 100, 100, 200, 200, 200, 300]);
+
+    let api = Api::new(|hit, _, _| {
+        (200, Some(("ratelimit", format!("default;r={};t=5", 3 - hit % 4))), 10)
+    });
+    api.calls("/", 1).await;
+    api.calls("/", 6).await;
+    assert_eq!(api.hits().iter().map(|ms| ms / 1000).collect::<Vec<_>>(), [0, 0, 0, 0, 5, 5, 5]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_is_alone_is_never_held() {
+    let api = Api::new(|_, _, _| (503, None, 1));
+    for _ in 0..100 {
+        let report = api.call("/").await.unwrap();
+        assert_eq!((report.attempts().len(), report.stop()), (3, Stop::RetriesSpent));
+        assert!(report.attempts().iter().all(|it| it.held <= Duration::from_millis(1)));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_no_retries_or_no_gate_nothing_is_held() {
+    let standard = || Policy::standard().into_builder();
+    for policy in [standard().retries(0), standard().gate(false)] {
+        let api = Api::new(|hit, _, _| if hit == 0 { retry_after(3) } else { (200, None, 100) })
+            .with(Client::builder().policy(policy.build().unwrap()));
+        api.call("/");
+        pass(10).await;
+        api.calls("/", 100).await;
+        assert_eq!(api.hits()[1..], [10; 100]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_url_that_always_refuses_is_no_limit() {
+    let api = Api::new(|_, uri, _| if uri == "/bad" { (503, None, 1) } else { (200, None, 100) });
+    for _ in 0..50 {
+        api.call("/bad");
+        let reports = api.calls("/good", 12).await;
+        assert!(reports.iter().all(|it| it.attempts()[0].held < Duration::from_millis(20)));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_gate_shut_for_a_whole_budget_fails_calls_at_once_and_goes_on_probing() {
+    let api = Api::new(|_, _, now| if now < 100_000 { (503, None, 1) } else { (200, None, 1) });
+    let reports = api.calls("/", 300).await;
+    assert!(api.now() < 91_000 && api.hits().len() < 100, "{:?}", api.hits());
+    let unsent =
+        reports.iter().filter(|it| it.attempts().is_empty() && it.stop() == Stop::GateShut);
+    assert!(unsent.count() > 200);
+
+    pass(20_000).await;
+    assert!(all_served(&api.calls("/", 50).await));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pause_longer_than_the_budget_fails_calls_at_once() {
+    let api = Api::new(|_, _, _| retry_after(3600));
+    api.calls("/", 1).await;
+    let report = api.call("/").await.unwrap();
+    assert_eq!((report.fate(), report.stop(), api.now()), (Fate::NotSent, Stop::GateShut, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_origin_and_credential_has_a_gate_of_its_own() {
+    let api = Api::new(|hit, _, _| if hit == 0 { retry_after(30) } else { (200, None, 1) });
+    let with_key = |key| Request::get("http://a.test/").header("authorization", key);
+    api.send(with_key("one"));
+    pass(10).await;
+    for other in
+        [with_key("two"), Request::get("http://a.test/?apikey=3"), Request::get("http://b.test/")]
+    {
+        api.send(other).await.unwrap();
+    }
+    assert!(api.now() < 20);
+    api.send(with_key("one")).await.unwrap();
+    assert!(api.now() > 30_000);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_origin_does_not_gather_the_clients_slots() {
+    let api = Api::new(|_, uri, _| (200, None, if uri.contains("slow") { 10_000 } else { 10 }))
+        .with(Client::builder().concurrency(4));
+    let both = ["http://slow.test/", "http://quick.test/"].repeat(100);
+    let calls: Vec<_> = both.into_iter().map(|uri| api.call(uri)).collect();
+    join_all(calls.into_iter().skip(1).step_by(2)).await;
+    assert!(api.now() < 1100, "{}", api.now());
+}
+
+#[tokio::test(start_paused = true)]
+async fn waiting_at_the_gate_can_be_cancelled_and_leaves_nothing_behind() {
+    let api = Api::new(|hit, _, _| if hit == 0 { retry_after(3) } else { (200, None, 1) });
+    let (token, first) = (CancellationToken::new(), api.call("/"));
+    pass(10).await;
+    let cancelled = api.send(Request::get("/").extension(Hooks::new().cancel_on(token.clone())));
+    let dropped = api.call("/");
+    pass(10).await;
+    assert_eq!(api.client.stats().gates[0].waiting, 2);
+    token.cancel();
+    dropped.abort();
+
+    let report = cancelled.await.unwrap();
+    assert_eq!((report.stop(), report.fate(), api.now()), (Stop::Cancelled, Fate::NotSent, 20));
+    first.await.unwrap();
+    assert_eq!((api.hits().len(), api.client.stats().gates.len()), (2, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn winding_down_lets_attempts_finish_and_starts_none() {
+    let token = CancellationToken::new();
+    let api = Api::new(|hit, _, _| if hit == 0 { (200, None, 500) } else { retry_after(3) })
+        .with(Client::builder().wind_down_on(token.clone()));
+    let (running, asleep) = (api.call("/"), api.call("/"));
+    pass(10).await;
+    let held = api.call("/");
+    pass(10).await;
+    token.cancel();
+
+    let ends = join_all([running, asleep, held]).await.into_iter().map(Result::unwrap);
+    let ends: Vec<_> = ends.map(|report| (report.fate(), report.stop())).collect();
+    let stop = Stop::WindingDown;
+    assert_eq!(ends, [(Fate::Served, Stop::Served), (Fate::Refused, stop), (Fate::NotSent, stop)]);
+    assert_eq!((api.hits().len(), api.now()), (2, 500));
+}
