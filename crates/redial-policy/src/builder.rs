@@ -106,10 +106,10 @@ impl PolicyBuilder {
         self
     }
 
-    /// Whether a follow-up request, such as a fallback, spends what is left of the first
-    /// request's budget instead of getting its own.
-    pub fn follow_up_shares_budget(mut self, shares: bool) -> Self {
-        self.0.follow_up_shares_budget = shares;
+    /// Whether the budget covers all of the caller's wait, for a caller that will give up: it then
+    /// starts before the first attempt is held back, and a follow-up such as a fallback shares it.
+    pub fn budget_spans_call(mut self, spans: bool) -> Self {
+        self.0.budget_spans_call = spans;
         self
     }
 

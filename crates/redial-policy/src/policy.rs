@@ -31,7 +31,7 @@ pub struct Policy {
     pub(crate) gives_up_on_long_hint: bool,
     pub(crate) hint_jitter: f64,
     pub(crate) budget: Duration,
-    pub(crate) follow_up_shares_budget: bool,
+    pub(crate) budget_spans_call: bool,
     pub(crate) timeouts: Timeouts,
     pub(crate) gate: bool,
 }
@@ -88,7 +88,7 @@ impl Policy {
             gives_up_on_long_hint: false,
             hint_jitter: 0.1,
             budget: seconds(90),
-            follow_up_shares_budget: false,
+            budget_spans_call: false,
             gate: true,
             timeouts: Timeouts { whole: None, ..Timeouts::whole(seconds(60), Some(seconds(60))) },
         }
@@ -113,7 +113,7 @@ impl Policy {
             retries: 0,
             resend: Resend::Never,
             budget: seconds(50),
-            follow_up_shares_budget: true,
+            budget_spans_call: true,
             ..Self::zenrows()
         }
     }
@@ -145,9 +145,9 @@ impl Policy {
         self.budget
     }
 
-    /// Whether a follow-up request spends what is left of the first request's budget.
-    pub fn follow_up_shares_budget(&self) -> bool {
-        self.follow_up_shares_budget
+    /// Whether the budget covers all of the caller's wait. See [`PolicyBuilder::budget_spans_call`].
+    pub fn budget_spans_call(&self) -> bool {
+        self.budget_spans_call
     }
 
     /// Whether calls share a [`Gate`](crate::Gate). They never do when there are no retries.

@@ -4,11 +4,14 @@
 //! route that it was built with, and refuses a job that its route cannot do in full.
 
 mod error;
+mod html;
 mod job;
 mod page;
+mod reading;
 mod scraper;
 
+pub use self::scraper::Scraper;
 pub use error::Error;
+pub use html::Document;
 pub use job::Job;
 pub use page::{Head, Page};
-pub use scraper::Scraper;

@@ -1,9 +1,13 @@
+use std::borrow::Cow;
+
 use http::StatusCode;
 use redial::{Bytes, Report, Response, Streaming};
 use redial_zenrows::ApiError;
 use serde_json::Value;
 
 use crate::Error;
+use crate::html::decode;
+use crate::reading::Reading;
 
 /// An answer whose body has not been read yet.
 #[derive(Debug)]
@@ -33,6 +37,8 @@ pub struct Head {
     pub request_id: Option<String>,
     /// Whether ZenRows' Extract refused the page and this is autoparse's answer.
     pub fell_back: bool,
+    /// Whether the body has Extract's wrapper around its data.
+    pub wraps_data: bool,
     /// ZenRows' account of what went wrong.
     pub api_error: Option<ApiError>,
 }
@@ -41,9 +47,22 @@ pub struct Head {
 enum Source {
     ZenRows(redial_zenrows::Response<Streaming>),
     Direct(Response<Streaming>),
+    Unread(Response<Streaming>, Reading),
+    NotHtml,
+    Ended,
 }
 
 impl Head {
+    /// The body as text, in the character set that it declares.
+    pub fn decode<'a>(&self, body: &'a [u8]) -> Cow<'a, str> {
+        decode(body, self.content_type.as_deref(), self.is_html())
+    }
+
+    fn is_html(&self) -> bool {
+        let kind = self.content_type.as_deref().unwrap_or_default().to_ascii_lowercase();
+        kind.starts_with("text/html") || kind.starts_with("application/xhtml")
+    }
+
     fn of(response: &Response<Streaming>) -> Self {
         Self {
             status: response.status(),
@@ -54,6 +73,7 @@ impl Head {
             credits: None,
             request_id: None,
             fell_back: false,
+            wraps_data: false,
             api_error: None,
         }
     }
@@ -68,29 +88,50 @@ impl Page {
             credits: response.credits(),
             request_id: response.request_id().map(str::to_owned),
             fell_back: response.fell_back_to_autoparse(),
+            wraps_data: response.wraps_data(),
             ..Head::of(&response)
         };
         Self { head, body: Source::ZenRows(response) }
     }
 
-    pub(crate) fn from_site(response: Response<Streaming>) -> Self {
-        let [earlier @ .., _] = response.report().attempts() else {
-            unreachable!("it was answered")
-        };
-        let redirected = earlier.iter().any(|attempt| attempt.wait.is_none());
+    pub(crate) async fn from_site(
+        mut response: Response<Streaming>,
+        reading: Option<Reading>,
+    ) -> Self {
+        let redirected =
+            response.report().attempts().iter().rev().skip(1).any(|it| it.wait.is_none());
         let final_url = redirected.then(|| response.url().to_string());
-        Self { head: Head { final_url, ..Head::of(&response) }, body: Source::Direct(response) }
+        let mut head = Head { final_url, ..Head::of(&response) };
+
+        let wants_data = reading.as_ref().is_some_and(Reading::gives_data);
+        let is_html = match &head.content_type {
+            None if reading.is_some() => {
+                response.peek(64).await.trim_ascii_start().starts_with(b"<")
+            }
+            _ => head.is_html(),
+        };
+        let body = match reading.filter(|_| head.success || !wants_data) {
+            Some(reading) if is_html => {
+                head.content_type = Some(reading.content_type().to_owned());
+                Source::Unread(response, reading)
+            }
+            Some(Reading::Css(_) | Reading::Outputs(_)) => Source::NotHtml,
+            _ => Source::Direct(response),
+        };
+        Self { head, body }
     }
 
-    /// The next piece of the body, or `None` at its end.
+    /// The next piece of the body, or `None` at its end. A page that is converted comes in one.
     ///
     /// # Errors
     ///
-    /// If the body is cut short or stalls, or the call is cancelled.
+    /// If the body is cut short, stalls or cannot be converted, or the call is cancelled.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Error> {
         Ok(match &mut self.body {
             Source::ZenRows(response) => response.chunk().await?,
             Source::Direct(response) => response.chunk().await?,
+            Source::Ended => None,
+            whole => Some(std::mem::replace(whole, Source::Ended).bytes().await?),
         })
     }
 
@@ -100,11 +141,7 @@ impl Page {
     ///
     /// As [`chunk`](Self::chunk), and if it is larger than the client's body limit.
     pub async fn bytes(self) -> Result<Bytes, Error> {
-        let response = match self.body {
-            Source::ZenRows(response) => response.into_inner(),
-            Source::Direct(response) => response,
-        };
-        Ok(response.buffered().await?.body().clone())
+        self.body.bytes().await
     }
 
     /// The data that an extracting job asked for.
@@ -115,8 +152,25 @@ impl Page {
     pub async fn data(self) -> Result<Value, Error> {
         let data = match self.body {
             Source::ZenRows(response) => response.buffered().await?.data(),
-            Source::Direct(response) => serde_json::from_slice(response.buffered().await?.body()),
+            other => serde_json::from_slice(&other.bytes().await?),
         };
-        data.map_err(|error| Error::Content(format!("the answer is not JSON: {error}")))
+        let kind = self.head.content_type.unwrap_or_else(|| "the answer".into());
+        data.map_err(|error| {
+            Error::Content(format!("{kind} holds no data, since it is not JSON: {error}"))
+        })
+    }
+}
+
+impl Source {
+    async fn bytes(self) -> Result<Bytes, Error> {
+        match self {
+            Self::ZenRows(response) => Ok(response.buffered().await?.body().clone()),
+            Self::Direct(response) => Ok(response.buffered().await?.body().clone()),
+            Self::Unread(response, reading) => reading.apply(response.buffered().await?).await,
+            Self::NotHtml => Err(Error::Content(
+                "the answer is not HTML, so nothing can be picked from it".into(),
+            )),
+            Self::Ended => Ok(Bytes::new()),
+        }
     }
 }

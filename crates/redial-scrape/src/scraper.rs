@@ -2,6 +2,7 @@ use http::Method;
 use redial::{Client, Hooks, InvalidInput};
 use redial_zenrows::ZenRows;
 
+use crate::reading::Reading;
 use crate::{Job, Page};
 
 /// Gets pages by one route.
@@ -46,7 +47,7 @@ impl Scraper {
     pub fn check(&self, job: &Job) -> Result<(), InvalidInput> {
         match &self.0 {
             Route::ZenRows(zenrows) => zenrows_request(zenrows, job, "http://localhost")?.check(),
-            Route::Direct(_) => check_direct(job),
+            Route::Direct(_) => Reading::of(job).map(drop),
         }
     }
 
@@ -62,14 +63,14 @@ impl Scraper {
                 Ok(Page::from_zenrows(request.stream().await?).await)
             }
             Route::Direct(client) => {
-                check_direct(job)?;
+                let reading = Reading::of(job)?;
                 let mut request = client.request(job.method.clone(), url);
                 if let Some(body) = job.body.clone() {
                     request = request.header("content-type", "application/x-www-form-urlencoded");
                     request = request.body(body);
                 }
                 let request = request.headers(job.headers.clone()).hooks(hooks);
-                Ok(Page::from_site(request.stream().await?))
+                Ok(Page::from_site(request.stream().await?, reading).await)
             }
         }
     }
@@ -96,14 +97,4 @@ fn zenrows_request(
         }
     };
     Ok(request.params(job.params.clone()).headers(job.headers.clone()).fallback(job.fallback))
-}
-
-fn check_direct(job: &Job) -> Result<(), InvalidInput> {
-    let mut wanted =
-        job.params.iter().map(|(name, _)| name).chain(job.extract.then_some("extract"));
-    wanted.next().map_or(Ok(()), |name| {
-        Err(InvalidInput::new(format!(
-            "{name} needs a ZenRows key (ZENROWS_API_KEY): a direct fetch cannot do it"
-        )))
-    })
 }

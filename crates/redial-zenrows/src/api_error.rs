@@ -1,6 +1,7 @@
 use std::fmt;
 
 use http::StatusCode;
+use redial::Verdict;
 use serde_json::Value;
 
 /// The most of a body that is read as an error. The API's own are a few hundred bytes.
@@ -40,7 +41,8 @@ pub enum ApiErrorKind {
 }
 
 impl ApiError {
-    pub(crate) fn new(status: StatusCode, body: &[u8]) -> Self {
+    /// Reads the start of an error's body.
+    pub fn new(status: StatusCode, body: &[u8]) -> Self {
         let start = &body[..body.len().min(ERROR_BYTES)];
         Self { status, problem: serde_json::from_slice(start).unwrap_or_default() }
     }
@@ -87,10 +89,10 @@ impl ApiError {
         }
     }
 
-    /// Whether the API itself, and not the target, says that it did no work.
-    pub(crate) fn is_own_refusal(&self) -> bool {
-        self.kind() == ApiErrorKind::Busy
-            && self.member("type").is_some_and(|it| it.starts_with(TYPE_PREFIX))
+    /// Served, unless the API itself, and not the target, says that it did no work.
+    pub fn verdict(&self) -> Verdict {
+        let own = self.member("type").is_some_and(|it| it.starts_with(TYPE_PREFIX));
+        if own && self.kind() == ApiErrorKind::Busy { Verdict::ByStatus } else { Verdict::Served }
     }
 
     fn member(&self, name: &str) -> Option<&str> {

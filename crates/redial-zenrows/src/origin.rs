@@ -1,10 +1,28 @@
 //! Tells the API's own refusals, which are free, from the target's, which are charged.
 
+use http::{HeaderMap, StatusCode};
 use redial::{Fate, Inspect, Policy, Response, Streaming, Verdict};
 
 use crate::api_error::ERROR_BYTES;
 use crate::response::credits;
 use crate::{ApiError, Params};
+
+impl Params {
+    /// Whether the answer to a request with these parameters was served, for those who bring their
+    /// own transport. `None` means that only the body can tell: see [`ApiError::verdict`].
+    pub fn verdict(
+        &self,
+        policy: &Policy,
+        status: StatusCode,
+        headers: &HeaderMap,
+    ) -> Option<Verdict> {
+        if policy.fate_of(status) == Fate::Served || credits(headers).is_some_and(|it| it > 0) {
+            return Some(Verdict::Served);
+        }
+        let may_be_the_targets = self.is_on("original_status") || self.allows_status(status);
+        (!may_be_the_targets).then_some(Verdict::ByStatus)
+    }
+}
 
 pub(crate) struct WhoseStatus<'a> {
     pub(crate) policy: &'a Policy,
@@ -13,18 +31,9 @@ pub(crate) struct WhoseStatus<'a> {
 
 impl Inspect for WhoseStatus<'_> {
     async fn inspect(&mut self, response: &mut Response<Streaming>) -> Verdict {
-        let status = response.status();
-        if self.policy.fate_of(status) == Fate::Served || credits(response).is_some_and(|it| it > 0)
-        {
-            return Verdict::Served;
+        match self.params.verdict(self.policy, response.status(), response.headers()) {
+            Some(verdict) => verdict,
+            None => ApiError::new(response.status(), response.peek(ERROR_BYTES).await).verdict(),
         }
-        let may_be_the_targets =
-            self.params.is_on("original_status") || self.params.allows_status(status);
-        if may_be_the_targets
-            && !ApiError::new(status, response.peek(ERROR_BYTES).await).is_own_refusal()
-        {
-            return Verdict::Served;
-        }
-        Verdict::ByStatus
     }
 }

@@ -21,8 +21,8 @@ pub(crate) struct Traits {
     pub(crate) fell_back: bool,
 }
 
-pub(crate) fn credits<B>(response: &redial::Response<B>) -> Option<u64> {
-    response.header("x-request-credits")?.parse().ok()
+pub(crate) fn credits(headers: &http::HeaderMap) -> Option<u64> {
+    headers.get("x-request-credits")?.to_str().ok()?.parse().ok()
 }
 
 impl<B> Response<B> {
@@ -34,7 +34,7 @@ impl<B> Response<B> {
 
     /// The credits that this request cost.
     pub fn credits(&self) -> Option<u64> {
-        credits(self)
+        credits(self.headers())
     }
 
     /// The id that ZenRows' support asks for.
@@ -50,6 +50,11 @@ impl<B> Response<B> {
     /// Whether Extract refused the page and this is autoparse's answer.
     pub fn fell_back_to_autoparse(&self) -> bool {
         self.traits.fell_back
+    }
+
+    /// Whether the body is Extract's `{parsed, html}`, from which [`data`](Self::data) takes `parsed`.
+    pub fn wraps_data(&self) -> bool {
+        self.traits.wraps_data
     }
 
     /// The response without what is particular to ZenRows.

@@ -37,6 +37,8 @@ impl Client {
             observer: None,
             wind_down: None,
             public_only: false,
+            #[cfg(feature = "fleet")]
+            fleet: None,
             body_limit: DEFAULT_BODY_LIMIT,
             system_proxy: true,
             extra_roots: Vec::new(),
@@ -85,6 +87,8 @@ pub struct ClientBuilder {
     observer: Option<Observer>,
     wind_down: Option<CancellationToken>,
     public_only: bool,
+    #[cfg(feature = "fleet")]
+    fleet: Option<crate::Fleet>,
     body_limit: usize,
     system_proxy: bool,
     extra_roots: Vec<Vec<u8>>,
@@ -110,6 +114,12 @@ impl ClientBuilder {
     /// ends with its last response and [`Stop::WindingDown`](crate::Stop::WindingDown).
     pub fn wind_down_on(self, token: CancellationToken) -> Self {
         Self { wind_down: Some(token), ..self }
+    }
+
+    /// Shares the gates with other processes. The concurrency stays this client's own.
+    #[cfg(feature = "fleet")]
+    pub fn fleet(self, fleet: crate::Fleet) -> Self {
+        Self { fleet: Some(fleet), ..self }
     }
 
     /// Refuses to connect to loopback, private, link-local and other addresses that are not public,
@@ -178,9 +188,11 @@ impl ClientBuilder {
             extra_roots,
             clients: Default::default(),
         };
-        let gates = Gates::new(&policy, concurrency.min(usize::MAX / 2));
+        let gates = Gates::new(&policy, concurrency);
+        #[cfg(feature = "fleet")]
+        let gates = gates.in_fleet(self.fleet);
         Client(Arc::new(Shared {
-            engine: Engine { policy, gates, observer, wind_down },
+            engine: Engine { policy, gates: gates.into(), observer, wind_down },
             transport,
             body_limit,
         }))

@@ -99,13 +99,15 @@ pub(crate) type Answer<R> = Result<(R, Option<Slot>), Failure>;
 impl<'a> Call<'a> {
     pub(crate) fn new(engine: &'a Engine, hooks: Hooks) -> Self {
         let report = Report::never_sent();
-        Self { engine, hooks, report, retries: 0, budget_start: None }
+        let budget_start = engine.policy.budget_spans_call().then(Instant::now);
+        Self { engine, hooks, report, retries: 0, budget_start }
     }
 
     /// Makes this call the follow-up of the one that `earlier` reports.
     pub(crate) fn follow(&mut self, earlier: Report) {
-        if self.engine.policy.follow_up_shares_budget() {
-            self.budget_start = Instant::now().checked_sub(earlier.elapsed);
+        if self.engine.policy.budget_spans_call() {
+            let held = earlier.attempts.first().map_or(Duration::ZERO, |attempt| attempt.held);
+            self.budget_start = Instant::now().checked_sub(earlier.elapsed + held);
         }
         self.report = earlier;
     }
@@ -203,12 +205,18 @@ impl<'a> Call<'a> {
     ) -> Result<Slot, Stop> {
         let policy = &self.engine.policy;
         let waiting = async {
-            let (Some(due), Some(start)) = (retry_due, self.budget_start) else {
-                return visit.turn(Rank::First, None).await.ok_or(Stop::GateShut);
+            let rank = match retry_due {
+                None => Rank::First,
+                Some(due) => {
+                    sleep_until(due).await;
+                    if self.retries < policy.retries() { Rank::Retry } else { Rank::Last }
+                }
             };
-            sleep_until(due).await;
-            let rank = if self.retries < policy.retries() { Rank::Retry } else { Rank::Last };
-            let deadline = start + policy.budget();
+            let timed = rank != Rank::First || policy.budget_spans_call();
+            let Some(deadline) = self.budget_start.filter(|_| timed).map(|at| at + policy.budget())
+            else {
+                return visit.turn(rank, None).await.ok_or(Stop::GateShut);
+            };
             let turn = timeout_at(deadline, visit.turn(rank, Some(deadline))).await;
             turn.map_err(|_| Stop::BudgetSpent)?.ok_or(Stop::GateShut)
         };

@@ -100,6 +100,7 @@ impl<I: Inspect> Exchange for Hop<'_, I> {
         let timeouts = self.client.engine.policy.timeouts();
         Ok(Response {
             status: response.status(),
+            version: response.version(),
             headers: std::mem::take(response.headers_mut()),
             url: url.clone(),
             report: Report::never_sent(),

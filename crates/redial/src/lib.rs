@@ -46,6 +46,8 @@ mod engine;
 mod error;
 mod exchange;
 mod failure;
+#[cfg(feature = "fleet")]
+mod fleet;
 mod gates;
 mod hooks;
 mod input;
@@ -68,6 +70,8 @@ pub use body::Body;
 pub use client::{Client, ClientBuilder, DEFAULT_BODY_LIMIT};
 pub use error::{Error, InvalidInput};
 pub use exchange::Inspect;
+#[cfg(feature = "fleet")]
+pub use fleet::Fleet;
 pub use hooks::Hooks;
 pub use input::{parse_header, parse_url};
 pub use redial_policy::{

@@ -103,9 +103,9 @@ impl Request {
     }
 
     /// Makes this a follow-up, such as a fallback, whose report continues `earlier`. It has its
-    /// own retries, and its own budget unless [`Policy::follow_up_shares_budget`].
+    /// own retries, and its own budget unless [`Policy::budget_spans_call`].
     ///
-    /// [`Policy::follow_up_shares_budget`]: crate::Policy::follow_up_shares_budget
+    /// [`Policy::budget_spans_call`]: crate::Policy::budget_spans_call
     pub fn follow_up(self, earlier: Report) -> Self {
         Self { earlier: Some(earlier), ..self }
     }

@@ -2,7 +2,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use bytes::Bytes;
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, StatusCode, Version};
 use url::Url;
 
 use crate::failure::Failure;
@@ -12,6 +12,7 @@ use crate::{Cause, Error, Report, Stop, Streaming};
 /// The last response of a call, whatever its status. Its body is in memory or [`Streaming`].
 pub struct Response<B = Bytes> {
     pub(crate) status: StatusCode,
+    pub(crate) version: Version,
     pub(crate) headers: HeaderMap,
     pub(crate) url: Url,
     pub(crate) report: Report,
@@ -22,6 +23,11 @@ impl<B> Response<B> {
     /// The status.
     pub fn status(&self) -> StatusCode {
         self.status
+    }
+
+    /// The version of HTTP.
+    pub fn version(&self) -> Version {
+        self.version
     }
 
     /// The headers.
@@ -82,8 +88,8 @@ impl Response<Streaming> {
     /// As [`chunk`](Self::chunk), and if it is larger than the client's body limit.
     pub async fn buffered(mut self) -> Result<Response, Error> {
         let body = self.body.collect().await.map_err(|failure| self.error(failure))?;
-        let Self { status, headers, url, report, .. } = self;
-        Ok(Response { status, headers, url, report, body })
+        let Self { status, version, headers, url, report, .. } = self;
+        Ok(Response { status, version, headers, url, report, body })
     }
 
     pub(crate) fn error(&mut self, failure: Failure) -> Error {

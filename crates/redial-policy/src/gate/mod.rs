@@ -203,6 +203,8 @@ impl Gate {
         let now = now.as_secs_f64();
         self.told.note(now, ticket, signal);
         match signal.answer {
+            // It passed another copy of this gate, while a fleet was out of reach.
+            _ if ticket.number > self.sent => {}
             Answer::Accepted => self.learner.accepted(ticket),
             // The stated limit explains it, and is obeyed from now on.
             _ if self.told.slots.is_some_and(|slots| {
@@ -219,6 +221,11 @@ impl Gate {
     pub fn ended(&mut self, taken: bool) {
         self.in_flight = self.in_flight.saturating_sub(1);
         self.place_freed |= taken;
+    }
+
+    /// Sets how many attempts are in flight, for a driver that has lost track of some.
+    pub fn recount(&mut self, in_flight: u32) {
+        self.in_flight = in_flight;
     }
 
     /// The most requests that it lets be in flight, if it knows of such a limit.

@@ -16,7 +16,9 @@ use crate::{Bytes, Cause, Client, Error};
 /// The request's body must be `Clone`, or the request marked [`SendOnce`]. [`Hooks`](crate::Hooks)
 /// are taken from the request's extensions, and the [`Report`](crate::Report) is in the response's.
 ///
-/// The inner service must neither follow redirects nor retry. Its errors count as `maybe-served`
+/// The inner service may put a [`Verdict`](crate::Verdict) there to overrule a status.
+///
+/// It must neither follow redirects nor retry. Its errors count as `maybe-served`
 /// unless they come from hyper-util's or reqwest's connector or are HTTP/2 refusals. Give it a
 /// connect timeout below the policy's timeout, which covers an attempt up to its headers.
 ///

@@ -18,7 +18,7 @@ pub use middleware::RetryMiddleware;
 use self::body::ResponseBody as Kept;
 use crate::engine::{Call, Exchange, Target};
 use crate::failure::{BoxError, Failure};
-use crate::{Bytes, Client, Error, Hooks, Report};
+use crate::{Bytes, Client, Error, Hooks, Report, Verdict};
 
 /// A request and someone else's means to send it.
 trait Foreign {
@@ -40,6 +40,10 @@ impl<F: Foreign> Exchange for Adapted<'_, F> {
 
     fn head(response: &Self::Response) -> (StatusCode, &HeaderMap) {
         (response.status(), response.headers())
+    }
+
+    async fn inspect(&mut self, response: &mut Self::Response) -> Verdict {
+        response.extensions().get().copied().unwrap_or(Verdict::ByStatus)
     }
 
     async fn read_ahead(response: &mut Self::Response) {

@@ -1,61 +1,84 @@
 //! One gate and the calls that are waiting at it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
-use redial_policy::{Gate, Queue, Rank, Ticket};
-use tokio::sync::oneshot;
+use redial_policy::{Gate, Queue, Rank, Signal, Ticket};
+use tokio::sync::{Notify, oneshot};
 use tokio::task::AbortHandle;
 
 /// A waiting attempt's place: by rank, and then in order of arrival.
 pub(super) type Place = (Rank, u64);
 
 #[derive(Debug)]
-pub(super) struct Waiter {
-    pub(super) deadline: Option<Duration>,
+pub(crate) struct Waiter {
+    pub(crate) deadline: Option<Duration>,
     /// Dropped unanswered if the gate is shut.
-    pub(super) reply: oneshot::Sender<Ticket>,
+    reply: oneshot::Sender<Ticket>,
 }
 
-#[derive(Debug)]
-pub(super) struct Line {
+#[derive(Debug, Default)]
+pub(crate) struct Line {
     pub(super) origin: String,
-    pub(super) gate: Gate,
-    pub(super) waiting: BTreeMap<Place, Waiter>,
+    pub(crate) gate: Gate,
+    /// How far the gate's clock is ahead of the client's. In a fleet it is Redis's.
+    pub(crate) clock_offset: Duration,
+    pub(crate) waiting: BTreeMap<Place, Waiter>,
     pub(super) arrivals: u64,
     /// The calls that are waiting, in flight or asleep.
     pub(super) calls: usize,
-    pub(super) in_flight: usize,
+    pub(crate) in_flight: usize,
     /// Whether two calls have met here since it was last idle.
-    pub(super) shared: bool,
+    pub(crate) shared: bool,
     pub(super) last_used: Duration,
     /// The timer that will have it looked at again.
     pub(super) alarm: Option<(Duration, AbortHandle)>,
+    pub(crate) tie: Option<Tie>,
+}
+
+/// A line's tie to a fleet.
+#[derive(Debug)]
+#[cfg_attr(not(feature = "fleet"), expect(dead_code))]
+pub(crate) struct Tie {
+    /// Whether the fleet lets attempts go. While it cannot be reached, the client does.
+    pub(crate) live: bool,
+    /// What the fleet has not been told yet.
+    pub(crate) events: Vec<Event>,
+    pub(crate) changed: Arc<Notify>,
+}
+
+/// Something that a gate must know.
+#[derive(Debug)]
+pub(crate) enum Event {
+    Answered(Duration, Ticket, Signal),
+    Ended { taken: bool },
+}
+
+impl Event {
+    pub(crate) fn apply(&self, gate: &mut Gate) {
+        match self {
+            Self::Answered(now, ticket, signal) => gate.answered(*now, ticket, signal),
+            Self::Ended { taken } => gate.ended(*taken),
+        }
+    }
 }
 
 impl Line {
-    pub(super) fn new(origin: &str) -> Self {
-        let (gate, waiting, arrivals, calls, in_flight, shared, last_used, alarm) =
-            Default::default();
-        Self {
-            origin: origin.to_owned(),
-            gate,
-            waiting,
-            arrivals,
-            calls,
-            in_flight,
-            shared,
-            last_used,
-            alarm,
-        }
-    }
-
-    pub(super) fn is_idle(&self) -> bool {
+    pub(crate) fn is_idle(&self) -> bool {
         self.calls == 0 && self.in_flight == 0
     }
 
+    pub(super) fn follows_fleet(&self) -> bool {
+        self.tie.as_ref().is_some_and(|tie| tie.live)
+    }
+
+    pub(super) fn pause(&self, now: Duration) -> Duration {
+        self.gate.pause(now + self.clock_offset)
+    }
+
     /// Those of this rank, longest waiting first.
-    pub(super) fn of_rank(&self, rank: Rank) -> impl Iterator<Item = (&Place, &Waiter)> {
+    pub(crate) fn of_rank(&self, rank: Rank) -> impl Iterator<Item = (&Place, &Waiter)> {
         self.waiting.range((rank, 0)..=(rank, u64::MAX))
     }
 
@@ -64,27 +87,53 @@ impl Line {
     }
 
     /// `head` gives the deadline of the first attempt of a rank, if one is waiting.
-    pub(super) fn queue_of(&self, head: impl Fn(Rank) -> Option<Option<Duration>>) -> Queue {
+    pub(crate) fn queue_of(&self, head: impl Fn(Rank) -> Option<Option<Duration>>) -> Queue {
         let mut queue = Queue::default();
         queue.first = head(Rank::First).is_some();
         queue.retry = head(Rank::Retry).is_some();
-        queue.last = head(Rank::Last).map(|deadline| deadline.unwrap_or(Duration::MAX));
+        queue.last =
+            head(Rank::Last).map(|end| end.map_or(Duration::MAX, |end| end + self.clock_offset));
         queue.alone = !self.shared;
         queue
     }
 
-    pub(super) fn end(&mut self, taken: bool) {
-        self.in_flight -= 1;
-        self.gate.ended(taken);
+    pub(super) fn join(
+        &mut self,
+        rank: Rank,
+        deadline: Option<Duration>,
+    ) -> (Place, oneshot::Receiver<Ticket>) {
+        let (reply, ticket) = oneshot::channel();
+        self.arrivals += 1;
+        self.waiting.insert((rank, self.arrivals), Waiter { deadline, reply });
+        self.wake_fleet();
+        ((rank, self.arrivals), ticket)
     }
 
-    /// Lets the first of this rank go.
-    pub(super) fn admit(&mut self, rank: Rank, ticket: Ticket) {
+    /// Lets the first of this rank go, and returns whether there was one.
+    pub(crate) fn admit(&mut self, rank: Rank, ticket: Ticket) -> bool {
         let place = self.of_rank(rank).next().map(|(place, _)| *place);
-        if let Some(waiter) = place.and_then(|place| self.waiting.remove(&place)) {
-            self.in_flight += 1;
-            // A waiter leaves the line before it drops its receiver.
-            let _ = waiter.reply.send(ticket);
+        let waiter = place.and_then(|place| self.waiting.remove(&place));
+        let admitted = waiter.is_some_and(|waiter| waiter.reply.send(ticket).is_ok());
+        self.in_flight += usize::from(admitted);
+        admitted
+    }
+
+    pub(super) fn end(&mut self, taken: bool) {
+        self.in_flight -= 1;
+        self.note(Event::Ended { taken });
+    }
+
+    pub(crate) fn note(&mut self, event: Event) {
+        event.apply(&mut self.gate);
+        if let Some(tie) = self.tie.as_mut().filter(|tie| tie.live) {
+            tie.events.push(event);
+        }
+        self.wake_fleet();
+    }
+
+    pub(super) fn wake_fleet(&self) {
+        if let Some(tie) = &self.tie {
+            tie.changed.notify_one();
         }
     }
 }

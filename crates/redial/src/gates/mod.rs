@@ -14,7 +14,10 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until};
 
 pub(crate) use self::key::Key;
-use self::line::{Line, Place, Waiter};
+use self::line::Place;
+#[cfg(feature = "fleet")]
+pub(crate) use self::line::Tie;
+pub(crate) use self::line::{Event, Line};
 use self::table::Table;
 use crate::stats::{Counters, GateStats};
 use crate::{Fate, Policy};
@@ -24,31 +27,61 @@ pub(crate) struct Gates {
     table: Mutex<Table>,
     epoch: Instant,
     pub(crate) counters: Counters,
+    /// With the policy's budget.
+    #[cfg(feature = "fleet")]
+    fleet: Option<(crate::Fleet, Duration)>,
 }
 
 impl Gates {
-    pub(crate) fn new(policy: &Policy, concurrency: usize) -> Arc<Self> {
-        let table = Table::new(concurrency, policy.uses_gate().then(|| policy.budget()));
-        Arc::new(Self { table: table.into(), epoch: Instant::now(), counters: Counters::default() })
+    pub(crate) fn new(policy: &Policy, concurrency: usize) -> Self {
+        let slots = concurrency.min(usize::MAX / 4) as isize;
+        Self {
+            table: Table::new(slots, policy.uses_gate().then(|| policy.budget())).into(),
+            epoch: Instant::now(),
+            counters: Counters::default(),
+            #[cfg(feature = "fleet")]
+            fleet: None,
+        }
+    }
+
+    #[cfg(feature = "fleet")]
+    pub(crate) fn in_fleet(self, fleet: Option<crate::Fleet>) -> Self {
+        let fleet = fleet.zip(self.lock().budget);
+        Self { fleet, ..self }
     }
 
     /// Makes a call known to its gate until the visit is dropped.
     pub(crate) fn enter(self: &Arc<Self>, key: Key, origin: &str) -> Visit<'_> {
-        self.lock().enter(self.epoch.elapsed(), key, origin);
+        self.lock().enter(self.now(), key, origin);
         Visit { gates: self, key, place: None }
     }
 
     pub(crate) fn stats(&self) -> Vec<GateStats> {
-        let now = self.epoch.elapsed();
+        let now = self.now();
         let stats = |line: &Line| GateStats {
             origin: line.origin.clone(),
             in_flight: line.in_flight,
             waiting: line.waiting.len(),
             slots: line.gate.slots(),
             rate: line.gate.rate(),
-            pause: line.gate.pause(now),
+            pause: line.pause(now),
         };
         self.lock().lines.values().filter(|line| !line.is_idle()).map(stats).collect()
+    }
+
+    pub(crate) fn now(&self) -> Duration {
+        self.epoch.elapsed()
+    }
+
+    /// Shows `look` a line, the time and how many more requests the client allows.
+    #[cfg(feature = "fleet")]
+    pub(crate) fn inspect<T>(
+        &self,
+        key: Key,
+        look: impl FnOnce(&Line, Duration, usize) -> T,
+    ) -> Option<T> {
+        let table = self.lock();
+        Some(look(table.lines.get(&key)?, self.now(), table.free_slots.try_into().unwrap_or(0)))
     }
 
     fn lock(&self) -> MutexGuard<'_, Table> {
@@ -56,9 +89,9 @@ impl Gates {
     }
 
     /// Changes a line, and lets go everyone who then may.
-    fn change(self: &Arc<Self>, key: Key, change: impl FnOnce(&mut Line, Duration)) {
+    pub(crate) fn change(self: &Arc<Self>, key: Key, change: impl FnOnce(&mut Line, Duration)) {
         let mut table = self.lock();
-        let now = self.epoch.elapsed();
+        let now = self.now();
         table.change(now, key, |line| change(line, now));
         table.dispatch(now, |line, key, at| self.set_alarm(line, key, at));
     }
@@ -95,15 +128,15 @@ impl Visit<'_> {
     /// Waits until an attempt may go, or returns `None` if the gate is shut. A call that stops
     /// waiting must drop its visit.
     pub(crate) async fn turn(&mut self, rank: Rank, deadline: Option<Instant>) -> Option<Slot> {
-        let (reply, ticket) = oneshot::channel();
         let deadline = deadline.map(|deadline| deadline - self.gates.epoch);
-        let mut place = (rank, 0);
         self.gates.change(self.key, |line, _| {
-            line.arrivals += 1;
-            place.1 = line.arrivals;
-            line.waiting.insert(place, Waiter { deadline, reply });
+            #[cfg(feature = "fleet")]
+            if let Some((fleet, budget)) = &self.gates.fleet {
+                fleet.tie(self.gates, self.key, *budget, line);
+            }
+            self.place = Some(line.join(rank, deadline));
         });
-        let ticket = (&mut self.place.insert((place, ticket)).1).await;
+        let ticket = (&mut self.place.as_mut()?.1).await;
         self.place = None;
         Some(Slot { gates: self.gates.clone(), key: self.key, ticket: ticket.ok()?, fate: None })
     }
@@ -113,6 +146,7 @@ impl Drop for Visit<'_> {
     fn drop(&mut self) {
         self.gates.change(self.key, |line, _| {
             line.calls -= 1;
+            line.wake_fleet();
             if let Some((place, mut ticket)) = self.place.take()
                 && line.waiting.remove(&place).is_none()
                 && ticket.try_recv().is_ok()
@@ -137,7 +171,9 @@ impl Slot {
     pub(crate) fn answered(&mut self, fate: Fate, signal: Option<Signal>) {
         self.fate = Some(fate);
         if let Some(signal) = signal {
-            self.gates.change(self.key, |line, now| line.gate.answered(now, &self.ticket, &signal));
+            self.gates.change(self.key, |line, now| {
+                line.note(Event::Answered(now + line.clock_offset, self.ticket, signal))
+            });
         }
     }
 }

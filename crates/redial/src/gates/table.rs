@@ -20,14 +20,15 @@ pub(super) struct Table {
     /// The lines that may have someone to let go, by their requests in flight. The first is served
     /// first, so that a slow origin cannot gather all of the client's slots.
     ready: BTreeSet<(usize, Key)>,
-    pub(super) free_slots: usize,
+    /// Below zero only if a fleet has let two lines take the same slot.
+    pub(super) free_slots: isize,
     /// The policy's budget, if it uses the gate.
     pub(super) budget: Option<Duration>,
     sweep_at: (usize, Duration),
 }
 
 impl Table {
-    pub(super) fn new(free_slots: usize, budget: Option<Duration>) -> Self {
+    pub(super) fn new(free_slots: isize, budget: Option<Duration>) -> Self {
         let (lines, ready, sweep_at) = Default::default();
         Self { lines, ready, free_slots, budget, sweep_at }
     }
@@ -36,20 +37,24 @@ impl Table {
         if self.lines.len() >= self.sweep_at.0 || now >= self.sweep_at.1 {
             self.forget_idle(now);
         }
-        let line = self.lines.entry(key).or_insert_with(|| Line::new(origin));
+        let line = self
+            .lines
+            .entry(key)
+            .or_insert_with(|| Line { origin: origin.to_owned(), ..Line::default() });
         line.shared = !line.is_idle();
         line.calls += 1;
     }
 
     fn forget_idle(&mut self, now: Duration) {
-        let needed_until =
-            |line: &Line| line.last_used.saturating_add(line.gate.pause(line.last_used));
+        let needed_until = |line: &Line| line.last_used.saturating_add(line.pause(line.last_used));
         let mut idle: Vec<_> =
             self.lines.values().filter(|it| it.is_idle()).map(needed_until).collect();
         idle.sort_unstable();
         let crowded_out = idle.iter().rev().nth(MOST_IDLE / 2).copied();
         let cutoff = now.checked_sub(IDLE_LIFE).max(crowded_out);
-        self.lines.retain(|_, line| !line.is_idle() || Some(needed_until(line)) > cutoff);
+        self.lines.retain(|_, line| {
+            !line.is_idle() || line.tie.is_some() || Some(needed_until(line)) > cutoff
+        });
         let room = (MOST_IDLE / 2).max(self.lines.len().saturating_sub(idle.len()));
         self.sweep_at = (self.lines.len() + room, now + IDLE_LIFE / 10);
     }
@@ -66,8 +71,8 @@ impl Table {
         self.ready.remove(&(before, key));
         line.last_used = now;
         let result = change(line);
-        self.free_slots = self.free_slots + before - line.in_flight;
-        if !line.waiting.is_empty() {
+        self.free_slots += before as isize - line.in_flight as isize;
+        if !line.waiting.is_empty() && !line.follows_fleet() {
             self.ready.insert((line.in_flight, key));
         }
         Some(result)
@@ -83,15 +88,18 @@ impl Table {
             && let Some((_, key)) = self.ready.pop_first()
             && let Some(line) = self.lines.get_mut(&key)
         {
-            let queue = line.queue();
-            match self.budget.map_or(ungated(queue), |budget| line.gate.next(now, queue, budget)) {
+            let (queue, offset) = (line.queue(), line.clock_offset);
+            match self
+                .budget
+                .map_or(ungated(queue), |budget| line.gate.next(now + offset, queue, budget))
+            {
                 Next::Send(rank) => {
                     self.change(now, key, |line| {
-                        let ticket = line.gate.sent(now, rank);
+                        let ticket = line.gate.sent(now + offset, rank);
                         line.admit(rank, ticket);
                     });
                 }
-                Next::Wait(Some(until)) => wake(line, key, until),
+                Next::Wait(Some(until)) => wake(line, key, until.saturating_sub(offset)),
                 Next::Wait(None) => {}
                 Next::Shut => line.waiting.clear(),
             }

@@ -248,3 +248,17 @@ async fn winding_down_lets_attempts_finish_and_starts_none() {
     assert_eq!(ends, [(Fate::Served, Stop::Served), (Fate::Refused, stop), (Fate::NotSent, stop)]);
     assert_eq!((api.hits().len(), api.now()), (2, 500));
 }
+
+#[tokio::test(start_paused = true)]
+async fn under_mcp_the_time_held_before_the_first_attempt_counts_against_the_budget() {
+    let policy = Policy::mcp().into_builder().retries(5).build().unwrap();
+    let api = Api::new(|_, _, _| retry_after(30)).with(Client::builder().policy(policy));
+    let first = api.call("/");
+    pass(10).await;
+    first.abort();
+    let report = api.call("/").await.unwrap();
+    assert_eq!(
+        (report.attempts().len(), report.stop(), api.now() / 1000),
+        (1, Stop::BudgetSpent, 30)
+    );
+}

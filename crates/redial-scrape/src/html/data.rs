@@ -1,0 +1,117 @@
+//! What a page says of itself, and lists of the things on it.
+
+use std::collections::HashSet;
+
+use scraper::ElementRef;
+use serde_json::{Map, Value, json};
+
+use super::elements::plain_text;
+use super::{Allowance, Document, grid};
+use crate::Error;
+
+/// A kind of thing that `outputs` can list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Output {
+    Links,
+    Headings,
+    Images,
+    Tables,
+    Metadata,
+}
+
+impl Output {
+    pub(crate) const ALL: [(&str, Self); 5] = [
+        ("links", Self::Links),
+        ("headings", Self::Headings),
+        ("images", Self::Images),
+        ("tables", Self::Tables),
+        ("metadata", Self::Metadata),
+    ];
+}
+
+impl Document {
+    /// Its title, description, Open Graph properties and JSON-LD.
+    pub(crate) fn metadata(&self) -> Value {
+        let (mut description, mut open_graph) = (None, Map::new());
+        for meta in self.named(&["meta"]) {
+            let name = meta
+                .attr("property")
+                .or(meta.attr("name"))
+                .unwrap_or_default()
+                .to_ascii_lowercase();
+            let Some(content) = meta.attr("content").map(str::trim) else { continue };
+            if let Some(property) = name.strip_prefix("og:") {
+                open_graph.entry(property).or_insert(content.into());
+            } else if name == "description" {
+                description.get_or_insert(content);
+            }
+        }
+        let is_json_ld = |script: &ElementRef<'_>| {
+            script
+                .attr("type")
+                .is_some_and(|it| it.trim().eq_ignore_ascii_case("application/ld+json"))
+        };
+        let json_ld = self
+            .named(&["script"])
+            .filter(is_json_ld)
+            .filter_map(|script| serde_json::from_str(&script.text().collect::<String>()).ok());
+        json!({
+            "title": self.named(&["title"]).next().map(plain_text),
+            "description": description,
+            "open_graph": open_graph,
+            "json_ld": json_ld.collect::<Vec<Value>>(),
+        })
+    }
+
+    pub(crate) fn outputs(&self, wanted: &[Output]) -> Result<Value, Error> {
+        let (mut data, allowance) = (Map::new(), &mut Allowance(self.largest_result));
+        for (name, output) in Output::ALL.into_iter().filter(|(_, output)| wanted.contains(output))
+        {
+            let value = match output {
+                Output::Links => self.urls(&["a", "area"], "href", allowance)?,
+                Output::Images => self.urls(&["img"], "src", allowance)?,
+                Output::Headings => self.headings(allowance)?,
+                Output::Tables => self
+                    .named(&["table"])
+                    .map(|it| table(it, allowance))
+                    .collect::<Result<_, _>>()?,
+                Output::Metadata => self.metadata(),
+            };
+            data.insert(name.to_owned(), value);
+        }
+        Ok(data.into())
+    }
+
+    /// Absolute, and each only once.
+    fn urls(
+        &self,
+        names: &'static [&str],
+        attribute: &str,
+        allowance: &mut Allowance,
+    ) -> Result<Value, Error> {
+        let (mut seen, mut urls) = (HashSet::new(), Vec::new());
+        for url in self.named(names).filter_map(|element| self.absolute(element.attr(attribute)?)) {
+            let url = allowance.keep(url.into())?;
+            urls.extend(seen.insert(url.clone()).then_some(url));
+        }
+        Ok(urls.into())
+    }
+
+    fn headings(&self, allowance: &mut Allowance) -> Result<Value, Error> {
+        let headings = self.named(&["h1", "h2", "h3", "h4", "h5", "h6"]).map(|heading| {
+            let level = heading.value().name().as_bytes()[1] - b'0';
+            Ok(json!({ "level": level, "text": allowance.keep(plain_text(heading))? }))
+        });
+        headings.collect()
+    }
+}
+
+/// Its rows, each an array of the cells' texts.
+fn table(table: ElementRef<'_>, allowance: &mut Allowance) -> Result<Value, Error> {
+    let rows = grid::of(table, allowance)?.into_iter().map(|row| {
+        row.into_iter()
+            .map(|cell| allowance.keep(cell.map(plain_text).unwrap_or_default()))
+            .collect::<Result<Value, _>>()
+    });
+    rows.collect()
+}

@@ -1,0 +1,140 @@
+//! What an element is to a reader.
+
+use ego_tree::iter::Edge;
+use scraper::{ElementRef, Node};
+
+pub(super) fn is_space(char: char) -> bool {
+    char.is_ascii_whitespace() || char == '\u{a0}'
+}
+
+pub(super) fn is_block(name: &str) -> bool {
+    matches!(
+        name,
+        "address"
+            | "article"
+            | "aside"
+            | "blockquote"
+            | "caption"
+            | "center"
+            | "dd"
+            | "details"
+            | "div"
+            | "dl"
+            | "dt"
+            | "fieldset"
+            | "figcaption"
+            | "figure"
+            | "footer"
+            | "form"
+            | "h1"
+            | "h2"
+            | "h3"
+            | "h4"
+            | "h5"
+            | "h6"
+            | "header"
+            | "hr"
+            | "legend"
+            | "li"
+            | "main"
+            | "nav"
+            | "p"
+            | "pre"
+            | "section"
+            | "summary"
+            | "table"
+            | "td"
+            | "th"
+            | "tr"
+    )
+}
+
+pub(super) fn is_unseen(element: ElementRef<'_>) -> bool {
+    let unseen = [
+        "head", "script", "style", "template", "svg", "iframe", "select", "title", "noembed",
+        "noframes",
+    ];
+    let name = element.value().name();
+    let is_permalink = || {
+        matches!(
+            element.first_child().and_then(|it| it.value().as_text()).map(|it| it.trim()),
+            Some("¶" | "#" | "§")
+        )
+    };
+    unseen.contains(&name)
+        || element.value().attrs().any(|(name, value)| match name {
+            "hidden" => value != "until-found",
+            // A page that hides its body shows it with a script.
+            "style" => {
+                element.value().name() != "body" && value.replace(' ', "").contains("display:none")
+            }
+            "href" => value.starts_with('#') && is_permalink(),
+            _ => false,
+        })
+}
+
+/// A table that holds another, a heading or a listing only arranges the page.
+pub(super) fn holds_data(table: ElementRef<'_>) -> bool {
+    let mut cells = 0;
+    for name in table.descendent_elements().skip(1).map(|it| it.value().name()) {
+        match name {
+            "table" | "pre" | "h1" | "h2" | "h3" => return false,
+            "td" | "th" => cells += 1,
+            _ => {}
+        }
+    }
+    cells > 1 && table.attr("role") != Some("presentation")
+}
+
+/// The text inside an element as it is written, without that of scripts and styles.
+pub(super) fn raw_text(element: ElementRef<'_>) -> String {
+    visible_text(element, false)
+}
+
+/// The text inside an element, on one line.
+pub(super) fn plain_text(element: ElementRef<'_>) -> String {
+    collapsed(&visible_text(element, true))
+}
+
+fn visible_text(root: ElementRef<'_>, part_blocks: bool) -> String {
+    let (mut text, mut hidden_by) = (String::new(), None);
+    for edge in root.traverse() {
+        let (Edge::Open(node) | Edge::Close(node)) = edge;
+        let opens = matches!(edge, Edge::Open(_));
+        match (hidden_by, node.value()) {
+            (Some(id), _) => hidden_by = Some(id).filter(|id| *id != node.id()),
+            (_, Node::Text(piece)) if opens => text.push_str(piece),
+            (_, Node::Element(element)) if node.id() != root.id() => match element.name() {
+                _ if opens && ElementRef::wrap(node).is_some_and(is_unseen) => {
+                    hidden_by = Some(node.id())
+                }
+                "br" if opens => text.push('\n'),
+                name if is_block(name) && (part_blocks || !(opens || text.ends_with('\n'))) => {
+                    text.push('\n')
+                }
+                _ => {}
+            },
+            _ => {}
+        }
+    }
+    text
+}
+
+pub(super) fn collapsed(text: &str) -> String {
+    text.split(is_space).filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
+}
+
+/// Highlighters name it in a class of the listing, of its `<code>` or of a wrapper.
+pub(super) fn language(pre: ElementRef<'_>) -> Option<&str> {
+    let near = pre
+        .child_elements()
+        .take(1)
+        .chain([pre])
+        .chain(pre.ancestors().take(2).filter_map(ElementRef::wrap));
+    let mut classes =
+        near.flat_map(|it| it.attr("class").unwrap_or_default().split_ascii_whitespace());
+    let name = classes.find_map(|class| {
+        ["language-", "lang-", "highlight-"].iter().find_map(|it| class.strip_prefix(it))
+    })?;
+    Some(name).filter(|name| !name.contains('`') && !["default", "none"].contains(name))
+}

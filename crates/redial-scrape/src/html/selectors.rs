@@ -1,0 +1,82 @@
+//! Extraction by CSS selectors, in the shape of ZenRows' `css_extractor`.
+
+use redial::InvalidInput;
+use scraper::Selector;
+use serde_json::{Map, Value};
+
+use super::elements::plain_text;
+use super::{Allowance, Document};
+use crate::Error;
+
+const LONGEST_JSON: usize = 16 << 10;
+
+/// The selector parser recurses into parentheses.
+const MOST_PARENTHESES: usize = 32;
+
+/// Field names, each with one selector or several.
+#[derive(Debug)]
+pub(crate) struct Selectors(Vec<(String, Vec<Pick>)>);
+
+#[derive(Debug)]
+struct Pick {
+    selector: Selector,
+    /// What is taken of each match, in place of its text.
+    attribute: Option<String>,
+}
+
+impl Selectors {
+    pub(crate) fn parse(json: &str) -> Result<Self, InvalidInput> {
+        let shape = || {
+            InvalidInput::new(
+                r#"the CSS selectors must be a JSON object of up to 16 KiB, such as {"title":"h1","links":"a @href"}"#,
+            )
+        };
+        let fields =
+            serde_json::from_str::<Map<_, _>>(json).ok().filter(|_| json.len() <= LONGEST_JSON);
+        let fields = fields.ok_or_else(shape)?.into_iter().map(|(name, selectors)| {
+            let texts =
+                selectors.as_array().map_or(std::slice::from_ref(&selectors), Vec::as_slice);
+            let picks = texts.iter().map(|text| {
+                text.as_str().and_then(Pick::parse).ok_or_else(|| {
+                    InvalidInput::new(format!("{text} (for {name:?}) is not a CSS selector"))
+                })
+            });
+            Ok((name.clone(), picks.collect::<Result<_, InvalidInput>>()?))
+        });
+        fields.collect::<Result<_, _>>().map(Self)
+    }
+
+    /// A field is null with no match, a string with one, and an array with more.
+    pub(crate) fn apply(&self, document: &Document) -> Result<Value, Error> {
+        let (mut data, mut allowance) = (Map::new(), Allowance(document.largest_result));
+        for (name, picks) in &self.0 {
+            let found = picks.iter().flat_map(|pick| {
+                document.html.select(&pick.selector).filter_map(|element| match &pick.attribute {
+                    Some(attribute) => element.attr(attribute).map(str::to_owned),
+                    None => Some(plain_text(element)),
+                })
+            });
+            let mut found =
+                found.map(|text| allowance.keep(text)).collect::<Result<Vec<_>, _>>()?;
+            data.insert(
+                name.clone(),
+                if found.len() > 1 { found.into() } else { found.pop().into() },
+            );
+        }
+        Ok(data.into())
+    }
+}
+
+impl Pick {
+    fn parse(text: &str) -> Option<Self> {
+        let is_name = |name: &str| {
+            !name.is_empty() && name.chars().all(|it| it.is_alphanumeric() || "-_:".contains(it))
+        };
+        let (selector, attribute) = match text.trim().rsplit_once('@') {
+            Some((selector, name)) if is_name(name) => (selector, Some(name.to_ascii_lowercase())),
+            _ => (text, None),
+        };
+        let simple = selector.matches('(').count() <= MOST_PARENTHESES && selector.len() <= 1000;
+        Some(Self { selector: simple.then(|| Selector::parse(selector).ok())??, attribute })
+    }
+}

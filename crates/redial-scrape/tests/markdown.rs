@@ -1,0 +1,107 @@
+//! HTML in, Markdown and text out.
+
+#![allow(clippy::unwrap_used, reason = "helpers that cannot work should fail the test")]
+
+use redial_scrape::{Document, Error};
+
+fn parse(html: &str) -> Result<Document, Error> {
+    Document::parse(html, &"https://site.test/docs/page".parse().unwrap())
+}
+
+#[track_caller]
+fn reads(html: &str, markdown: &str) {
+    assert_eq!(parse(html).unwrap().markdown().unwrap().trim_end(), markdown);
+}
+
+#[test]
+fn headings_paragraphs_and_emphasis() {
+    reads(
+        "<h2>One<br><i>two </i><a href=#x>¶</a></h2>a<b> b <b>c</b></b><em></em>d",
+        "## One *two*\n\na **b c**d",
+    );
+    reads(
+        "<p>a<br>b<br><br>c<hr><blockquote><p>d<p>e</blockquote>",
+        "a  \nb\n\nc\n\n---\n\n> d\n>\n> e",
+    );
+}
+
+#[test]
+fn lists_nest_and_count() {
+    reads("<ol start=9><li>a<ul><li>b<li>c</ul><li>d</ol>e", "9. a\n   - b\n   - c\n10. d\n\ne");
+    reads("<ul><li>a<pre>x\n y</pre></ul>", "- a\n\n  ```\n  x\n   y\n  ```");
+}
+
+#[test]
+fn links_and_images_are_absolute() {
+    reads(
+        "<a href='../a (1)'>A</a> <img src=i.png alt='[i]'>",
+        "[A](https://site.test/a%20%281%29) ![\\[i\\]](https://site.test/docs/i.png)",
+    );
+    reads(
+        "<base href=//cdn.test/><a href=x><h3>T</h3>more</a>",
+        "### [T](https://cdn.test/x)\n\n[more](https://cdn.test/x)",
+    );
+    reads("<a href='javascript:go()'>go</a> <img src='data:,x' alt=dot>", "go dot");
+}
+
+#[test]
+fn code_is_kept_as_written() {
+    reads(
+        "<pre><code class=language-rs>let a = *b;\n\n```</code></pre>",
+        "````rs\nlet a = *b;\n\n```\n````",
+    );
+    reads("<code>a_*b</code> <code>`</code> <code>x</code><code>y</code>", "`a_*b` `` ` `` `xy`");
+}
+
+#[test]
+fn tables_keep_their_columns_and_layout_tables_dissolve() {
+    let table = "<table><tr><th colspan=2>A<th>B<tr><td rowspan=2>1<td>x|y<td><p>2<p>3<tr><td><b>4</b></table>";
+    reads(table, "| A |  | B |\n| --- | --- | --- |\n| 1 | x\\|y | 2 3 |\n|  | **4** |");
+    reads("<table><tr><td><h1>T</h1><td>side</table>", "# T\n\nside");
+}
+
+#[test]
+fn text_that_looks_like_markup_stays_text() {
+    reads(
+        "<p># a<p>1. b<p>- c *d* snake_case _e_ &lt;b&gt; 2 * 3",
+        "\\# a\n\n1\\. b\n\n\\- c \\*d\\* snake_case \\_e\\_ \\<b> 2 * 3",
+    );
+}
+
+#[test]
+fn what_a_reader_does_not_see_is_left_out_and_broken_html_is_read() {
+    reads(
+        "<title>t</title><style>s</style><script>j</script><p hidden>h<p style='display: none'>n<p>seen<!-- c -->",
+        "seen",
+    );
+    reads("<p><b>one<p>two</i></div><li>three", "**one**\n\n**two**\n\n**three**");
+}
+
+#[test]
+fn text_has_no_markup() {
+    let page =
+        parse("<h1>T</h1><p><a href=x>a_b</a> <b>*</b><table><tr><td>1<td>2</table><pre> x</pre>");
+    assert_eq!(page.unwrap().text().unwrap(), "T\n\na_b *\n\n1\t2\n\n x\n");
+}
+
+#[test]
+fn pages_built_to_exhaust_a_converter_are_refused() {
+    let formatting: String = (0..400).map(|number| format!("<b id={number}>")).collect();
+    for (page, why) in [
+        ("<div>".repeat(200_000), "512 deep"),
+        ("<i>".repeat(600) + &"</i>".repeat(600) + "<p>end", "512 deep"),
+        (format!("<p>{formatting}{}", "<p>x".repeat(100_000)), "too tangled"),
+        (format!("<a href={}>{}", "x".repeat(50_000), "<br>y".repeat(10_000)), "times as large"),
+        (format!("<table>{}", "<td colspan=100>".repeat(50_000)), "times as large"),
+    ] {
+        let error = parse(&page).and_then(|page| page.markdown()).map(|it| it.len()).unwrap_err();
+        assert!(error.to_string().contains(why), "{error}");
+    }
+    assert!(
+        parse(&("<ul><li>".repeat(250) + "deep"))
+            .unwrap()
+            .markdown()
+            .unwrap()
+            .ends_with("- deep\n")
+    );
+}

@@ -1,0 +1,101 @@
+//! Shares gates between processes.
+//!
+//! Redis holds the state of each gate. A process reads it, runs the same state machine that it
+//! would run alone, and writes it back unless another process was quicker.
+
+mod board;
+mod link;
+mod store;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use tokio::time::{sleep, timeout};
+use tokio_util::task::TaskTracker;
+
+use self::store::{PATIENCE, Store};
+use crate::InvalidInput;
+
+const CHANNEL: &str = "redial:v1:cancel";
+
+/// How long after a failure Redis is tried again.
+const REJOIN_AFTER: Duration = Duration::from_secs(1);
+
+/// A Redis or Valkey server through which processes share their pauses and limits.
+///
+/// While it is slow or down, each process goes on with its own gates.
+#[derive(Clone)]
+pub struct Fleet {
+    store: Arc<Store>,
+    links: TaskTracker,
+}
+
+impl Fleet {
+    /// The fleet at a `redis://` or `rediss://` URL. Nothing is connected until it is needed.
+    /// `on_change` is told when the server is lost and when it is back.
+    ///
+    /// # Errors
+    ///
+    /// If the URL is not such a one.
+    pub fn new(
+        url: &str,
+        on_change: impl Fn(&str) + Send + Sync + 'static,
+    ) -> Result<Self, InvalidInput> {
+        let client = redis::Client::open(url.trim()).map_err(|_| {
+            InvalidInput::new("the fleet's URL is not usable: write redis://[:password@]host[:port][/db], or rediss:// for TLS")
+        })?;
+        let links = TaskTracker::new();
+        links.close();
+        Ok(Self { store: Store::new(client, Box::new(on_change)).into(), links })
+    }
+
+    /// Waits briefly until the fleet has been told all that ended calls have learnt. Call it before
+    /// the process exits.
+    pub async fn flush(&self) {
+        if self.store.is_up() {
+            let _ = timeout(PATIENCE, self.links.wait()).await;
+        }
+    }
+
+    /// Tells every process that [listens](Self::on_cancel) that the call with this id has been
+    /// cancelled. If Redis is down, none is told.
+    pub async fn cancel(&self, id: u128) {
+        let publish = redis::Cmd::publish(CHANNEL, id.to_string());
+        self.store.run(async |mut redis| publish.exec_async(&mut redis).await).await;
+    }
+
+    /// Gives `cancelled` each id that is passed to [`cancel`](Self::cancel), until it is dropped.
+    pub async fn on_cancel(&self, cancelled: impl Fn(u128)) {
+        loop {
+            let _ = self.listen(&cancelled).await;
+            sleep(REJOIN_AFTER).await;
+        }
+    }
+
+    async fn listen(&self, cancelled: &impl Fn(u128)) -> Option<()> {
+        let subscription =
+            timeout(4 * PATIENCE, self.store.client.get_async_pubsub()).await.ok()?;
+        let (mut sink, mut messages) = subscription.ok()?.split();
+        timeout(4 * PATIENCE, sink.subscribe(CHANNEL)).await.ok()?.ok()?;
+        loop {
+            match timeout(10 * REJOIN_AFTER, messages.next()).await {
+                Ok(message) => message?
+                    .get_payload::<String>()
+                    .iter()
+                    .flat_map(|id| id.parse())
+                    .for_each(cancelled),
+                // A connection that died without a word would stay silent for ever.
+                Err(_) => timeout(4 * PATIENCE, sink.ping::<()>()).await.ok()?.ok()?,
+            }
+        }
+    }
+}
+
+/// Leaves out the URL, which may hold a password.
+impl fmt::Debug for Fleet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Fleet").finish_non_exhaustive()
+    }
+}
