@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::progress;
 
@@ -11,7 +12,17 @@ macro_rules! note {
 }
 pub(crate) use note;
 
+static NOTES_ARE_LOGGED: AtomicBool = AtomicBool::new(false);
+
+/// Makes every later note an event of the log, so that stderr has one format.
+pub(crate) fn send_notes_to_log() {
+    NOTES_ARE_LOGGED.store(true, Ordering::Relaxed);
+}
+
 pub(crate) fn write_note(text: &str) {
+    if NOTES_ARE_LOGGED.load(Ordering::Relaxed) {
+        return tracing::info!(target: "redial", "{text}");
+    }
     // A note may quote a server, which must not be able to forge lines or steer the terminal.
     let line = format!("redial: {}\n", text.replace(char::is_control, " "));
     let _ = progress::beneath(|| io::stderr().write_all(line.as_bytes()));

@@ -10,10 +10,11 @@ const LAST_RESORT: Duration = Duration::from_secs(5);
 
 /// A token that Ctrl-C or `SIGTERM` cancels. A second signal ends the process.
 pub(crate) fn on_signal() -> Result<CancellationToken, Usage> {
-    listen(LAST_RESORT)
+    on_signal_within(LAST_RESORT)
 }
 
-fn listen(patience: Duration) -> Result<CancellationToken, Usage> {
+/// For a command that may take `patience` to end.
+pub(crate) fn on_signal_within(patience: Duration) -> Result<CancellationToken, Usage> {
     let mut signals = Signals::new().map_err(Usage::io("listen for signals"))?;
     let token = CancellationToken::new();
     let trigger = token.clone();

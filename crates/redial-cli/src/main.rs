@@ -1,14 +1,20 @@
 //! The `redial` command. Each subcommand parses its arguments, calls a library and prints.
 
 mod console;
+mod construct;
 mod demo;
 mod exit;
+mod fleet;
 mod interrupt;
+mod mcp;
 mod out_file;
 mod pages;
 mod progress;
+mod proxy;
 mod retry_flags;
+mod servers;
 mod values;
+mod zenrows;
 
 use std::process::ExitCode;
 
@@ -43,6 +49,12 @@ enum Command {
     Fetch(pages::FetchArgs),
     /// Get the data on a page as JSON
     Extract(pages::ExtractArgs),
+    /// Harvest a SPARQL CONSTRUCT, whole or not at all
+    Construct(construct::ConstructArgs),
+    /// Serve scrape and extract tools to an MCP client
+    Mcp(mcp::McpArgs),
+    /// Give a program in any language the policy and the gate, as a reverse proxy
+    Proxy(proxy::ProxyArgs),
     /// Print a shell's completion script
     #[command(after_help = "Examples:\n  source <(redial completions bash)")]
     Completions {
@@ -57,6 +69,9 @@ impl Command {
             Self::Demo => demo::run().await,
             Self::Fetch(args) => pages::fetch(args).await,
             Self::Extract(args) => pages::extract(args).await,
+            Self::Construct(args) => construct::run(args).await,
+            Self::Mcp(args) => mcp::run(args).await,
+            Self::Proxy(args) => proxy::run(args).await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "redial", &mut script);
@@ -69,8 +84,13 @@ impl Command {
 
 fn main() -> ExitCode {
     let command = Cli::parse().command;
+    // Each call in progress has a socket or two, and the usual soft limit is 1,024.
+    let _ = rlimit::increase_nofile_limit(1 << 20);
     let result = tokio::runtime::Runtime::new().map_err(Usage::io("start")).and_then(|runtime| {
         let result = runtime.block_on(command.run());
+        if let Some(fleet) = fleet::joined() {
+            runtime.block_on(fleet.flush());
+        }
         // A name look-up or a read of stdin may be blocked for good, and must not delay the exit.
         runtime.shutdown_background();
         result

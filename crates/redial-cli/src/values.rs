@@ -19,6 +19,10 @@ pub(crate) fn concurrency(text: &str) -> Result<usize, &'static str> {
         .ok_or("give a whole number from 1 to 10000")
 }
 
+pub(crate) fn positive(text: &str) -> Result<usize, &'static str> {
+    text.parse().ok().filter(|it| *it > 0).ok_or("give a whole number above zero")
+}
+
 /// A duration, where a bare number is seconds.
 pub(crate) fn seconds(text: &str) -> Result<Duration, &'static str> {
     let has_unit = text.ends_with(|last: char| last.is_alphabetic());

@@ -1,11 +1,11 @@
-use redial::{CancellationToken, Client, Policy};
+use redial::{CancellationToken, Policy};
 use redial_scrape::{Job, Scraper};
-use redial_zenrows::{DEFAULT_BASE_URL, ZenRows};
 
 use super::args::CommonArgs;
 use crate::console::note;
 use crate::exit::Usage;
 use crate::values::variable;
+use crate::zenrows;
 
 /// ZenRows if there is a key and no `--direct`, else the site itself. Either must fit the job.
 pub(super) fn choose(
@@ -13,15 +13,12 @@ pub(super) fn choose(
     job: &Job,
     wind_down: CancellationToken,
 ) -> Result<Scraper, Usage> {
-    let engine = Client::builder().body_limit(args.max_body).wind_down_on(wind_down);
+    let engine = args.retry.engine()?.body_limit(args.max_body).wind_down_on(wind_down);
     let concurrency = args.bulk.concurrency;
     let key = if args.direct { None } else { variable("ZENROWS_API_KEY")? };
     let scraper = match &key {
         Some(key) => {
-            let base_url = variable("ZENROWS_API_BASE")?.unwrap_or(DEFAULT_BASE_URL.into());
-            redial::parse_url(&base_url)
-                .map_err(|it| Usage::new(format!("ZENROWS_API_BASE: {it}")))?;
-            let builder = ZenRows::builder(key).base_url(base_url).engine(engine);
+            let builder = zenrows::builder(key)?.engine(engine);
             let builder = builder.policy(args.retry.apply(Policy::zenrows())?);
             Scraper::zenrows(builder.concurrency(concurrency).build()?)
         }

@@ -1,0 +1,202 @@
+//! What happens to a request before rmcp sees it.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use http::header::{ALLOW, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use http::request::Parts;
+use http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, BodyStream, Full, LengthLimitError, Limited, StreamBody};
+use hyper::body::{Body, Incoming};
+use redial::{Bytes, CancellationToken};
+use redial_scrape::Scraper;
+use redial_serve::Holding;
+use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
+use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
+use serde_json::{Value, json};
+
+use super::running::{Running, call_id};
+use super::{Hosted, access};
+use crate::handler::{Caller, Handler};
+
+const LARGEST_BODY: usize = 1 << 20;
+const UPLOAD_TIME: Duration = Duration::from_secs(30);
+
+/// Issued to clients of the 2025 revisions, purely to tell their request ids apart.
+const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
+
+const EVENT_STREAM: &str = "text/event-stream";
+
+type Answer = Response<UnsyncBoxBody<Bytes, Infallible>>;
+
+pub(super) struct Front {
+    hosted: Hosted,
+    running: Running,
+    rmcp: StreamableHttpService<Handler, NeverSessionManager>,
+}
+
+impl Front {
+    pub(super) fn new(hosted: Hosted) -> Self {
+        let settings = hosted.settings;
+        let handler =
+            move || Ok(Handler { scraper: None, settings, gone: CancellationToken::new() });
+        let config = StreamableHttpServerConfig::default()
+            .with_legacy_session_mode(false)
+            .with_json_response(true);
+        let rmcp =
+            StreamableHttpService::new(handler, Arc::default(), config.disable_allowed_hosts());
+        Self { hosted, running: Running::default(), rmcp }
+    }
+
+    /// Takes the cancels that land on other replicas, for ever.
+    pub(super) async fn follow_fleet(&self) {
+        #[cfg(feature = "fleet")]
+        if let Some(fleet) = &self.hosted.fleet {
+            fleet.on_cancel(|id| _ = self.running.cancel(id)).await;
+        }
+        std::future::pending().await
+    }
+
+    pub(super) async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Answer {
+        let (head, body) = request.into_parts();
+        if head.uri.path() == "/health" {
+            return reply(StatusCode::OK, "application/json", r#"{"ok":true}"#);
+        }
+        if let Err(why) = self.hosted.access.check(&head) {
+            return refusal(StatusCode::FORBIDDEN, why);
+        }
+        let mut cors = http::HeaderMap::new();
+        access::allow_origin(&head.headers, &mut cors);
+        let mut answer = match (head.uri.path(), &head.method) {
+            ("/mcp" | "/mcp/", &Method::POST) => self.post(head, body).await,
+            ("/mcp" | "/mcp/", &Method::OPTIONS) => reply(StatusCode::NO_CONTENT, "text/plain", ""),
+            ("/mcp" | "/mcp/", _) => {
+                with(refusal(StatusCode::METHOD_NOT_ALLOWED, "use POST"), ALLOW, "POST")
+            }
+            _ => refusal(StatusCode::NOT_FOUND, "the server is at /mcp"),
+        };
+        answer.headers_mut().extend(cors);
+        answer
+    }
+
+    async fn post(&self, head: Parts, body: Incoming) -> Answer {
+        let too_large = || refusal(StatusCode::PAYLOAD_TOO_LARGE, "a message may be at most 1 MiB");
+        if body.size_hint().lower() > LARGEST_BODY as u64 {
+            return too_large();
+        }
+        let body =
+            match tokio::time::timeout(UPLOAD_TIME, Limited::new(body, LARGEST_BODY).collect())
+                .await
+            {
+                Ok(Ok(body)) => body.to_bytes(),
+                Ok(Err(error)) if error.is::<LengthLimitError>() => return too_large(),
+                _ => return refusal(StatusCode::BAD_REQUEST, "the message did not arrive whole"),
+            };
+        let message = match serde_json::from_slice(&body) {
+            Ok(message @ Value::Object(_)) => message,
+            Ok(_) => return rpc_error(StatusCode::BAD_REQUEST, -32600, "send one JSON-RPC object"),
+            Err(error) => {
+                return rpc_error(StatusCode::BAD_REQUEST, -32700, &format!("not JSON: {error}"));
+            }
+        };
+
+        let key = access::key(&head);
+        let id_of = |request_id| {
+            Some(call_id(key.as_ref()?, head.headers.get(SESSION)?.as_bytes(), request_id))
+        };
+        match message["method"].as_str() {
+            Some("tools/call") => {
+                let id = id_of(&message["id"]);
+                drop(message);
+                self.call(head, body, key, id).await
+            }
+            Some("initialize") => {
+                let session = format!("{:032x}", fastrand::u128(..));
+                with(self.forward(head, body).await, SESSION, &session)
+            }
+            Some("notifications/cancelled") => {
+                if let Some(id) = id_of(&message["params"]["requestId"]) {
+                    self.cancel(id).await;
+                }
+                self.forward(head, body).await
+            }
+            _ => self.forward(head, body).await,
+        }
+    }
+
+    async fn call(
+        &self,
+        mut head: Parts,
+        body: Bytes,
+        key: Option<String>,
+        id: Option<u128>,
+    ) -> Answer {
+        let Some(zenrows) = key.and_then(|key| self.hosted.zenrows.with_key(&key).ok()) else {
+            let answer =
+                refusal(StatusCode::UNAUTHORIZED, "send your ZenRows API key as a Bearer token");
+            return with(answer, WWW_AUTHENTICATE, r#"Bearer realm="redial""#);
+        };
+        let Some(place) = self.hosted.calls.enter() else {
+            return with(
+                refusal(StatusCode::SERVICE_UNAVAILABLE, "too many calls are in progress"),
+                RETRY_AFTER,
+                "1",
+            );
+        };
+        let (gone, listing) = id.map(|id| self.running.add(id)).unzip();
+        let gone = gone.unwrap_or_default();
+        head.extensions.insert(Caller { scraper: Scraper::zenrows(zenrows), gone: gone.clone() });
+
+        // A cancelled call gets no reply, and its POST is ended so that it holds no connection.
+        let answer = gone.run_until_cancelled(self.forward(head, body)).await;
+        match answer.filter(|_| !gone.is_cancelled()) {
+            None => reply(StatusCode::OK, EVENT_STREAM, ""),
+            Some(answer)
+                if answer.headers().get(CONTENT_TYPE).is_none_or(|it| it != EVENT_STREAM) =>
+            {
+                answer
+            }
+            Some(answer) => answer.map(|events| {
+                let events = BodyStream::new(events).take_until(Box::pin(gone.cancelled_owned()));
+                Holding(StreamBody::new(events), (place, listing)).boxed_unsync()
+            }),
+        }
+    }
+
+    async fn cancel(&self, id: u128) {
+        if !self.running.cancel(id) {
+            #[cfg(feature = "fleet")]
+            if let Some(fleet) = &self.hosted.fleet {
+                fleet.cancel(id).await;
+            }
+        }
+    }
+
+    async fn forward(&self, head: Parts, body: Bytes) -> Answer {
+        Box::pin(self.rmcp.handle(Request::from_parts(head, Full::new(body))))
+            .await
+            .map(BodyExt::boxed_unsync)
+    }
+}
+
+fn reply(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Answer {
+    redial_serve::reply(status, content_type, body).map(BodyExt::boxed_unsync)
+}
+
+fn refusal(status: StatusCode, message: &str) -> Answer {
+    rpc_error(status, -32600, message)
+}
+
+fn rpc_error(status: StatusCode, code: i32, message: &str) -> Answer {
+    let body =
+        json!({ "jsonrpc": "2.0", "id": null, "error": { "code": code, "message": message } });
+    reply(status, "application/json", body.to_string())
+}
+
+fn with(mut answer: Answer, name: HeaderName, value: &str) -> Answer {
+    answer.headers_mut().extend(HeaderValue::from_str(value).ok().map(|value| (name, value)));
+    answer
+}

@@ -1,0 +1,75 @@
+//! Streamable HTTP. rmcp runs without sessions, and so sees a disconnect; the front sees a cancel.
+
+mod access;
+mod front;
+mod running;
+
+use std::sync::Arc;
+
+use redial::CancellationToken;
+use redial_serve::Calls;
+use redial_zenrows::ZenRows;
+use tokio::net::TcpListener;
+
+use self::access::Access;
+use self::front::Front;
+use crate::Settings;
+
+/// The server for many clients over HTTP, at `/mcp`. Each call brings its own key.
+#[derive(Debug)]
+#[must_use]
+pub struct Hosted {
+    zenrows: ZenRows,
+    settings: Settings,
+    access: Access,
+    calls: Calls,
+    #[cfg(feature = "fleet")]
+    fleet: Option<redial::Fleet>,
+}
+
+impl Hosted {
+    /// A server that calls ZenRows as `zenrows` does. Its key is never used.
+    pub fn new(zenrows: ZenRows, settings: Settings) -> Self {
+        Self {
+            zenrows,
+            settings,
+            access: Access::default(),
+            calls: Calls::new(4096),
+            #[cfg(feature = "fleet")]
+            fleet: None,
+        }
+    }
+
+    /// The names that `Host` may hold besides `localhost` and IP addresses. `*` allows all.
+    pub fn allow_hosts(mut self, names: Vec<String>) -> Self {
+        self.access.hosts = names;
+        self
+    }
+
+    /// The browser origins, such as `https://app.example.com`, that may call it. `*` allows all.
+    pub fn allow_origins(mut self, origins: Vec<String>) -> Self {
+        self.access.origins = origins;
+        self
+    }
+
+    /// The tool calls that may be in progress, 4,096 by default. One more is answered with 503.
+    pub fn calls(self, calls: Calls) -> Self {
+        Self { calls, ..self }
+    }
+
+    /// Passes cancels between the replicas in this fleet.
+    #[cfg(feature = "fleet")]
+    pub fn fleet(self, fleet: redial::Fleet) -> Self {
+        Self { fleet: Some(fleet), ..self }
+    }
+
+    /// Serves until `stop` is cancelled and the calls in progress have ended.
+    pub async fn serve(self, listener: TcpListener, stop: CancellationToken) {
+        let front = Arc::new(Front::new(self));
+        let handler = front.clone();
+        tokio::select! {
+            () = redial_serve::serve(listener, stop, move |request| handler.clone().answer(request)) => {}
+            () = front.follow_fleet() => {}
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! An MCP server with `scrape` and `extract` tools, on the `redial` engine. It takes the place of
+//! ZenRows' server for those two tools, and is not ZenRows' product.
+//!
+//! A cancel always arrives: it ends a wait at once, drops the request in flight and sends no more.
+//!
+//! ```no_run
+//! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
+//! use redial_zenrows::ZenRows;
+//!
+//! let zenrows = ZenRows::builder("key").policy(redial::Policy::mcp()).build()?;
+//! let scraper = redial_scrape::Scraper::zenrows(zenrows);
+//! redial_mcp::serve_stdio(scraper, redial_mcp::Settings::default(), Default::default()).await?;
+//! # Ok(()) }
+//! ```
+
+mod handler;
+mod hosted;
+mod prompts;
+mod settings;
+mod stdio;
+mod tools;
+
+pub use hosted::Hosted;
+pub use settings::Settings;
+pub use stdio::serve_stdio;

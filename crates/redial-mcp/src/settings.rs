@@ -1,0 +1,27 @@
+use redial::Retry;
+use redial_zenrows::ResponseType;
+
+/// The operator's choices for every tool call.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Settings {
+    /// Whether `scrape` always renders.
+    pub js_render: bool,
+    /// Whether `scrape` always uses premium proxies.
+    pub premium_proxy: bool,
+    /// What `scrape` returns unless it is told. `None` is HTML.
+    pub response_type: Option<ResponseType>,
+    /// Is given the tool's name before the wait of each retry.
+    pub on_retry: fn(&str, &Retry<'_>),
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            js_render: false,
+            premium_proxy: false,
+            response_type: Some(ResponseType::Markdown),
+            on_retry: |_, _| (),
+        }
+    }
+}

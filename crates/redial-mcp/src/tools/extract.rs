@@ -1,0 +1,120 @@
+use redial_scrape::{Head, Job};
+use redial_zenrows::{ApiErrorKind, Params};
+use rmcp::model::{CallToolResult, ContentBlock};
+use serde_json::{Value, json};
+
+use super::arguments::{Argument, Kind, pass_on};
+use super::outcome::{Outcome, error, start_of};
+
+pub(super) const DESCRIPTION: &str = "Returns the data on one web page as JSON: what the page is about, or the fields that CSS selectors pick. \
+    For the page's text, use scrape. Rendering and proxies need a ZenRows key.";
+
+pub(super) const ARGUMENTS: &[Argument] = &[
+    (
+        "mode",
+        Kind::Choice(&["auto", "autoparse", "css"]),
+        "auto (the default) understands the page, autoparse is a generic parser, and css needs css_extractor",
+    ),
+    ("mode_auto", Kind::Flag, "Let ZenRows choose rendering and proxies; true by default"),
+    ("include_html", Kind::Flag, "Also return the page's HTML, where ZenRows gives it"),
+    (
+        "fallback_autoparse",
+        Kind::Flag,
+        "Ask autoparse when mode auto does not serve the page; true by default",
+    ),
+];
+
+fn mode(arguments: &Params) -> &str {
+    let implied = if arguments.is_on("css_extractor") { "css" } else { "auto" };
+    arguments.get("mode").unwrap_or(implied)
+}
+
+pub(super) fn job(arguments: &Params) -> Result<Job, String> {
+    let params =
+        pass_on(arguments, &["js_render", "premium_proxy", "proxy_country", "wait_for", "wait"]);
+    let mut job = Job::extract();
+    job.params = match mode(arguments) {
+        "css" => params
+            .css_extractor(arguments.get("css_extractor").ok_or("mode css needs css_extractor")?),
+        "autoparse" => params.autoparse(true),
+        _ => params,
+    };
+    job.auto_mode = arguments.get("mode_auto") != Some("false");
+    job.fallback = arguments.get("fallback_autoparse") != Some("false");
+    Ok(job)
+}
+
+pub(super) fn invalid_usage(problem: &str) -> CallToolResult {
+    error(json!({ "code": "INVALID_USAGE", "message": problem }).to_string())
+}
+
+pub(super) fn result(
+    outcome: &Outcome,
+    head: &Head,
+    body: &[u8],
+    arguments: &Params,
+    max_chars: usize,
+) -> CallToolResult {
+    let (body, mode) =
+        (head.decode(body), if head.fell_back { "autoparse" } else { mode(arguments) });
+    let mut result = json!({ "ok": true, "mode": mode, "empty": true, "data": null });
+    match (head.api_error.as_ref().map(|it| it.kind()), serde_json::from_str::<Value>(&body)) {
+        (Some(ApiErrorKind::NoDataExtracted), _) => {
+            result["noDataExtracted"] = true.into();
+            result["message"] = "The page was understood, and every field was empty.".into();
+        }
+        _ if !head.success => return error(failure(outcome, head, &body, mode).to_string()),
+        (_, Ok(mut data)) => {
+            if head.wraps_data && data.get("parsed").is_some() {
+                if let Some(html) =
+                    data["html"].as_str().filter(|_| arguments.is_on("include_html"))
+                {
+                    result["html"] = start_of(html, max_chars).0.into();
+                }
+                data = data["parsed"].take();
+            }
+            (result["empty"], result["data"]) = (is_empty(&data).into(), data);
+        }
+        (_, Err(_)) => result["raw"] = start_of(&body, max_chars).0.into(),
+    }
+    // JSON that is cut is no longer JSON, so it moves to a string.
+    if max_chars < usize::MAX
+        && !result["data"].is_null()
+        && let (start, true) = start_of(&result["data"].to_string(), max_chars)
+    {
+        (result["data"], result["raw"], result["truncated"]) =
+            (Value::Null, start.into(), true.into());
+    }
+    if head.fell_back {
+        result["fellBackToAutoparse"] = true.into();
+    }
+    CallToolResult::success(vec![ContentBlock::text(result.to_string())])
+}
+
+fn failure(outcome: &Outcome, head: &Head, body: &str, mode: &str) -> Value {
+    let api_error = head.api_error.as_ref();
+    let mut failure = json!({
+        "code": api_error.and_then(|it| it.code()).unwrap_or("EXTRACT_FAILED"),
+        "message": outcome.status_line(head),
+        "detail": start_of(body, 500).0,
+        "mode": mode,
+        "advice": outcome.advice(),
+    });
+    if let Some(refusal) = api_error.filter(|it| it.kind() == ApiErrorKind::ExtractRefused) {
+        failure["reason"] = refusal.reason().unwrap_or("domain_not_prepared").into();
+        failure["status"] = head.status.as_u16().into();
+        failure["advice"] = "Extract does not serve this page. Use mode css or autoparse.".into();
+    }
+    failure
+}
+
+/// Whether every leaf is null or blank. Zero and false are data.
+fn is_empty(data: &Value) -> bool {
+    match data {
+        Value::Null => true,
+        Value::String(text) => text.trim().is_empty(),
+        Value::Array(items) => items.iter().all(is_empty),
+        Value::Object(fields) => fields.values().all(is_empty),
+        Value::Bool(_) | Value::Number(_) => false,
+    }
+}

@@ -1,0 +1,42 @@
+use http::header::{self, HeaderMap, HeaderName, HeaderValue};
+use redial::Fate;
+
+const FATE: HeaderName = HeaderName::from_static("redial-fate");
+const ATTEMPTS: HeaderName = HeaderName::from_static("redial-attempts");
+
+fn is_hop_by_hop(name: &HeaderName) -> bool {
+    matches!(
+        name.as_str(),
+        "connection"
+            | "keep-alive"
+            | "proxy-authenticate"
+            | "proxy-authorization"
+            | "proxy-connection"
+            | "te"
+            | "transfer-encoding"
+            | "upgrade"
+    )
+}
+
+/// Removes the headers that speak of one connection, by definition or by `Connection`'s word.
+pub(crate) fn strip_hop_by_hop(headers: &mut HeaderMap) {
+    if headers.contains_key(header::TRANSFER_ENCODING) {
+        headers.remove(header::CONTENT_LENGTH);
+    }
+    let listed = headers.get_all(header::CONNECTION).iter().filter_map(|it| it.to_str().ok());
+    let listed = listed
+        .flat_map(|list| list.split(','))
+        .map(str::trim)
+        .filter(|name| headers.contains_key(*name));
+    let defined = headers.keys().filter(|name| is_hop_by_hop(name)).cloned();
+    for name in
+        listed.filter_map(|name| name.parse().ok()).chain(defined).collect::<Vec<HeaderName>>()
+    {
+        headers.remove(name);
+    }
+}
+
+pub(crate) fn add_fate(headers: &mut HeaderMap, fate: Fate, attempts: usize) {
+    headers.insert(FATE, HeaderValue::from_static(fate.as_str()));
+    headers.insert(ATTEMPTS, attempts.into());
+}

@@ -1,0 +1,27 @@
+//! What redial's proxy and hosted MCP server share: listening, draining, a limit on calls in
+//! progress, and metrics.
+
+mod calls;
+mod listen;
+mod metrics;
+
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, Response, StatusCode};
+use http_body_util::Full;
+use redial::Bytes;
+
+pub use self::calls::{Calls, Holding};
+pub use self::listen::serve;
+pub use self::metrics::serve_metrics;
+
+/// A response that the server makes by itself.
+pub fn reply(
+    status: StatusCode,
+    content_type: &'static str,
+    body: impl Into<Bytes>,
+) -> Response<Full<Bytes>> {
+    let mut response = Response::new(Full::new(body.into()));
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+}

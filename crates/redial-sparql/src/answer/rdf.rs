@@ -1,0 +1,82 @@
+//! Downloads a graph while another thread parses it into a spool.
+
+use std::io;
+use std::path::PathBuf;
+
+use http::Version;
+use oxrdfio::{RdfFormat, RdfParser};
+use redial::{Response, Streaming};
+use tokio::sync::mpsc;
+
+use super::spool::{self, Download};
+use super::{Reader, body_error, is_gzipped};
+use crate::{Error, ErrorKind, Graph};
+
+/// How responses are read.
+#[derive(Clone, Debug)]
+pub(crate) struct Reading {
+    pub(crate) spool_folder: PathBuf,
+    pub(crate) skip_invalid: bool,
+    /// Whether the different triples are counted, which takes memory for each.
+    pub(crate) verify: bool,
+}
+
+pub(crate) struct Rdf<'a>(pub(crate) &'a Reading);
+
+impl Reader for Rdf<'_> {
+    type Output = Graph;
+
+    const ACCEPT: &'static str = "application/n-triples, text/turtle;q=0.9, application/rdf+xml;q=0.5, application/ld+json;q=0.4, text/plain;q=0.3";
+
+    async fn read(&mut self, response: &mut Response<Streaming>) -> Result<Graph, Error> {
+        let parser = parser_for(response)?;
+        let (gzipped, reading) = (is_gzipped(response), self.0.clone());
+        let ends_itself = gzipped || parser.format() != RdfFormat::Turtle;
+        let (chunks, download) = mpsc::channel(4);
+        let parsing = tokio::task::spawn_blocking(move || {
+            spool::fill(parser, Download::new(download), gzipped, &reading)
+        });
+
+        let downloaded = loop {
+            match response.chunk().await {
+                Ok(Some(chunk)) if chunks.send(chunk.clone()).await.is_ok() => {}
+                other => break other,
+            }
+        };
+        drop(chunks);
+        let parsed = parsing.await.map_err(io::Error::other)?;
+        let mut graph = match (downloaded, parsed) {
+            (Err(_), Err(error)) if error.kind() == ErrorKind::TooMuch => return Err(error),
+            (Err(error), _) => return Err(body_error(&error)),
+            (Ok(_), parsed) => parsed?,
+        };
+        let has = |name| response.headers().contains_key(name);
+        let is_framed = has("content-length")
+            || has("transfer-encoding")
+            || response.version() >= Version::HTTP_2;
+        graph.end_is_proven = ends_itself || is_framed || response.status() == 204;
+        Ok(graph)
+    }
+}
+
+fn parser_for(response: &Response<Streaming>) -> Result<RdfParser, Error> {
+    let media_type =
+        response.header("content-type").and_then(|it| it.split(';').next()).unwrap_or("text/plain");
+    let format = RdfFormat::from_media_type(media_type.trim());
+    let parser = match format.filter(|_| !media_type.trim().ends_with("/json")) {
+        // Turtle reads N-Triples too, and servers send it under that label.
+        Some(RdfFormat::NTriples) => return Ok(RdfParser::from_format(RdfFormat::Turtle)),
+        Some(RdfFormat::N3) => RdfParser::from_format(RdfFormat::Turtle),
+        Some(format @ (RdfFormat::Turtle | RdfFormat::RdfXml | RdfFormat::JsonLd { .. })) => {
+            RdfParser::from_format(format)
+        }
+        _ => {
+            let message = format!(
+                "the answer is {media_type}, and not N-Triples, Turtle, RDF/XML or JSON-LD"
+            );
+            return Err(Error::new(ErrorKind::WrongType, message));
+        }
+    };
+    let base = &response.url()[..url::Position::AfterPath];
+    Ok(parser.clone().with_base_iri(base).unwrap_or(parser))
+}

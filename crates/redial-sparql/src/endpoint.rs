@@ -1,0 +1,250 @@
+use std::fmt;
+use std::path::PathBuf;
+
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, USER_AGENT};
+use http::{HeaderMap, HeaderValue};
+use redial::{Client, InvalidInput, Policy, Redirects, Request, Response, Streaming, Url};
+use url::{Position, form_urlencoded};
+
+use crate::answer::{self, Check, Rdf, Reader, Reading, Row, Rows};
+use crate::{Construct, Error, ErrorKind, Graph};
+
+const TOOL: &str = concat!("redial/", env!("CARGO_PKG_VERSION"));
+
+/// A SPARQL endpoint. Clones share their connections, their pauses and their limits.
+#[derive(Clone)]
+pub struct Endpoint {
+    pub(crate) client: Client,
+    pub(crate) url: Url,
+    pub(crate) reading: Reading,
+    by_get: bool,
+    headers: HeaderMap,
+    user_agent: HeaderValue,
+    credentials: Option<Credentials>,
+    cap: Option<u64>,
+}
+
+#[derive(Clone)]
+enum Credentials {
+    Basic(String, String),
+    Bearer(String),
+}
+
+/// The settings of an [`Endpoint`].
+#[derive(Debug)]
+#[must_use]
+pub struct EndpointBuilder(Result<Endpoint, InvalidInput>);
+
+impl Endpoint {
+    /// Starts an endpoint that is asked by `POST`, under [`Policy::sparql`].
+    pub fn builder(url: &str) -> EndpointBuilder {
+        EndpointBuilder(redial::parse_url(url).and_then(|url| {
+            Ok(Self {
+                client: Client::builder().policy(Policy::sparql()).build()?,
+                url,
+                reading: Reading {
+                    spool_folder: std::env::temp_dir(),
+                    skip_invalid: false,
+                    verify: false,
+                },
+                by_get: false,
+                headers: HeaderMap::new(),
+                user_agent: HeaderValue::from_static(TOOL),
+                credentials: None,
+                cap: None,
+            })
+        }))
+    }
+
+    /// Runs one query.
+    ///
+    /// # Errors
+    ///
+    /// If there is no result, or there is any sign that it is not whole.
+    pub async fn construct(&self, query: &Construct) -> Result<Graph, Error> {
+        self.construct_part(query, false).await
+    }
+
+    pub(crate) async fn construct_part(
+        &self,
+        query: &Construct,
+        can_split: bool,
+    ) -> Result<Graph, Error> {
+        let count = self.reading.verify.then(|| query.count()).transpose()?;
+        let (mut graph, response) = self.ask(&query.text, Rdf(&self.reading), can_split).await?;
+        let received = graph.len + graph.skipped;
+        let shortfall = if let Some(count) = count {
+            let expected = self.select(&count).await?.first().and_then(|row| row.number("count"));
+            let expected = expected
+                .ok_or_else(|| Error::new(ErrorKind::Broken, "the COUNT gave no number"))?;
+            graph.end_is_proven = true;
+            (graph.distinct < expected).then(|| {
+                format!("the result is incomplete: it has {} of {expected} triples", graph.distinct)
+            })
+        } else {
+            let cap = self.cap.or((query.limit == Some(received)).then_some(0));
+            let sign = answer::cap(response.headers(), received, cap);
+            sign.map(|sign| {
+                format!("the result is likely incomplete ({sign}; --verify counts them)")
+            })
+        };
+        shortfall.map_or(Ok(graph), |message| {
+            let mut error = Error::new(ErrorKind::TooMuch, message).after(response.report());
+            error.0.response = Some((response.status(), response.headers().clone()));
+            Err(error)
+        })
+    }
+
+    pub(crate) async fn select(&self, query: &str) -> Result<Vec<Row>, Error> {
+        Ok(self.ask(query, Rows, false).await?.0)
+    }
+
+    async fn ask<R: Reader>(
+        &self,
+        query: &str,
+        reader: R,
+        can_split: bool,
+    ) -> Result<(R::Output, Response<Streaming>), Error> {
+        let mut check = Check { reader, can_split, result: None };
+        let lost_query =
+            |url: &Url| self.by_get && url.query_pairs().all(|(name, _)| name != "query");
+        let mut response =
+            self.request(&self.url, query, R::ACCEPT).stream_with(&mut check).await?;
+        // What such a redirect leads to is a description of the service, which is RDF too.
+        if lost_query(response.url()) {
+            let moved = self.request(response.url(), query, R::ACCEPT);
+            drop(response);
+            response = moved.stream_with(&mut check).await?;
+        }
+
+        let result = check.result.filter(|_| !lost_query(response.url()));
+        let error = match result {
+            Some(Ok(output)) => return Ok((output, response)),
+            Some(Err(error)) => error.after(response.report()),
+            None => {
+                Error::new(ErrorKind::Status, "a redirect drops the query").after(response.report())
+            }
+        };
+        let address = |url: &Url| {
+            format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterPath])
+        };
+        let moved = address(response.url()) != address(&self.url);
+        Err(if moved {
+            error.and(&format!("the endpoint has moved to {}", address(response.url())))
+        } else {
+            error
+        })
+    }
+
+    fn request(&self, url: &Url, query: &str, accept: &str) -> Request {
+        let request = if self.by_get {
+            let mut url = url.clone();
+            url.query_pairs_mut().append_pair("query", query);
+            self.client.get(url)
+        } else {
+            let form = form_urlencoded::Serializer::new(String::new())
+                .append_pair("query", query)
+                .finish();
+            self.client
+                .post(url)
+                .header(CONTENT_TYPE.as_str(), "application/x-www-form-urlencoded")
+                .body(form)
+        };
+        let request = request
+            .redirects(Redirects::KeepMethod)
+            .compression(false)
+            .header(ACCEPT_ENCODING.as_str(), "gzip");
+        let request =
+            request.header(ACCEPT.as_str(), accept).header(USER_AGENT.as_str(), &self.user_agent);
+        if url.origin() != self.url.origin() {
+            return request;
+        }
+        match &self.credentials {
+            Some(Credentials::Basic(user, password)) => {
+                request.basic_auth(user, password).secret(password)
+            }
+            Some(Credentials::Bearer(token)) => request.bearer_auth(token).secret(token),
+            None => request,
+        }
+        .headers(self.headers.clone())
+    }
+}
+
+impl EndpointBuilder {
+    /// The client, and with it the policy, that queries go through.
+    pub fn client(self, client: Client) -> Self {
+        self.change(|endpoint| endpoint.client = client)
+    }
+
+    /// Whether to ask by `GET`, which caches may answer and which limits a query's length.
+    pub fn by_get(self, by_get: bool) -> Self {
+        self.change(|endpoint| endpoint.by_get = by_get)
+    }
+
+    /// Headers for every request, in place of any with the same names.
+    pub fn headers(self, headers: HeaderMap) -> Self {
+        self.change(|endpoint| endpoint.headers = headers)
+    }
+
+    /// Sends `Authorization: Basic`.
+    pub fn basic_auth(self, user: &str, password: &str) -> Self {
+        self.change(|endpoint| {
+            endpoint.credentials = Some(Credentials::Basic(user.into(), password.into()))
+        })
+    }
+
+    /// Sends `Authorization: Bearer`.
+    pub fn bearer_auth(self, token: &str) -> Self {
+        self.change(|endpoint| endpoint.credentials = Some(Credentials::Bearer(token.into())))
+    }
+
+    /// An e-mail address or a URL for the `User-Agent`. Wikidata requires one.
+    pub fn contact(self, contact: &str) -> Self {
+        match redial::parse_header(USER_AGENT.as_str(), format!("{TOOL} ({contact})")) {
+            Ok((_, value)) => self.change(|endpoint| endpoint.user_agent = value),
+            Err(error) => Self(Err(error)),
+        }
+    }
+
+    /// Whether to leave out and count triples and rows with an invalid term, instead of failing.
+    pub fn skip_invalid(self, skip: bool) -> Self {
+        self.change(|endpoint| endpoint.reading.skip_invalid = skip)
+    }
+
+    /// Whether to check each result against a `COUNT`, in place of suspecting it by its size.
+    pub fn verify(self, verify: bool) -> Self {
+        self.change(|endpoint| endpoint.reading.verify = verify)
+    }
+
+    /// The number of triples at which the server cuts a result short, or 0 if it never does.
+    /// Without this, the caps of well-known servers are suspected.
+    pub fn cap(self, triples: u64) -> Self {
+        self.change(|endpoint| endpoint.cap = Some(triples))
+    }
+
+    /// Where responses are spooled, in place of the system's folder for temporary files.
+    pub fn spool_folder(self, folder: impl Into<PathBuf>) -> Self {
+        self.change(|endpoint| endpoint.reading.spool_folder = folder.into())
+    }
+
+    /// Checks the settings.
+    ///
+    /// # Errors
+    ///
+    /// If the URL or the contact cannot be used.
+    pub fn build(self) -> Result<Endpoint, InvalidInput> {
+        self.0
+    }
+
+    fn change(mut self, change: impl FnOnce(&mut Endpoint)) -> Self {
+        let _ = self.0.as_mut().map(change);
+        self
+    }
+}
+
+/// Leaves out all that may hold a secret.
+impl fmt::Debug for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Endpoint").field("host", &self.url.host_str()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,65 @@
+//! Turns a `CONSTRUCT` into a count of the triples that it should give.
+
+use redial::InvalidInput;
+
+use super::outline::Outline;
+use super::tokens::{Kind, Token};
+
+/// Each pattern of the template repeats the `WHERE` clause in the count.
+const MOST_PATTERNS: usize = 64;
+
+const RDF_TYPE: &str = "<http://www.w3.org/1999/02/22-rdf-syntax-ns#type>";
+
+pub(super) fn query(outline: &Outline<'_>) -> Result<String, InvalidInput> {
+    let (open, close) = if outline.dataset == outline.form + 1 {
+        outline.pattern
+    } else {
+        (outline.form + 1, outline.closing(outline.form + 1))
+    };
+    let patterns = patterns(outline, &outline.tokens[open + 1..close])
+        .filter(|it| (1..=MOST_PATTERNS).contains(&it.len()));
+    let patterns = patterns.ok_or_else(|| {
+        InvalidInput::new("the triples cannot be counted: the template must have from 1 to 64 plain triples, with no blank nodes or lists")
+    })?;
+
+    let solutions = outline.between(outline.after_dataset, outline.tokens.len());
+    let branches = patterns.iter().map(|[subject, predicate, object]| {
+        format!("{{ SELECT ({subject} AS ?redial_s) ({predicate} AS ?redial_p) ({object} AS ?redial_o) {solutions}\n}}")
+    });
+    Ok(format!(
+        "{}SELECT (COUNT(*) AS ?count) {}WHERE {{ SELECT DISTINCT ?redial_s ?redial_p ?redial_o WHERE {{\n{}\n\
+        FILTER(BOUND(?redial_s) && BOUND(?redial_p) && BOUND(?redial_o) && !isLiteral(?redial_s) && isIRI(?redial_p)) }} }}",
+        outline.prologue(),
+        outline.between(outline.dataset, outline.after_dataset),
+        branches.collect::<Vec<_>>().join(" UNION "),
+    ))
+}
+
+/// The template's triples, with `;` and `,` written out.
+fn patterns<'a>(outline: &Outline<'a>, mut tokens: &[Token<'a>]) -> Option<Vec<[&'a str; 3]>> {
+    let (mut patterns, mut terms) = (Vec::new(), Vec::new());
+    while let [first, rest @ ..] = tokens {
+        let length = match (first.kind, first.text, rest) {
+            (Kind::Mark, "." | ";" | ",", _) => {
+                terms.truncate(".;,".find(first.text)?);
+                tokens = rest;
+                continue;
+            }
+            (Kind::Mark, "-" | "+", [_, ..]) => 2,
+            (Kind::Mark, ..) => return None,
+            (Kind::Word, label, _) if label.starts_with("_:") => return None,
+            (Kind::String, _, [tag, ..]) if tag.text.starts_with('@') => 2,
+            (Kind::String, _, [mark, _, _, ..]) if mark.is("^") => 4,
+            _ => 1,
+        };
+        let term = &outline.text[first.start..tokens[length - 1].end()];
+        terms.push(if term == "a" { RDF_TYPE } else { term });
+        match terms[..] {
+            [subject, predicate, object] => patterns.push([subject, predicate, object]),
+            [_, _, _, _] => return None,
+            _ => {}
+        }
+        tokens = &tokens[length..];
+    }
+    Some(patterns)
+}

@@ -1,0 +1,179 @@
+//! Queries, and the few insertions that are made in their text.
+
+mod count;
+mod outline;
+#[cfg(test)]
+mod tests;
+mod tokens;
+
+use std::str::FromStr;
+
+use redial::InvalidInput;
+
+use self::outline::Outline;
+
+/// A `CONSTRUCT` query, which is sent as it was written. Make one with `parse`.
+#[derive(Clone, Debug)]
+pub struct Construct {
+    pub(crate) text: String,
+    pub(crate) limit: Option<u64>,
+}
+
+/// A `SELECT` query whose rows are fed to a [`Construct`]. Make one with `parse`.
+#[derive(Clone, Debug)]
+pub struct Select {
+    pub(crate) text: String,
+}
+
+/// A `CONSTRUCT`, cut open where its `VALUES` go.
+#[derive(Debug)]
+pub(crate) struct Batched {
+    before: String,
+    after: String,
+    limit: Option<u64>,
+    /// Those of the `SELECT` that it uses.
+    pub(crate) variables: Vec<String>,
+}
+
+impl FromStr for Construct {
+    type Err = InvalidInput;
+
+    fn from_str(text: &str) -> Result<Self, InvalidInput> {
+        let outline = Outline::of(text.trim_start_matches('\u{feff}'), "CONSTRUCT")?;
+        let limit = outline
+            .modifier(&["LIMIT"])
+            .and_then(|at| outline.tokens.get(at + 1)?.text.parse().ok());
+        Ok(Self { text: outline.text.to_owned(), limit })
+    }
+}
+
+impl FromStr for Select {
+    type Err = InvalidInput;
+
+    fn from_str(text: &str) -> Result<Self, InvalidInput> {
+        Ok(Self {
+            text: Outline::of(text.trim_start_matches('\u{feff}'), "SELECT")?.text.to_owned(),
+        })
+    }
+}
+
+impl Construct {
+    fn outline(&self) -> Result<Outline<'_>, InvalidInput> {
+        Outline::of(&self.text, "CONSTRUCT")
+    }
+
+    pub(crate) fn in_graph(&self, graph: &str) -> Result<Self, InvalidInput> {
+        Ok(Self { text: self.outline()?.in_graph(graph)?, limit: self.limit })
+    }
+
+    /// A `SELECT` for the number of different triples that it gives.
+    pub(crate) fn count(&self) -> Result<String, InvalidInput> {
+        count::query(&self.outline()?)
+    }
+
+    pub(crate) fn batched(&self, select: &Select) -> Result<Batched, InvalidInput> {
+        let outline = self.outline()?;
+        let selected = select.variables()?;
+        let variables: Vec<_> = selected
+            .iter()
+            .filter(|it| outline.mentions((outline.form, outline.pattern.1), it))
+            .cloned()
+            .collect();
+        if variables.is_empty() {
+            let problem = format!(
+                "the CONSTRUCT uses none of the SELECT's variables (?{})",
+                selected.join(", ?")
+            );
+            return Err(InvalidInput::new(problem));
+        }
+
+        let (open, close) = innermost_pattern(&outline, &variables);
+        let (start, end) = (outline.tokens[open].end(), outline.at(close));
+        let mut before = self.text[..start].to_owned();
+        if outline.dataset == outline.form + 1 {
+            // The short form may hold nothing but triples, so it gets its template.
+            let template = format!(" {}}} ", outline.between(outline.pattern.0, outline.pattern.1));
+            before.insert_str(outline.tokens[outline.form].end(), &template);
+        }
+        let after = match outline.tokens[open + 1].is("SELECT") {
+            true => format!("{{{}}}{}", &self.text[start..end], &self.text[end..]),
+            false => self.text[start..].to_owned(),
+        };
+        Ok(Batched { before, after, limit: self.limit, variables })
+    }
+}
+
+/// A pattern that starts with a subquery on these variables takes its `VALUES` in there, where they
+/// restrict the work and not only the result.
+fn innermost_pattern(outline: &Outline<'_>, variables: &[String]) -> (usize, usize) {
+    let subquery_in = |(open, close): (usize, usize)| {
+        let is = |index: usize, text| outline.tokens.get(index).is_some_and(|token| token.is(text));
+        let group =
+            if is(open + 1, "{") { (open + 1, outline.closing(open + 1)) } else { (open, close) };
+        let depth = outline.tokens[group.0].depth + 1;
+        let inner =
+            (group.0 + 1..group.1).find(|at| is(*at, "{") && outline.tokens[*at].depth == depth)?;
+        let inner = (inner, outline.closing(inner));
+        let fits = is(group.0 + 1, "SELECT")
+            && !is(group.1 + 1, "UNION")
+            && variables.iter().all(|it| outline.mentions(inner, it));
+        fits.then_some(inner)
+    };
+    std::iter::successors(Some(outline.pattern), |pattern| subquery_in(*pattern))
+        .take(16)
+        .last()
+        .unwrap_or(outline.pattern)
+}
+
+impl Batched {
+    /// Each row is its terms, already escaped, with spaces between.
+    pub(crate) fn with_rows(&self, rows: &[String]) -> Construct {
+        let Self { before, after, variables, limit } = self;
+        let values = match variables.as_slice() {
+            [variable] => format!("?{variable} {{ {} }}", rows.join(" ")),
+            _ => format!("(?{}) {{ ({}) }}", variables.join(" ?"), rows.join(") (")),
+        };
+        Construct { text: format!("{before} VALUES {values} {after}"), limit: *limit }
+    }
+}
+
+impl Select {
+    fn outline(&self) -> Result<Outline<'_>, InvalidInput> {
+        Outline::of(&self.text, "SELECT")
+    }
+
+    pub(crate) fn in_graph(&self, graph: &str) -> Result<Self, InvalidInput> {
+        Ok(Self { text: self.outline()?.in_graph(graph)? })
+    }
+
+    fn variables(&self) -> Result<Vec<String>, InvalidInput> {
+        let outline = self.outline()?;
+        let projection = outline.tokens[outline.form..outline.dataset].windows(2);
+        let named = projection.filter(|pair| pair[1].depth == 0 || pair[0].is("AS"));
+        let variables: Vec<_> =
+            named.filter_map(|pair| pair[1].variable().map(str::to_owned)).collect();
+        if variables.is_empty() || variables.len() > 64 {
+            return Err(InvalidInput::new(
+                "the SELECT must name from 1 to 64 variables, and not *, so that its pages can be ordered",
+            ));
+        }
+        Ok(variables)
+    }
+
+    /// The query for one page. Pages of an unordered result may overlap and leave gaps, and
+    /// Virtuoso refuses a deep `OFFSET` beside `ORDER BY`, so an ordered subquery is paged.
+    pub(crate) fn page(&self, limit: usize, offset: u64) -> Result<String, InvalidInput> {
+        let (outline, variables) = (self.outline()?, format!("?{}", self.variables()?.join(" ?")));
+        let end = outline.tokens.len();
+        let slice = outline.modifier(&["LIMIT", "OFFSET", "VALUES"]).unwrap_or(end);
+        Ok(format!(
+            "{prologue}SELECT {variables} {dataset}WHERE {{ {{\n{head}{body} {order} {variables} {rest}\n}} }} LIMIT {limit} OFFSET {offset}",
+            prologue = outline.prologue(),
+            dataset = outline.between(outline.dataset, outline.after_dataset),
+            head = outline.between(outline.form, outline.dataset),
+            body = outline.between(outline.after_dataset, slice),
+            order = if outline.modifier(&["ORDER"]).is_some() { "" } else { "ORDER BY" },
+            rest = outline.between(slice, end),
+        ))
+    }
+}
