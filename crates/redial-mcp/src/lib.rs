@@ -23,3 +23,5 @@ mod tools;
 pub use hosted::Hosted;
 pub use settings::Settings;
 pub use stdio::serve_stdio;
+
+const LARGEST_MESSAGE: usize = 1 << 20;

@@ -3,9 +3,13 @@
 #![allow(clippy::unwrap_used, reason = "helpers that cannot work should fail the test")]
 
 mod bulk;
+mod construct;
 mod direct;
 mod files;
+mod mcp;
+mod proxy;
 mod resume;
+mod served;
 mod usage;
 mod zenrows;
 

@@ -20,9 +20,9 @@ use serde_json::{Value, json};
 
 use super::running::{Running, call_id};
 use super::{Hosted, access};
+use crate::LARGEST_MESSAGE;
 use crate::handler::{Caller, Handler};
 
-const LARGEST_BODY: usize = 1 << 20;
 const UPLOAD_TIME: Duration = Duration::from_secs(30);
 
 /// Issued to clients of the 2025 revisions, purely to tell their request ids apart.
@@ -84,11 +84,11 @@ impl Front {
 
     async fn post(&self, head: Parts, body: Incoming) -> Answer {
         let too_large = || refusal(StatusCode::PAYLOAD_TOO_LARGE, "a message may be at most 1 MiB");
-        if body.size_hint().lower() > LARGEST_BODY as u64 {
+        if body.size_hint().lower() > LARGEST_MESSAGE as u64 {
             return too_large();
         }
         let body =
-            match tokio::time::timeout(UPLOAD_TIME, Limited::new(body, LARGEST_BODY).collect())
+            match tokio::time::timeout(UPLOAD_TIME, Limited::new(body, LARGEST_MESSAGE).collect())
                 .await
             {
                 Ok(Ok(body)) => body.to_bytes(),

@@ -101,7 +101,7 @@ impl PageWriter {
     fn bare(&mut self) {
         if self.at_line_start() {
             self.start_line();
-        } else if self.space && !self.text.ends_with([' ', '\t']) {
+        } else if self.space && !self.text.ends_with([' ', '\t', '\n']) {
             self.text.push(' ');
         }
         (self.breaks, self.space, self.hard_break) = (0, false, false);

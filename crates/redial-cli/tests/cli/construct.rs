@@ -1,0 +1,97 @@
+use std::fs;
+
+use redial_testkit::{Reply, Server, eventually};
+use tempfile::{TempDir, tempdir};
+
+use crate::{Run, Runs, redial, signal};
+
+const TRIPLE: &str = "<a:s> <a:p> <a:o> .\n";
+
+fn construct(server: &Server, folder: &TempDir, args: &[&str]) -> std::process::Command {
+    let mut command = redial(&["construct", "--endpoint", &server.url("/"), "--query", "q.rq"]);
+    command.args(args).current_dir(folder);
+    command
+}
+
+fn with_query(query: impl AsRef<[u8]>) -> TempDir {
+    let folder = tempdir().unwrap();
+    fs::write(folder.path().join("q.rq"), query).unwrap();
+    folder
+}
+
+#[test]
+fn a_query_saved_as_utf_16_is_read_and_a_select_is_refused_before_any_request() {
+    let server = Server::start([Reply::ok(TRIPLE)]);
+    let run = construct(&server, &with_query("select * {}"), &[]).run();
+    assert!(
+        run.code == 2 && run.stderr.contains("is a SELECT") && server.hit_count() == 0,
+        "{run:?}"
+    );
+
+    let saved: Vec<_> = "\u{feff}# all\r\nconstruct where {?s ?p ?o}"
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    let run = construct(&server, &with_query(saved), &[]).run();
+    assert_eq!((run.code, run.stdout.as_str()), (0, TRIPLE));
+}
+
+#[test]
+fn the_exit_code_tells_incomplete_from_not_served_and_no_file_appears() {
+    for (reply, code) in
+        [(Reply::ok(TRIPLE).header("x-sql-state", "S1TAT"), 1), (Reply::status(429), 75)]
+    {
+        let folder = with_query("CONSTRUCT WHERE {?s ?p ?o}");
+        let run =
+            construct(&Server::start([reply]), &folder, &["--out", "all.ttl", "--retries", "0"])
+                .run();
+        assert_eq!((run.code, fs::read_dir(&folder).unwrap().count()), (code, 1), "{run:?}");
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_harvest_resumes_after_any_signal() {
+    let rows = r#"{"results":{"bindings":[{"s":{"type":"uri","value":"a:1"}},{"s":{"type":"uri","value":"a:2"}}]}}"#;
+    let (page, end) = (Reply::ok(rows), Reply::ok(r#"{"results":{"bindings":[]}}"#));
+    for name in ["KILL", "INT"] {
+        let second = "<a:t> <a:p> <a:o> .\n";
+        let server = Server::start([
+            page.clone(),
+            Reply::ok(TRIPLE),
+            Reply::hang(),
+            page.clone(),
+            Reply::ok(second),
+            end.clone(),
+        ]);
+        let folder = with_query("CONSTRUCT WHERE {?s ?p ?o}");
+        fs::write(folder.path().join("s.rq"), "SELECT ?s {}").unwrap();
+        let harvest = || {
+            construct(
+                &server,
+                &folder,
+                &[
+                    "--select",
+                    "s.rq",
+                    "--batch-size",
+                    "1",
+                    "-c",
+                    "1",
+                    "--out",
+                    "all.nt",
+                    "--resume",
+                ],
+            )
+        };
+
+        let child = harvest().spawn().unwrap();
+        eventually("the second batch is in", || server.hit_count() == 3);
+        signal(&child, name);
+        assert!(Run::of(child).code != 0 && !folder.path().join("all.nt").exists());
+        assert_eq!(harvest().run().code, 0);
+        assert_eq!(
+            fs::read_to_string(folder.path().join("all.nt")).unwrap(),
+            [TRIPLE, second].concat()
+        );
+    }
+}

@@ -1,0 +1,152 @@
+use std::io::Read;
+use std::thread::sleep;
+use std::time::Duration;
+
+use redial_testkit::{Reply, Server, closed_port, eventually};
+
+use crate::served::{Answer, Served, answer, send};
+use crate::{redial, signal};
+
+fn proxy(upstream: &str, args: &[&str]) -> Served {
+    Served::start(
+        redial(&["proxy", "--upstream", upstream, "--listen", "0", "--retry-max-wait", "1ms"])
+            .args(args),
+    )
+}
+
+fn fate(answer: &Answer) -> (u16, &str, &str) {
+    (
+        answer.status,
+        answer.header("redial-fate").unwrap(),
+        answer.header("redial-attempts").unwrap(),
+    )
+}
+
+#[test]
+fn a_request_passes_unchanged_on_each_attempt_and_so_does_its_answer() {
+    let redirect = Reply::redirect(302, "/else")
+        .header("content-encoding", "gzip")
+        .header("keep-alive", "5")
+        .body("raw");
+    let api = Server::start([Reply::status(429), redirect]);
+    let proxy = proxy(&api.url("/v1/"), &[]);
+    let headers = ["x-a: 1", "x-a: 2", "connection: close, x-hop", "x-hop: 1", "te: trailers"];
+    let answer = answer(proxy.send("PATCH /a/../%2e'b?q='%zz", &headers, "bytes"));
+
+    assert_eq!(fate(&answer), (302, "served", "2"));
+    assert_eq!(
+        (answer.body.as_str(), answer.header("content-encoding"), answer.header("keep-alive")),
+        ("raw", Some("gzip"), None)
+    );
+    for hit in api.hits() {
+        assert_eq!(
+            (hit.method.as_str(), hit.target.as_str(), &hit.body[..]),
+            ("PATCH", "/v1/a/../%2e'b?q='%zz", &b"bytes"[..])
+        );
+        let mut headers: Vec<_> =
+            hit.headers.iter().map(|(name, value)| format!("{name}: {value}")).collect();
+        headers.sort();
+        assert_eq!(
+            headers,
+            ["content-length: 5", &format!("host: {}", api.address()), "x-a: 1", "x-a: 2"]
+        );
+    }
+}
+
+#[test]
+fn it_talks_to_its_upstream_and_nothing_else() {
+    let (api, other) = (Server::start([Reply::ok("api")]), Server::start([Reply::ok("other")]));
+    let (proxy, elsewhere) = (proxy(&api.url(""), &[]), other.address());
+    for target in [other.url("/"), format!("//{elsewhere}/"), format!("/@{elsewhere}")] {
+        assert_eq!(
+            answer(proxy.send(&format!("GET {target}"), &[&format!("host: {elsewhere}")], "")).body,
+            "api"
+        );
+    }
+    assert_eq!(
+        fate(&answer(proxy.send(&format!("CONNECT {elsewhere}"), &[], ""))),
+        (400, "not-sent", "0")
+    );
+    assert_eq!(other.connections(), 0);
+}
+
+#[test]
+fn failures_carry_their_fate() {
+    let (dropping, slow) = (Server::start([Reply::close()]), Server::start([Reply::hang()]));
+    let post = |upstream: String| {
+        answer(proxy(&upstream, &["--timeout", "500ms"]).send("POST /", &[], "x"))
+    };
+    assert_eq!(fate(&post(closed_port())), (502, "not-sent", "3"));
+    assert_eq!(fate(&post(dropping.url("/"))), (502, "maybe-served", "1"));
+    assert_eq!(fate(&post(slow.url("/"))), (504, "maybe-served", "1"));
+}
+
+#[test]
+fn a_body_over_the_limit_streams_through_once() {
+    let (api, body) = (Server::start([Reply::status(503)]), "x".repeat(300_000));
+    let answer = answer(proxy(&api.url("/"), &["--max-replay", "1kB"]).send("PUT /", &[], &body));
+    assert_eq!((fate(&answer), api.hits()[0].body.len()), ((503, "refused", "1"), body.len()));
+}
+
+#[test]
+fn events_stream_and_a_client_that_hangs_up_cancels_its_call() {
+    let api = Server::start([
+        Reply::ok("data: 1\n\nmore").stall_after(9),
+        Reply::status(429).retry_after("0.4"),
+    ]);
+    let proxy = proxy(&api.url("/"), &[]);
+    let (mut socket, mut seen) = (proxy.send("GET /", &[], ""), Vec::new());
+    while !seen.ends_with(b"data: 1\n\n") {
+        seen.push(0);
+        socket.read_exact(seen.last_chunk_mut::<1>().unwrap()).unwrap();
+    }
+    drop(socket);
+    eventually("the upstream's connection is closed", || api.open_connections() == 0);
+
+    let socket = proxy.send("GET /", &[], "");
+    eventually("the request is in", || api.hit_count() == 2);
+    drop(socket);
+    sleep(Duration::from_millis(700));
+    assert_eq!(api.hit_count(), 2);
+}
+
+#[test]
+fn zenrows_own_refusal_is_retried_and_the_targets_is_not() {
+    let api = Server::start([
+        Reply::zenrows_error(429, "AUTH006"),
+        Reply::status(429).body("the target's"),
+    ]);
+    let answer = answer(proxy(&api.url("/"), &["--policy", "zenrows"]).send(
+        "GET /?original_status=true",
+        &[],
+        "",
+    ));
+    assert_eq!((fate(&answer), answer.body.as_str()), ((429, "served", "2"), "the target's"));
+}
+
+#[test]
+#[cfg(unix)]
+fn a_full_queue_is_refused_and_sigterm_drains() {
+    let api = Server::start([Reply::status(429).retry_after("1"), Reply::ok("late")]);
+    let mut proxy = proxy(&api.url("/"), &["--max-calls", "1", "--metrics", "0", "--log-json"]);
+    let metrics = proxy.next_address();
+    let first = proxy.send("GET /?apikey=CANARY", &[], "");
+    let retry = proxy.next_line();
+
+    let refused = answer(proxy.send("GET /", &[], ""));
+    assert_eq!(
+        (fate(&refused), refused.header("retry-after")),
+        ((503, "not-sent", "0"), Some("1"))
+    );
+    let metrics = answer(send(&metrics, "GET /metrics", &[], "")).body;
+    assert!(
+        metrics.contains("redial_retries_total 1\n") && metrics.contains("redial_calls 1\n"),
+        "{metrics}"
+    );
+    assert_eq!(serde_json::from_str::<serde_json::Value>(&retry).unwrap()["fate"], "refused");
+    assert!(!(metrics + &retry).contains("CANARY"));
+
+    signal(&proxy.child, "TERM");
+    assert_eq!(answer(first).body, "late");
+    assert!(proxy.child.wait().unwrap().success());
+}

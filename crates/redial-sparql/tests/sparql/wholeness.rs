@@ -1,0 +1,105 @@
+use redial_sparql::ErrorKind::{self, Broken, InvalidTerm, TooMuch, WrongType};
+use redial_testkit::{Reply, Server};
+
+use crate::{QUERY, ask, endpoint, query_of, rdf, triples, typed};
+
+fn raw(headers: &str, body: &str) -> Reply {
+    Reply::raw(format!("HTTP/1.1 200 OK\r\ncontent-type: text/turtle\r\n{headers}\r\n{body}"))
+}
+
+fn count(triples: usize) -> Reply {
+    typed(
+        "application/sparql-results+json",
+        format!(
+            r#"{{"results":{{"bindings":[{{"count":{{"type":"literal","value":"{triples}"}}}}]}}}}"#
+        ),
+    )
+}
+
+#[tokio::test]
+async fn a_broken_answer_is_never_a_success_and_its_retry_repeats_no_triple() {
+    let part = triples(100);
+    let trace = "<http://e/1> <httpSPARQL-QUERY: queryStr=CONSTRUCT\njava.util.concurrent.TimeoutException\n\tat A.<init>(A.java:1)";
+    let broken: [(Reply, ErrorKind); 9] = [
+        (rdf(triples(200)).cut_after(part.len()), Broken),
+        (rdf(triples(200)).gzip().cut_after(300), Broken),
+        (raw("transfer-encoding: chunked\r\n", &format!("{:x}\r\n{part}\r\n", part.len())), Broken),
+        (raw("", &format!("{part}<http://e/1> <http")), Broken),
+        (rdf(format!("{part}<http://e/1> <http://e/p> ")), Broken),
+        (rdf(format!("{part}{trace}")), TooMuch),
+        (
+            rdf(format!(
+                "{part}##  Query cancelled due to timeout during execution   ##\n##  Incomplete results ##\n"
+            )),
+            TooMuch,
+        ),
+        (rdf(format!("{part}The SPARQL operation has been cancelled")), TooMuch),
+        (rdf(format!("{part}\n !!!!>># An error has occurred")), Broken),
+    ];
+    for (reply, kind) in broken {
+        let error = ask(endpoint(&Server::start([reply.clone()]))).await.unwrap_err();
+        assert_eq!(error.kind(), kind, "{error}");
+        assert_eq!(
+            ask(endpoint(&Server::start([reply, rdf(triples(200))]))).await.unwrap(),
+            triples(200)
+        );
+    }
+}
+
+#[tokio::test]
+async fn what_another_try_would_not_mend_fails_at_once_with_its_cause() {
+    let virtuoso = |count| rdf(triples(count)).header("server", "Virtuoso/07.20");
+    for (reply, kind, words) in [
+        (rdf(triples(5)).header("x-sql-state", "S1TAT"), TooMuch, "incomplete (X-SQL-State: S1TAT"),
+        (Reply::status(206).body(triples(5)), TooMuch, "206"),
+        (rdf(triples(5)).header("x-sparql-maxrows", "5"), TooMuch, "X-SPARQL-MaxRows"),
+        (rdf(triples(10_001)), TooMuch, "10001 triples"),
+        (virtuoso(2001), TooMuch, "2001 triples"),
+        (rdf(triples(5)).stall_after(10), TooMuch, "timed out"),
+        (typed("text/html", ""), WrongType, "HTML page"),
+        (rdf("<!DOCTYPE html><p>Sign in"), WrongType, "HTML page"),
+        (typed("application/json", "{}"), WrongType, "application/json"),
+        (rdf(triples(2) + "<http://e/a b> <a:p> 1 ."), InvalidTerm, "line 3"),
+    ] {
+        let server = Server::start([reply]);
+        let error = ask(endpoint(&server)).await.unwrap_err();
+        assert!(error.to_string().contains(words), "{error}");
+        assert_eq!((error.kind(), server.hit_count()), (kind, 1), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn an_empty_result_and_a_stated_cap_are_believed() {
+    assert_eq!(ask(endpoint(&Server::start([rdf("# Empty NT\n")]))).await.unwrap(), "");
+    assert!(ask(endpoint(&Server::start([rdf(triples(10_000))])).cap(0)).await.is_ok());
+    assert!(ask(endpoint(&Server::start([rdf(triples(7))])).cap(7)).await.is_err());
+}
+
+#[tokio::test]
+async fn a_cut_between_statements_of_an_unframed_body_is_flagged_and_a_count_catches_it() {
+    let server = Server::answering(|hit| {
+        if query_of(hit).contains("COUNT") { count(100) } else { raw("", &triples(50)) }
+    });
+    let graph =
+        endpoint(&server).build().unwrap().construct(&QUERY.parse().unwrap()).await.unwrap();
+    assert!(!graph.end_is_proven());
+    let error = ask(endpoint(&server).verify(true)).await.unwrap_err();
+    assert!(error.to_string().contains("50 of 100 triples"), "{error}");
+
+    let server = Server::start([rdf(triples(10_000)), count(10_000)]);
+    assert!(ask(endpoint(&server).verify(true)).await.is_ok());
+}
+
+#[tokio::test]
+async fn invalid_iris_can_be_skipped_without_losing_their_neighbours() {
+    let server = Server::start([typed(
+        "text/turtle",
+        "<a:s> <a:p> <http://e/a b>, <a:o>, <http://e/#a#b> ; <a:q> 'x' .",
+    )]);
+    let endpoint = || endpoint(&server).skip_invalid(true);
+    assert_eq!(ask(endpoint()).await.unwrap(), "<a:s> <a:p> <a:o> .\n<a:s> <a:q> \"x\" .\n");
+    assert_eq!(
+        endpoint().build().unwrap().construct(&QUERY.parse().unwrap()).await.unwrap().skipped(),
+        2
+    );
+}
