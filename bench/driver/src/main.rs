@@ -1,0 +1,64 @@
+//! Runs one job and prints the seconds that it took.
+//!
+//! - `bench-driver redial|reqwest|reqwest-retry URL CALLS WORKERS` makes calls with 2 retries.
+//! - `bench-driver markdown FILE...` converts pages.
+
+use std::error::Error;
+use std::hint::black_box;
+use std::time::Instant;
+
+use futures_util::{StreamExt, stream};
+use redial_scrape::Document;
+use reqwest_retry::RetryTransientMiddleware;
+use reqwest_retry::policies::ExponentialBackoff;
+
+type Outcome<T = ()> = Result<T, Box<dyn Error>>;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Outcome {
+    let args: Vec<_> = std::env::args().skip(1).collect();
+    let seconds = match &args[..] {
+        [job, files @ ..] if job == "markdown" => convert(files)?,
+        [client, url, calls, workers] => {
+            call(client, url, calls.parse()?, workers.parse()?).await?
+        }
+        _ => return Err("see the usage in main.rs".into()),
+    };
+    println!("{seconds}");
+    Ok(())
+}
+
+fn convert(files: &[String]) -> Outcome<f64> {
+    let pages = files.iter().map(std::fs::read_to_string).collect::<Result<Vec<_>, _>>()?;
+    let (url, start) = ("http://localhost/".parse()?, Instant::now());
+    for page in &pages {
+        black_box(Document::parse(page, &url)?.markdown()?);
+    }
+    Ok(start.elapsed().as_secs_f64())
+}
+
+async fn call(client: &str, url: &str, calls: usize, workers: usize) -> Outcome<f64> {
+    let bare = reqwest::Client::builder().no_proxy().build()?;
+    let backoff = ExponentialBackoff::builder().build_with_max_retries(2);
+    let retrying = reqwest_middleware::ClientBuilder::new(bare.clone())
+        .with(RetryTransientMiddleware::new_with_policy(backoff))
+        .build();
+    let redial = redial::Client::builder().system_proxy(false).build()?;
+
+    let one = async |number| -> Outcome {
+        let url = format!("{url}?call={number}");
+        match client {
+            "redial" => drop(redial.get(url).send().await?),
+            "reqwest" => drop(bare.get(url).send().await?.bytes().await?),
+            "reqwest-retry" => drop(retrying.get(url).send().await?.bytes().await?),
+            other => return Err(format!("there is no client {other:?}").into()),
+        }
+        Ok(())
+    };
+    let start = Instant::now();
+    let mut results = stream::iter(0..calls).map(one).buffer_unordered(workers);
+    while let Some(result) = results.next().await {
+        result?;
+    }
+    Ok(start.elapsed().as_secs_f64())
+}

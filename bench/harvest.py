@@ -1,0 +1,61 @@
+"""One large CONSTRUCT from a static server into a file."""
+
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+
+from kit.process import PEERS, REDIAL
+from kit.servers import nginx
+from measure import Cost, comparison, cost
+
+MILLION = 1_000_000
+
+
+def statements(triples: int, turtle: bool) -> Iterator[str]:
+    def name(local: str) -> str:
+        return f"d:{local}" if turtle else f"<http://data.example.org/vocabulary/{local}>"
+
+    if turtle:
+        yield "@prefix d: <http://data.example.org/vocabulary/> .\n"
+    for number in range(triples // 5):
+        subject = name(f"item{number}")
+        objects = [name("Thing"), f'"Item número {number}"@es', f'"{number}"^^{name("count")}', f'"code-{number:x}"', name(f"item{number + 1}")]
+        pairs = [f"{name(f'property{index}')} {value}" for index, value in enumerate(objects)]
+        yield f"{subject} " + (" ;\n  " if turtle else f" .\n{subject} ").join(pairs) + " .\n"
+
+
+def count_lines(folder: Path) -> int:
+    with next(folder.iterdir()).open("rb") as file:
+        return sum(1 for _ in file)
+
+
+def sparql(folder: Path) -> str:
+    (folder / "all.rq").write_text("CONSTRUCT { ?s ?p ?o } WHERE { ?s ?p ?o }")
+    out = folder / "out"
+    out.mkdir()
+
+    def harvest(client: str, name: str, triples: int) -> Cost:
+        url = f"{site.url}/{name}"
+        ours = [REDIAL, "construct", "--endpoint", url, "--query", folder / "all.rq", "--out", out / "all.nt"]
+        spent = cost(*(ours if client == "redial" else ["node", PEERS / "lde.js", url, out]))
+        if count_lines(out) != triples:
+            raise RuntimeError(f"{client} wrote {count_lines(out)} of {triples} triples")
+        next(out.iterdir()).unlink()
+        return spent
+
+    def publish(name: str, triples: int) -> None:
+        with (folder / name).open("w") as file:
+            file.writelines(statements(triples, name.endswith(".ttl")))
+
+    rows = []
+    with nginx(f"root {folder}; error_page 405 =200 $uri;") as site:
+        for title, name in [("N-Triples", "data.nt"), ("Turtle", "data.ttl")]:
+            publish(name, MILLION)
+            runs = list(zip(*([harvest(client, name, MILLION) for client in ["redial", "lde"]] for _ in range(5)), strict=True))
+            our_rate, their_rate = (MILLION / statistics.median(run.seconds for run in own) for own in runs)
+            our_peak, their_peak = (statistics.median(run.peak_mib for run in own) for own in runs)
+            rows.append((f"{title}: triples a second", our_rate, their_rate, "at least 5"))
+            rows.append((f"{title}: peak MiB", our_peak, their_peak, "at most 0.125"))
+        publish("data.nt", 10 * MILLION)
+        peak = harvest("redial", "data.nt", 10 * MILLION).peak_mib
+    return f"{comparison('LDE', rows)}\n\nWith ten million N-Triples, redial's peak is {peak:.1f} MiB."

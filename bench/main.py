@@ -1,0 +1,48 @@
+"""Runs parts of the benchmark, and puts each one's table between its markers in docs/figures.md."""
+
+import argparse
+import re
+import resource
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import clients
+import gate
+import harvest
+import servers
+from kit.process import ROOT, keep_to_loopback
+
+PARTS = {
+    "workloads": gate.workloads,
+    "sweep": gate.sweep,
+    "fleet": gate.fleet,
+    "library": clients.library,
+    "bulk": clients.bulk,
+    "markdown": clients.markdown,
+    "sparql": harvest.sparql,
+    "mcp": servers.mcp,
+    "proxy": servers.proxy,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="bench/run")
+    parser.add_argument("parts", nargs="*", help=" ".join(PARTS))
+    names = parser.parse_args().parts or list(PARTS)
+    if unknown := set(names) - set(PARTS):
+        parser.error(f"there is no part {unknown.pop()}")
+    keep_to_loopback()
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+
+    page = ROOT / "docs/figures.md"
+    for name in names:
+        with TemporaryDirectory() as folder:
+            result = PARTS[name](Path(folder))
+        print(f"\n{result}", flush=True)
+        before, _, after = re.split(f"<!-- /?{name} -->", page.read_text())
+        page.write_text(f"{before}<!-- {name} -->\n\n{result}\n\n<!-- /{name} -->{after}")
+
+
+if __name__ == "__main__":
+    main()

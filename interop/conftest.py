@@ -1,0 +1,3 @@
+from kit.process import keep_to_loopback
+
+keep_to_loopback()

@@ -1,0 +1,1 @@
+"""What interop/ and bench/ share: the servers that they start, all on loopback."""

@@ -1,0 +1,89 @@
+"""nginx, Redis, the limited API and redial's own servers."""
+
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+from urllib.request import urlopen
+
+from .process import REDIAL, RELEASE, Process, free_port, running
+
+
+def get(url: str) -> str:
+    with urlopen(url, timeout=60) as response:
+        return str(response.read().decode())
+
+
+@dataclass
+class Server:
+    process: Process
+    port: int
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+
+class Hit(NamedTuple):
+    time: float
+    status: int
+    call: str
+
+
+class BusyApi(Server):
+    def hits(self) -> list[Hit]:
+        rows = (line.split() for line in get(f"{self.url}/log").splitlines())
+        return [Hit(float(time), int(status), call) for time, status, call in rows]
+
+
+@dataclass
+class Served(Server):
+    metrics_port: int
+
+    def metrics(self) -> dict[str, float]:
+        lines = get(f"http://127.0.0.1:{self.metrics_port}/metrics").splitlines()
+        pairs = (line.removeprefix("redial_").split() for line in lines if not line.startswith("#"))
+        return {name: float(value) for name, value in pairs}
+
+
+@contextmanager
+def busy_api(workload: str) -> Iterator[BusyApi]:
+    with running(RELEASE / "busy-api", workload, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        assert process.stdout
+        yield BusyApi(process, int(process.stdout.readline().rsplit(":", 1)[1]))
+
+
+@contextmanager
+def nginx(server: str, http: str = "", workers: int = 1) -> Iterator[Server]:
+    """`server` and `http` are the directives for those two blocks."""
+    port = free_port()
+    with TemporaryDirectory() as folder:
+        spools = "".join(f"{kind}_temp_path {folder};" for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"])
+        Path(folder, "nginx.conf").write_text(f"""
+            daemon off; user root; pid {folder}/pid; worker_processes {workers}; error_log stderr crit;
+            events {{ worker_connections 1000; }}
+            http {{
+                access_log off; sendfile on; keepalive_requests 10000000; {spools} {http}
+                types {{ text/html html; application/n-triples nt; text/turtle ttl; }}
+                server {{ listen 127.0.0.1:{port}; {server} }}
+            }}""")
+        with running("nginx", "-e", "stderr", "-p", folder, "-c", "nginx.conf", port=port) as process:
+            yield Server(process, port)
+
+
+@contextmanager
+def redis(*options: object, port: int | None = None) -> Iterator[Server]:
+    port = port or free_port()
+    with running("redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", *options, port=port) as process:
+        yield Server(process, port)
+
+
+@contextmanager
+def served(*command: object, env: dict[str, str] | None = None) -> Iterator[Served]:
+    """`command` ends with the flag that takes the address."""
+    port, metrics = free_port(), free_port()
+    with running(REDIAL, *command, port, "--metrics", metrics, port=metrics, env=env, stderr=subprocess.DEVNULL) as process:
+        yield Served(process, port, metrics)
