@@ -4,9 +4,10 @@ import shutil
 import time
 from pathlib import Path
 
+from markdownify import markdownify
+
 from kit.process import DEBIAN, REDIAL, output
 from kit.servers import nginx
-from markdownify import markdownify
 from measure import DRIVER, comparison, cost, medians, table
 
 
@@ -16,7 +17,7 @@ def library(folder: Path) -> str:
     with nginx(f"root {folder};") as site:
 
         def rate(client: str) -> float:
-            return calls / float(output(DRIVER, client, f"{site.url}/page", calls, 50))
+            return calls / float(output(DRIVER, client, f"{site.url}/page", calls, 50, env={"WARM_UP": "1"}))
 
         rows.append(("Calls a second", *medians(lambda: rate("redial"), lambda: rate("reqwest"), 11), "at least 0.97"))
     return comparison("reqwest", rows)
@@ -36,12 +37,27 @@ def bulk(folder: Path) -> str:
     def peaks(count: int) -> list[str]:
         shutil.rmtree(out)
         urls.write_text("".join(f"{site.url}/small?{number}\n" for number in range(count)))
-        return [f"{count:,}", *(f"{cost(*fetch, *more, timeout=3600).peak_mib:.1f}" for more in [[], ["--resume"]]), "under 50"]
+        return [
+            f"{count:,}",
+            *(f"{cost(*fetch, *more, timeout=3600).peak_mib:.1f}" for more in [[], ["--resume"]]),
+            "under 50",
+        ]
 
     with nginx(f"root {folder};") as site:
         urls.write_text("".join(f"{site.url}/page?{number}\n" for number in range(pages)))
-        curl = ["curl", "--silent", "--parallel", "--parallel-max", 50, f"{site.url}/page?[1-{pages}]", "-o", f"{out}/#1"]
-        speed = comparison("curl --parallel", [("Pages a second", *medians(lambda: rate(*fetch), lambda: rate(*curl)), "at least 1")])
+        curl = [
+            "curl",
+            "--silent",
+            "--parallel",
+            "--parallel-max",
+            50,
+            f"{site.url}/page?[1-{pages}]",
+            "-o",
+            f"{out}/#1",
+        ]
+        speed = comparison(
+            "curl --parallel", [("Pages a second", *medians(lambda: rate(*fetch), lambda: rate(*curl)), "at least 1")]
+        )
         memory = table(["URLs", "Peak MiB", "On resuming", "Target"], map(peaks, [100_000, 1_000_000]))
     return f"{speed}\n\n{memory}"
 

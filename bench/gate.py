@@ -28,7 +28,17 @@ WORKLOADS = {
 def hits_of(client: str, workload: str) -> list[Hit]:
     with busy_api(workload) as api:
         if client == "curl":
-            run("curl", "--silent", "--retry", 2, "--parallel", "--parallel-immediate", "--parallel-max", WORKERS, f"{api.url}/?call=[1-{CALLS}]")
+            run(
+                "curl",
+                "--silent",
+                "--retry",
+                2,
+                "--parallel",
+                "--parallel-immediate",
+                "--parallel-max",
+                WORKERS,
+                f"{api.url}/?call=[1-{CALLS}]",
+            )
         else:
             program = [sys.executable, ROOT / "bench/python_peer.py"] if client in ("urllib3", "botocore") else [DRIVER]
             output(*program, client, api.url, CALLS, WORKERS)
@@ -50,7 +60,10 @@ def workloads(_: Path) -> str:
                 time.sleep(2)
     hits = {names: future.result() for names, future in runs.items()}
     (ROOT / "docs/timeline.svg").write_text(timeline.draw({client: hits[client, "slots"] for client in CLIENTS}, CALLS))
-    rows = [[name, target, *(score(hits[client, name], ideal) for client in CLIENTS)] for name, (ideal, target) in WORKLOADS.items()]
+    rows = [
+        [name, target, *(score(hits[client, name], ideal) for client in CLIENTS)]
+        for name, (ideal, target) in WORKLOADS.items()
+    ]
     return table(["Workload", "Target", *CLIENTS], rows)
 
 

@@ -19,7 +19,13 @@ def statements(triples: int, turtle: bool) -> Iterator[str]:
         yield "@prefix d: <http://data.example.org/vocabulary/> .\n"
     for number in range(triples // 5):
         subject = name(f"item{number}")
-        objects = [name("Thing"), f'"Item número {number}"@es', f'"{number}"^^{name("count")}', f'"code-{number:x}"', name(f"item{number + 1}")]
+        objects = [
+            name("Thing"),
+            f'"Item número {number}"@es',
+            f'"{number}"^^{name("count")}',
+            f'"code-{number:x}"',
+            name(f"item{number + 1}"),
+        ]
         pairs = [f"{name(f'property{index}')} {value}" for index, value in enumerate(objects)]
         yield f"{subject} " + (" ;\n  " if turtle else f" .\n{subject} ").join(pairs) + " .\n"
 
@@ -51,7 +57,9 @@ def sparql(folder: Path) -> str:
     with nginx(f"root {folder}; error_page 405 =200 $uri;") as site:
         for title, name in [("N-Triples", "data.nt"), ("Turtle", "data.ttl")]:
             publish(name, MILLION)
-            runs = list(zip(*([harvest(client, name, MILLION) for client in ["redial", "lde"]] for _ in range(5)), strict=True))
+            runs = list(
+                zip(*([harvest(client, name, MILLION) for client in ["redial", "lde"]] for _ in range(5)), strict=True)
+            )
             our_rate, their_rate = (MILLION / statistics.median(run.seconds for run in own) for own in runs)
             our_peak, their_peak = (statistics.median(run.peak_mib for run in own) for own in runs)
             rows.append((f"{title}: triples a second", our_rate, their_rate, "at least 5"))

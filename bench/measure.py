@@ -22,7 +22,17 @@ class Cost:
 def cost(*command: object, **options: Any) -> Cost:
     with NamedTemporaryFile("r") as report:
         start = time.monotonic()
-        output("time", "--format", "%M", "--output", report.name, *command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, **options)
+        output(
+            "time",
+            "--format",
+            "%M",
+            "--output",
+            report.name,
+            *command,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            **options,
+        )
         return Cost(time.monotonic() - start, int(report.read()) / 1024)
 
 

@@ -14,7 +14,9 @@ import urllib3
 
 
 def with_urllib3(url: str, workers: int) -> Callable[[int], object]:
-    retry = urllib3.Retry(total=2, status_forcelist=[429, 503], backoff_factor=1, backoff_jitter=1, raise_on_status=False)
+    retry = urllib3.Retry(
+        total=2, status_forcelist=[429, 503], backoff_factor=1, backoff_jitter=1, raise_on_status=False
+    )
     pool = urllib3.PoolManager(maxsize=workers, retries=retry)
     return lambda number: pool.request("GET", f"{url}?call={number}")
 

@@ -11,7 +11,18 @@ from functools import partial
 from pathlib import Path
 
 from kit.mcp_wire import HEADERS, SCRAPE, post
-from kit.process import PEERS, REDIAL, cpu_seconds, eventually, free_port, listens, memory_mib, open_files, output, running
+from kit.process import (
+    PEERS,
+    REDIAL,
+    cpu_seconds,
+    eventually,
+    free_port,
+    listens,
+    memory_mib,
+    open_files,
+    output,
+    running,
+)
 from kit.servers import Server, busy_api, nginx, served
 from measure import comparison, medians, table, wrk
 
@@ -39,7 +50,10 @@ def mcp(folder: Path) -> str:
 
     def start_ms(name: str) -> float:
         start = time.monotonic()
-        with mcp_server(name, "http://127.0.0.1:9") as server, post(server.port, {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}) as call:
+        with (
+            mcp_server(name, "http://127.0.0.1:9") as server,
+            post(server.port, {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}) as call,
+        ):
             call.recv(1)
             return (time.monotonic() - start) * 1000
 
@@ -55,8 +69,15 @@ def mcp(folder: Path) -> str:
                 eventually("every upstream request is released", lambda: open_files(api.process) == idle)
             return memory
 
-    measures = [("CPU ms a call", cpu_ms, 3, 0.2), ("Start-up ms", start_ms, 9, 0.1), ("MiB with 1,000 calls waiting", waiting_mib, 3, 0.2)]
-    rows = [(what, *medians(partial(measure, "redial"), partial(measure, "peer"), rounds), f"at most {target}") for what, measure, rounds, target in measures]
+    measures = [
+        ("CPU ms a call", cpu_ms, 3, 0.2),
+        ("Start-up ms", start_ms, 9, 0.1),
+        ("MiB with 1,000 calls waiting", waiting_mib, 3, 0.2),
+    ]
+    rows = [
+        (what, *medians(partial(measure, "redial"), partial(measure, "peer"), rounds), f"at most {target}")
+        for what, measure, rounds, target in measures
+    ]
     return comparison("TypeScript SDK", rows)
 
 
@@ -75,12 +96,28 @@ def proxy(folder: Path) -> str:
             def rate(server: Server, size: str) -> float:
                 return wrk(f"{server.url}/{size.replace(' ', '')}", 64, 3) / 3
 
-            rows = [(f"Requests a second, {size}", *medians(partial(rate, ours, size), partial(rate, theirs, size)), "at least 0.8") for size in ["1 KB", "50 KB"]]
+            rows = [
+                (
+                    f"Requests a second, {size}",
+                    *medians(partial(rate, ours, size), partial(rate, theirs, size)),
+                    "at least 0.8",
+                )
+                for size in ["1 KB", "50 KB"]
+            ]
 
-    with busy_api("hang") as api, served("proxy", "--upstream", api.url, "--concurrency", 50, "--listen") as ours, ExitStack() as calls:
+    with (
+        busy_api("hang") as api,
+        served("proxy", "--upstream", api.url, "--concurrency", 50, "--listen") as ours,
+        ExitStack() as calls,
+    ):
         for _ in range(10_000):
-            calls.enter_context(socket.create_connection(("127.0.0.1", ours.port))).sendall(b"GET / HTTP/1.1\r\nhost: a\r\n\r\n")
+            calls.enter_context(socket.create_connection(("127.0.0.1", ours.port))).sendall(
+                b"GET / HTTP/1.1\r\nhost: a\r\n\r\n"
+            )
         eventually("all are waiting", lambda: ours.metrics()["calls"] == 10_000)
         waiting = memory_mib(ours.process)
-    memory = [["10,000 calls waiting", f"{waiting:.0f}", "under 300"], ["Peak while 1 GB streams through", f"{streaming:.1f}", "flat"]]
+    memory = [
+        ["10,000 calls waiting", f"{waiting:.0f}", "under 300"],
+        ["Peak while 1 GB streams through", f"{streaming:.1f}", "flat"],
+    ]
     return f"{comparison('nginx', rows)}\n\n{table(['', 'MiB', 'Target'], memory)}"

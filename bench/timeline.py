@@ -17,7 +17,9 @@ def text(x: float, y: float, words: str, style: str = "") -> str:
 def draw(clients: dict[str, list[Hit]], calls: int) -> str:
     seconds = math.ceil(max(hits[-1].time for hits in clients.values()) + STEP)
     scale, bottom = (WIDTH - LEFT - 20) / seconds, TOP + ROW * len(clients)
-    counts = {name: Counter((int(hit.time / STEP), hit.status == 200) for hit in hits) for name, hits in clients.items()}
+    counts = {
+        name: Counter((int(hit.time / STEP), hit.status == 200) for hit in hits) for name, hits in clients.items()
+    }
     tallest = max(count[step, True] + count[step, False] for count in counts.values() for step, _ in count)
     unit = (ROW - 8) / tallest
 
@@ -28,7 +30,10 @@ def draw(clients: dict[str, list[Hit]], calls: int) -> str:
     ]
     for row, (name, hits) in enumerate(clients.items()):
         base, lost = TOP + ROW * (row + 1), calls - sum(hit.status == 200 for hit in hits)
-        parts += [text(12, base - 24, name, 'font-weight="bold"'), text(12, base - 6, f"{lost} lost, {len(hits)} requests")]
+        parts += [
+            text(12, base - 24, name, 'font-weight="bold"'),
+            text(12, base - 6, f"{lost} lost, {len(hits)} requests"),
+        ]
         parts.append(f'<path d="M{LEFT} {base}H{WIDTH - 20}" stroke="#bbb"/>')
         for served, colour in [(True, SERVED), (False, REFUSED)]:
             bars = (
@@ -37,6 +42,8 @@ def draw(clients: dict[str, list[Hit]], calls: int) -> str:
                 if kind == served
             )
             parts.append(f'<path d="{"".join(bars)}" stroke="{colour}" stroke-width="{STEP * scale * 0.85:.1f}"/>')
-    parts += [text(LEFT + second * scale, bottom + 20, f"{second} s") for second in range(0, seconds, max(2, seconds // 8))]
+    parts += [
+        text(LEFT + second * scale, bottom + 20, f"{second} s") for second in range(0, seconds, max(2, seconds // 8))
+    ]
     head = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {bottom + 32}" font-family="sans-serif" font-size="14">'
     return "\n".join([head, '<rect width="100%" height="100%" fill="white"/>', *parts, "</svg>\n"])

@@ -56,11 +56,30 @@ def test_a_stalled_and_then_restarted_redis_loses_no_call(tmp_path):
 def test_one_shot_runs_share_a_pause_over_tls_and_no_secret_is_stored(tmp_path):
     key, certificate, port = tmp_path / "key.pem", tmp_path / "certificate.pem", free_port()
     extensions = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=critical,CA:FALSE"]
-    output("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=fleet", *extensions, "-keyout", key, "-out", certificate)
+    output(
+        "openssl",
+        "req",
+        "-x509",
+        "-newkey",
+        "rsa:2048",
+        "-nodes",
+        "-subj",
+        "/CN=fleet",
+        *extensions,
+        "-keyout",
+        key,
+        "-out",
+        certificate,
+    )
     tls = ["--tls-port", port, "--tls-cert-file", certificate, "--tls-key-file", key, "--tls-auth-clients", "no"]
-    with redis(*tls, "--requirepass", "PASSWORD") as store, nginx("add_header Retry-After 600 always; return 429;") as api:
+    with (
+        redis(*tls, "--requirepass", "PASSWORD") as store,
+        nginx("add_header Retry-After 600 always; return 429;") as api,
+    ):
         env = {"REDIAL_FLEET": f"rediss://:PASSWORD@127.0.0.1:{port}", "SSL_CERT_FILE": str(certificate)}
-        first, second = (run(REDIAL, "fetch", "--direct", "--json", api.url, "-H", "X-API-Key: CANARY", env=env) for _ in range(2))
+        first, second = (
+            run(REDIAL, "fetch", "--direct", "--json", api.url, "-H", "X-API-Key: CANARY", env=env) for _ in range(2)
+        )
         ask = ["redis-cli", "-p", store.port, "-a", "PASSWORD"]
         [name] = output(*ask, "keys", "*").split()
         assert name.startswith("redial:v1:gate:") and int(output(*ask, "ttl", name)) > 0

@@ -10,9 +10,10 @@ from contextlib import contextmanager
 import httpx2
 import mcp
 import pytest
+from mcp.client.streamable_http import streamable_http_client
+
 from kit.process import DEBIAN, PEERS, REDIAL, run, running
 from kit.servers import busy_api, nginx, served
-from mcp.client.streamable_http import streamable_http_client
 
 PAGE = "http://site.test/"
 
@@ -88,8 +89,14 @@ def test_with_no_key_a_real_page_comes_as_markdown(client):
 
 
 SCENARIOS = [
-    *[("2025-11-25", name) for name in ["server-initialize", "ping", "tools-list", "prompts-list", "dns-rebinding-protection"]],
-    *[("2026-07-28", name) for name in ["tools-list", "dns-rebinding-protection", "http-header-validation", "server-stateless", "caching"]],
+    *[
+        ("2025-11-25", name)
+        for name in ["server-initialize", "ping", "tools-list", "prompts-list", "dns-rebinding-protection"]
+    ],
+    *[
+        ("2026-07-28", name)
+        for name in ["tools-list", "dns-rebinding-protection", "http-header-validation", "server-stateless", "caching"]
+    ],
 ]
 
 

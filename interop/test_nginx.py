@@ -4,6 +4,7 @@ import json
 import time
 
 import pytest
+
 from kit.process import DEBIAN, REDIAL, output, run
 from kit.servers import busy_api, nginx
 
@@ -35,7 +36,10 @@ LIMITS = {
 def test_the_gate_serves_every_call_under(name, tmp_path):
     (tmp_path / "page.html").write_text("page")
     zones = "limit_req_zone $server_port zone=rate:1m rate=50r/s; limit_conn_zone $server_port zone=slots:1m;"
-    with busy_api("steady") as slow, nginx(f"root {tmp_path}; location / {{ {LIMITS[name].replace('$slow', str(slow.port))} }}", zones) as site:
+    with (
+        busy_api("steady") as slow,
+        nginx(f"root {tmp_path}; location / {{ {LIMITS[name].replace('$slow', str(slow.port))} }}", zones) as site,
+    ):
         urls = "".join(f"{site.url}/page.html?{number}\n" for number in range(300))
         start = time.monotonic()
         lines = output(REDIAL, "fetch", "--direct", "--input", "-", "--concurrency", 50, input=urls).splitlines()

@@ -2,9 +2,10 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+from zenrows import ZenRowsClient
+
 from kit.process import PEERS, output
 from kit.servers import busy_api, served
-from zenrows import ZenRowsClient
 
 
 def test_the_official_python_package():

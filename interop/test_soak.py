@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
+
 from kit.mcp_wire import CANCEL, SCRAPE, post
 from kit.process import eventually, memory_mib, open_files
 from kit.servers import busy_api, served

@@ -1,6 +1,7 @@
 """Harvests from real Oxigraph, behind an nginx rate limit, and real Virtuoso, capped at 10,000."""
 
 import pytest
+
 from kit.process import REDIAL, eventually, free_port, output, run, running
 from kit.servers import nginx
 
@@ -36,7 +37,10 @@ def oxigraph(data, tmp_path_factory):
     limit = "limit_req zone=rate burst=2 nodelay; limit_req_status 429; add_header Retry-After 1 always;"
     with (
         running("oxigraph", "serve-read-only", "--location", store, "--bind", f"127.0.0.1:{port}", port=port),
-        nginx(f"location / {{ {limit} proxy_pass http://127.0.0.1:{port}; proxy_buffering off; proxy_http_version 1.1; }}", "limit_req_zone $server_port zone=rate:1m rate=5r/s;") as front,
+        nginx(
+            f"location / {{ {limit} proxy_pass http://127.0.0.1:{port}; proxy_buffering off; proxy_http_version 1.1; }}",
+            "limit_req_zone $server_port zone=rate:1m rate=5r/s;",
+        ) as front,
     ):
         yield f"{front.url}/query"
 
@@ -89,7 +93,10 @@ def test_a_single_capped_query_fails(virtuoso, tmp_path, options, cause):
 @pytest.mark.parametrize("server", ["oxigraph", "virtuoso"])
 def test_literals_as_values_and_a_count_agree_with(server, request, tmp_path):
     prefix = "PREFIX d: <http://data.test/> "
-    query = prefix + "CONSTRUCT { ?s a d:Named ; d:label ?name, ?missing } { ?s d:name ?name OPTIONAL { ?s d:none ?missing } }"
+    query = (
+        prefix
+        + "CONSTRUCT { ?s a d:Named ; d:label ?name, ?missing } { ?s d:name ?name OPTIONAL { ?s d:none ?missing } }"
+    )
     select = prefix + "SELECT ?name { ?s d:name ?name ; d:rank ?rank } ORDER BY DESC(?rank) LIMIT 25"
     options = ["--select", "select.rq", "--page-size", 10, "--verify", "--get"]
     result = construct(request.getfixturevalue(server), tmp_path, *options, query=query, select=select)

@@ -5,8 +5,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
-from kit.process import REDIAL, output
 from zenrows import ZenRowsClient
+
+from kit.process import REDIAL, output
 
 URL = "https://site.test/a b?x=1&y=é#z"
 CSS = '{"title": "h1"}'

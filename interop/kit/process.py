@@ -50,12 +50,18 @@ def listens(port: int) -> bool:
 def environment(program: object, extra: dict[str, str] | None) -> dict[str, str]:
     """Debian's programs, and no others, get the libraries that were unpacked with them."""
     unpacked = Path(shutil.which(str(program)) or "/").is_relative_to(DEBIAN)
-    libraries = {"LD_LIBRARY_PATH": ":".join(map(str, [*DEBIAN.glob("lib/*-gnu"), *DEBIAN.glob("usr/lib/*-gnu")]))} if unpacked else {}
+    libraries = (
+        {"LD_LIBRARY_PATH": ":".join(map(str, [*DEBIAN.glob("lib/*-gnu"), *DEBIAN.glob("usr/lib/*-gnu")]))}
+        if unpacked
+        else {}
+    )
     return os.environ | libraries | (extra or {})
 
 
 @contextmanager
-def running(*command: object, port: int | None = None, env: dict[str, str] | None = None, **options: Any) -> Iterator[Process]:
+def running(
+    *command: object, port: int | None = None, env: dict[str, str] | None = None, **options: Any
+) -> Iterator[Process]:
     options = {"stdout": subprocess.DEVNULL, "stdin": subprocess.DEVNULL, **options}
     process = subprocess.Popen([str(part) for part in command], env=environment(command[0], env), text=True, **options)
     try:
@@ -73,7 +79,9 @@ def running(*command: object, port: int | None = None, env: dict[str, str] | Non
 
 def run(*command: object, env: dict[str, str] | None = None, **options: Any) -> subprocess.CompletedProcess[str]:
     options = {"capture_output": "stdout" not in options, "timeout": 600, **options}
-    return subprocess.run([str(part) for part in command], env=environment(command[0], env), text=True, check=False, **options)
+    return subprocess.run(
+        [str(part) for part in command], env=environment(command[0], env), text=True, check=False, **options
+    )
 
 
 def output(*command: object, **options: Any) -> str:

@@ -85,5 +85,7 @@ def redis(*options: object, port: int | None = None) -> Iterator[Server]:
 def served(*command: object, env: dict[str, str] | None = None) -> Iterator[Served]:
     """`command` ends with the flag that takes the address."""
     port, metrics = free_port(), free_port()
-    with running(REDIAL, *command, port, "--metrics", metrics, port=metrics, env=env, stderr=subprocess.DEVNULL) as process:
+    with running(
+        REDIAL, *command, port, "--metrics", metrics, port=metrics, env=env, stderr=subprocess.DEVNULL
+    ) as process:
         yield Served(process, port, metrics)

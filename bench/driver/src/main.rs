@@ -45,6 +45,8 @@ async fn call(client: &str, url: &str, calls: usize, workers: usize) -> Outcome<
         .build();
     let redial = redial::Client::builder().system_proxy(false).build()?;
 
+    // redial reads the root certificates in its first call, and reqwest when it is built.
+    let warm_up = std::env::var_os("WARM_UP").is_some();
     let one = async |number| -> Outcome {
         let url = format!("{url}?call={number}");
         match client {
@@ -55,6 +57,9 @@ async fn call(client: &str, url: &str, calls: usize, workers: usize) -> Outcome<
         }
         Ok(())
     };
+    if warm_up {
+        one(calls).await?;
+    }
     let start = Instant::now();
     let mut results = stream::iter(0..calls).map(one).buffer_unordered(workers);
     while let Some(result) = results.next().await {

@@ -33,7 +33,7 @@ pub async fn serve_stdio(
         tokio::spawn(read_lines(BufReader::new(stdin), read, replies.clone(), gone.clone()));
     let writing = tokio::spawn(write_lines(stdout, to_write, stop.clone()));
 
-    let handler = Handler { scraper: Some(scraper), settings, gone };
+    let handler = Handler::Stdio(scraper, settings, gone);
     let result = match handler.serve_with_ct(Lines { messages, replies }, stop.child_token()).await
     {
         Ok(service) => service.waiting().await.map(drop).map_err(io::Error::other),

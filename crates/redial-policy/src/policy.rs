@@ -158,7 +158,7 @@ impl Policy {
     /// The time limits of one attempt.
     pub fn timeouts(&self) -> Timeouts {
         // The connect timeout must fire first: the other cannot tell whether anything was sent.
-        let connect = self.timeouts.connect.min(self.timeouts.headers.mul_f64(0.9));
+        let connect = self.timeouts.connect.min(self.timeouts.headers * 9 / 10);
         Timeouts { connect, ..self.timeouts }
     }
 

@@ -6,7 +6,8 @@ use redial::{Client, Fate};
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let url = std::env::args().nth(1).ok_or("give the URL of an API")?;
-    let client = Client::builder().concurrency(20).on_retry(|retry| eprintln!("{retry}")).build()?;
+    let client =
+        Client::builder().concurrency(20).on_retry(|retry| eprintln!("{retry}")).build()?;
 
     join_all((0..100).map(|_| client.get(&url).send())).await;
 

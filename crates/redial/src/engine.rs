@@ -1,13 +1,13 @@
 //! The one retry loop.
 
-use std::future::pending;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use http::{HeaderMap, Method, StatusCode};
 use redial_policy::{Decision, Outcome, Progress, Rank};
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
-use url::Url;
+use url::{Position, Url};
 
 use crate::failure::Failure;
 use crate::gates::{Gates, Key, Slot, Visit};
@@ -79,7 +79,13 @@ impl Target {
     }
 
     pub(crate) fn of_url(policy: &Policy, method: &Method, url: &Url, headers: &HeaderMap) -> Self {
-        Self::new(policy, method, url.origin().ascii_serialization(), url.query(), headers)
+        Self::new(
+            policy,
+            method,
+            [url.scheme(), "://", &url[Position::BeforeHost..Position::BeforePath]].concat(),
+            url.query(),
+            headers,
+        )
     }
 }
 
@@ -132,48 +138,39 @@ impl<'a> Call<'a> {
         exchange: &mut X,
         first_sent: &mut Option<Instant>,
     ) -> (Answer<X::Response>, Stop) {
-        let Engine { policy, gates, .. } = self.engine;
-        let mut visit = gates.enter(target.gate, &target.origin);
+        let mut visit = self.engine.gates.enter(target.gate, &target.origin);
         let mut due = Instant::now();
         // Kept because it is the call's result if the next attempt cannot start.
-        let mut previous = None;
+        let mut previous: Option<Box<_>> = None;
 
         loop {
+            let turn = match visit.passed.take() {
+                Some(slot) => Ok(slot),
+                None => {
+                    Box::pin(self.wait_for_turn(&mut visit, previous.is_some().then_some(due)))
+                        .await
+                }
+            };
             let mut slot =
-                match self.wait_for_turn(&mut visit, previous.is_some().then_some(due)).await {
-                    Ok(slot) => slot,
-                    Err(Stop::Cancelled) => return (Err(Cause::Cancelled.into()), Stop::Cancelled),
-                    Err(stop) => return (previous.unwrap_or(Err(Cause::Held.into())), stop),
+                match (turn.and_then(|slot| self.may_send().map(|()| slot)), previous.take()) {
+                    (Ok(slot), _) => slot,
+                    (Err(stop @ Stop::Cancelled), _) => {
+                        return (Err(Cause::Cancelled.into()), stop);
+                    }
+                    (Err(stop), previous) => {
+                        return (previous.map_or(Err(Cause::Held.into()), |it| *it), stop);
+                    }
                 };
-            previous.take();
 
             let sent = Instant::now();
             first_sent.get_or_insert(sent);
-            let budget_start = *self.budget_start.get_or_insert(sent);
-            slot.fate = Some(Fate::MaybeServed);
-            let attempt = self.unless_cancelled(attempt(policy, exchange)).await;
-            let (mut result, outcome) = attempt.unwrap_or_else(|| failed(Cause::Cancelled.into()));
-            let signal = policy.uses_gate().then(|| match &result {
-                Ok(response) => policy.signal(&outcome, X::head(response).1, SystemTime::now()),
-                Err(_) => policy.signal(&outcome, &HeaderMap::new(), SystemTime::now()),
-            });
-            slot.answered(outcome.fate, signal);
-
-            let mut progress = Progress::new();
-            progress.retries = self.retries;
-            progress.elapsed = budget_start.elapsed();
-            progress.idempotent = target.idempotent;
-            progress.replayable = exchange.is_replayable().await;
-            let decision = match policy.decide(&outcome, &progress, fastrand::f64()) {
-                Decision::Retry(_) if is_cancelled(&self.engine.wind_down) => {
-                    Decision::Stop(Stop::WindingDown)
-                }
-                decision => decision,
-            };
+            self.budget_start.get_or_insert(sent);
+            let (mut result, outcome) = self.attempt(exchange, &mut slot).await;
+            let decision = self.decide(&outcome, target, exchange.is_replayable().await);
 
             let Outcome { fate, status, cause, .. } = outcome;
             let (held, took) = (sent - due, sent.elapsed());
-            gates.counters.held(held);
+            self.engine.gates.counters.held(held);
             let mut attempt = Attempt { fate, status, cause, held, took, wait: None };
             let wait = match decision {
                 Decision::Retry(wait) => wait,
@@ -190,10 +187,10 @@ impl<'a> Call<'a> {
             due = Instant::now() + wait.duration;
             if let Ok(response) = &mut result {
                 let reading = timeout(RELEASE_TIME.min(wait.duration), X::read_ahead(response));
-                self.unless_cancelled(reading).await;
+                unless_cancelled(&self.hooks.cancel, Box::pin(reading)).await;
                 X::release(response);
             }
-            previous = Some(result.map(|response| (response, None)));
+            previous = Some(Box::new(result.map(|response| (response, None))));
         }
     }
 
@@ -204,7 +201,7 @@ impl<'a> Call<'a> {
         retry_due: Option<Instant>,
     ) -> Result<Slot, Stop> {
         let policy = &self.engine.policy;
-        let waiting = async {
+        let waiting = pin!(async {
             let rank = match retry_due {
                 None => Rank::First,
                 Some(due) => {
@@ -219,21 +216,68 @@ impl<'a> Call<'a> {
             };
             let turn = timeout_at(deadline, visit.turn(rank, Some(deadline))).await;
             turn.map_err(|_| Stop::BudgetSpent)?.ok_or(Stop::GateShut)
-        };
-        let waiting = unless_cancelled(self.engine.wind_down.as_ref(), waiting);
-        let slot = self.unless_cancelled(waiting).await.ok_or(Stop::Cancelled)?;
-        let slot = slot.ok_or(Stop::WindingDown)??;
-        if let Some(on_send) = &self.hooks.on_send {
-            on_send();
-        }
-        if is_cancelled(&self.hooks.cancel) { Err(Stop::Cancelled) } else { Ok(slot) }
+        });
+        let waiting = pin!(unless_cancelled(&self.engine.wind_down, waiting));
+        unless_cancelled(&self.hooks.cancel, waiting)
+            .await
+            .ok_or(Stop::Cancelled)?
+            .ok_or(Stop::WindingDown)?
     }
 
-    fn unless_cancelled<T>(
+    /// The last word before a request leaves.
+    fn may_send(&self) -> Result<(), Stop> {
+        if !is_cancelled(&self.hooks.cancel) {
+            if is_cancelled(&self.engine.wind_down) {
+                return Err(Stop::WindingDown);
+            }
+            self.hooks.on_send.iter().for_each(|on_send| on_send());
+        }
+        if is_cancelled(&self.hooks.cancel) { Err(Stop::Cancelled) } else { Ok(()) }
+    }
+
+    /// Sends the request once, and tells the gate what became of it.
+    async fn attempt<X: Exchange>(
         &self,
-        work: impl Future<Output = T>,
-    ) -> impl Future<Output = Option<T>> {
-        unless_cancelled(self.hooks.cancel.as_ref(), work)
+        exchange: &mut X,
+        slot: &mut Slot,
+    ) -> (Result<X::Response, Failure>, Outcome) {
+        let policy = &self.engine.policy;
+        slot.fate = Some(Fate::MaybeServed);
+        let judged = pin!(async {
+            let sending = timeout(policy.timeouts().headers, exchange.send());
+            let mut response = sending.await.map_err(|_| Failure::from(Cause::Timeout))??;
+            Ok((exchange.inspect(&mut response).await, response))
+        });
+        let judged = unless_cancelled(&self.hooks.cancel, judged).await;
+        let judged: Result<_, Failure> = judged.unwrap_or_else(|| Err(Cause::Cancelled.into()));
+
+        let now = SystemTime::now();
+        let (outcome, headers) = match &judged {
+            Ok((verdict, response)) => {
+                let (status, headers) = X::head(response);
+                (policy.judge(status, headers, *verdict, now), headers)
+            }
+            Err(failure) => (Outcome::failed(failure.cause), &HeaderMap::new()),
+        };
+        slot.answered(
+            outcome.fate,
+            policy.uses_gate().then(|| policy.signal(&outcome, headers, now)),
+        );
+        (judged.map(|(_, response)| response), outcome)
+    }
+
+    fn decide(&self, outcome: &Outcome, target: &Target, replayable: bool) -> Decision {
+        let mut progress = Progress::new();
+        progress.retries = self.retries;
+        progress.elapsed = self.budget_start.map_or(Duration::ZERO, |start| start.elapsed());
+        progress.idempotent = target.idempotent;
+        progress.replayable = replayable;
+        match self.engine.policy.decide(outcome, &progress, fastrand::f64()) {
+            Decision::Retry(_) if is_cancelled(&self.engine.wind_down) => {
+                Decision::Stop(Stop::WindingDown)
+            }
+            decision => decision,
+        }
     }
 
     fn announce(&self, target: &Target, attempt: &Attempt, wait: Wait) {
@@ -247,45 +291,20 @@ impl<'a> Call<'a> {
     }
 }
 
-async fn attempt<X: Exchange>(
-    policy: &Policy,
-    exchange: &mut X,
-) -> (Result<X::Response, Failure>, Outcome) {
-    match timeout(policy.timeouts().headers, exchange.send()).await {
-        Ok(Ok(mut response)) => {
-            let verdict = exchange.inspect(&mut response).await;
-            let (status, headers) = X::head(&response);
-            let outcome = policy.judge(status, headers, verdict, SystemTime::now());
-            (Ok(response), outcome)
-        }
-        Ok(Err(failure)) => failed(failure),
-        Err(_) => failed(Cause::Timeout.into()),
-    }
-}
-
 fn is_cancelled(token: &Option<CancellationToken>) -> bool {
     token.as_ref().is_some_and(CancellationToken::is_cancelled)
 }
 
-fn failed<R>(failure: Failure) -> (Result<R, Failure>, Outcome) {
-    let outcome = Outcome::failed(failure.cause);
-    (Err(failure), outcome)
-}
-
-/// The token is asked first, so that a call which is already cancelled starts nothing.
+/// The token is asked first, so that a call which is already cancelled starts nothing. `work` is
+/// pinned by the caller, so that its state is not copied.
 pub(crate) async fn unless_cancelled<T>(
-    token: Option<&CancellationToken>,
-    work: impl Future<Output = T>,
+    token: &Option<CancellationToken>,
+    work: impl Future<Output = T> + Unpin,
 ) -> Option<T> {
-    let cancelled = async {
-        match token {
-            Some(token) => token.cancelled().await,
-            None => pending().await,
-        }
-    };
+    let Some(token) = token else { return Some(work.await) };
     tokio::select! {
         biased;
-        () = cancelled => None,
+        () = token.cancelled() => None,
         output = work => Some(output),
     }
 }

@@ -52,7 +52,7 @@ pub(crate) struct Message {
 impl Message {
     pub(crate) async fn is_replayable(&self) -> bool {
         match &self.body {
-            Some(body) => body.is_replayable().await,
+            Some(body) => Box::pin(body.is_replayable()).await,
             None => true,
         }
     }
@@ -85,7 +85,7 @@ impl<I: Inspect> Exchange for Hop<'_, I> {
         let mut request = reqwest::Request::new(method.clone(), url.clone());
         *request.headers_mut() = headers.clone();
         if let Some(body) = body {
-            let (body, length) = body.open().await?;
+            let (body, length) = Box::pin(body.open()).await?;
             *request.body_mut() = Some(body);
             request.headers_mut().extend(length.map(|length| (CONTENT_LENGTH, length.into())));
         } else if [Method::POST, Method::PUT, Method::PATCH].contains(method) {

@@ -184,7 +184,7 @@ impl Request {
             return Err(response.error(failure));
         }
         if let Some(secret) = &secret {
-            secret.blank_rest(&mut response).await;
+            Box::pin(secret.blank_rest(&mut response)).await;
         }
         Ok(response)
     }

@@ -1,4 +1,7 @@
 use std::fmt;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::Poll;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
@@ -22,7 +25,7 @@ pub struct Streaming {
 }
 
 enum Wire {
-    Open(reqwest::Response),
+    Open(Box<reqwest::Response>),
     Ended,
     /// Kept until the bytes before it have been handed over.
     Failed(Failure),
@@ -37,7 +40,7 @@ impl Streaming {
     ) -> Self {
         Self {
             ahead: BytesMut::new(),
-            wire: Wire::Open(response),
+            wire: Wire::Open(response.into()),
             deadline: timeouts.whole.map(|whole| started + whole),
             idle: timeouts.idle,
             limit,
@@ -79,33 +82,49 @@ impl Streaming {
 
     /// The rest of the body, if it is within the limit.
     pub(crate) async fn collect(&mut self) -> Result<Bytes, Failure> {
-        let (mut chunks, mut length) = (Vec::new(), 0);
-        while let Some(chunk) = self.next().await? {
+        let (first, mut more) = (self.next().await?.unwrap_or_default(), Vec::new());
+        let mut length = first.len();
+        while length <= self.limit {
+            let Some(chunk) = self.next().await? else {
+                return Ok(if more.is_empty() {
+                    first
+                } else {
+                    [vec![first], more].concat().concat().into()
+                });
+            };
             length += chunk.len();
-            if length > self.limit {
-                let why = format!("the limit for a body held in memory is {} bytes", self.limit);
-                return Err(Failure::new(Cause::BodyTooLarge, why));
-            }
-            chunks.push(chunk);
+            more.push(chunk);
         }
-        Ok(if chunks.len() == 1 { chunks.remove(0) } else { chunks.concat().into() })
+        let why = format!("the limit for a body held in memory is {} bytes", self.limit);
+        Err(Failure::new(Cause::BodyTooLarge, why))
     }
 
     async fn read(&mut self) -> Option<Bytes> {
-        let Wire::Open(response) = &mut self.wire else { return None };
-        let idle_deadline = self.idle.map(|idle| Instant::now() + idle);
-        let reading = async {
-            match self.deadline.into_iter().chain(idle_deadline).min() {
-                Some(deadline) => timeout_at(deadline, response.chunk()).await,
-                None => Ok(response.chunk().await),
+        let end = {
+            let Wire::Open(response) = &mut self.wire else { return None };
+            let (deadline, idle) = (self.deadline, self.idle);
+            let reading = pin!(async {
+                let mut chunk = pin!(response.chunk());
+                // A piece that is there already needs no timer.
+                if let Poll::Ready(chunk) =
+                    poll_fn(|context| Poll::Ready(chunk.as_mut().poll(context))).await
+                {
+                    return Ok(chunk);
+                }
+                match deadline.into_iter().chain(idle.map(|idle| Instant::now() + idle)).min() {
+                    Some(deadline) => timeout_at(deadline, chunk).await,
+                    None => Ok(chunk.await),
+                }
+            });
+            match unless_cancelled(&self.cancel, reading).await {
+                Some(Ok(Ok(Some(chunk)))) => return Some(chunk),
+                Some(Ok(Ok(None))) => Wire::Ended,
+                Some(Ok(Err(error))) => {
+                    Wire::Failed(Failure::new(Cause::BodyCut, error.without_url()))
+                }
+                Some(Err(_)) => Wire::Failed(Cause::BodyTimeout.into()),
+                None => Wire::Failed(Cause::Cancelled.into()),
             }
-        };
-        let end = match unless_cancelled(self.cancel.as_ref(), reading).await {
-            Some(Ok(Ok(Some(chunk)))) => return Some(chunk),
-            Some(Ok(Ok(None))) => Wire::Ended,
-            Some(Ok(Err(error))) => Wire::Failed(Failure::new(Cause::BodyCut, error.without_url())),
-            Some(Err(_)) => Wire::Failed(Cause::BodyTimeout.into()),
-            None => Wire::Failed(Cause::Cancelled.into()),
         };
         self.close(end);
         None

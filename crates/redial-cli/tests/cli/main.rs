@@ -7,6 +7,7 @@ mod construct;
 mod direct;
 mod files;
 mod mcp;
+mod promises;
 mod proxy;
 mod resume;
 mod served;

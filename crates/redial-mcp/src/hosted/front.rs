@@ -1,27 +1,30 @@
 //! What happens to a request before rmcp sees it.
 
 use std::convert::Infallible;
+use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::StreamExt;
+use futures_util::{StreamExt, stream};
 use http::header::{ALLOW, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::request::Parts;
 use http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, BodyStream, Full, LengthLimitError, Limited, StreamBody};
-use hyper::body::{Body, Incoming};
-use redial::{Bytes, CancellationToken};
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited, StreamBody};
+use hyper::body::{Body, Frame, Incoming};
+use redial::Bytes;
 use redial_scrape::Scraper;
 use redial_serve::Holding;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use serde_json::{Value, json};
 
+use super::framing::{Framing, Message};
 use super::running::{Running, call_id};
 use super::{Hosted, access};
 use crate::LARGEST_MESSAGE;
-use crate::handler::{Caller, Handler};
+use crate::handler::Handler;
+use crate::tools::Tool;
 
 const UPLOAD_TIME: Duration = Duration::from_secs(30);
 
@@ -40,14 +43,14 @@ pub(super) struct Front {
 
 impl Front {
     pub(super) fn new(hosted: Hosted) -> Self {
-        let settings = hosted.settings;
-        let handler =
-            move || Ok(Handler { scraper: None, settings, gone: CancellationToken::new() });
         let config = StreamableHttpServerConfig::default()
             .with_legacy_session_mode(false)
             .with_json_response(true);
-        let rmcp =
-            StreamableHttpService::new(handler, Arc::default(), config.disable_allowed_hosts());
+        let rmcp = StreamableHttpService::new(
+            || Ok(Handler::Hosted),
+            Arc::default(),
+            config.disable_allowed_hosts(),
+        );
         Self { hosted, running: Running::default(), rmcp }
     }
 
@@ -108,10 +111,9 @@ impl Front {
             Some(call_id(key.as_ref()?, head.headers.get(SESSION)?.as_bytes(), request_id))
         };
         match message["method"].as_str() {
-            Some("tools/call") => {
+            Some("tools/call") if message.get("id").is_some() => {
                 let id = id_of(&message["id"]);
-                drop(message);
-                self.call(head, body, key, id).await
+                self.call(head, body, message, key, id).await
             }
             Some("initialize") => {
                 let session = format!("{:032x}", fastrand::u128(..));
@@ -129,8 +131,9 @@ impl Front {
 
     async fn call(
         &self,
-        mut head: Parts,
+        head: Parts,
         body: Bytes,
+        mut message: Value,
         key: Option<String>,
         id: Option<u128>,
     ) -> Answer {
@@ -148,21 +151,31 @@ impl Front {
         };
         let (gone, listing) = id.map(|id| self.running.add(id)).unzip();
         let gone = gone.unwrap_or_default();
-        head.extensions.insert(Caller { scraper: Scraper::zenrows(zenrows), gone: gone.clone() });
 
-        // A cancelled call gets no reply, and its POST is ended so that it holds no connection.
-        let answer = gone.run_until_cancelled(self.forward(head, body)).await;
-        match answer.filter(|_| !gone.is_cancelled()) {
+        let (checked, frame) = self.forward(head, body).await.into_parts();
+        let Ok(frame) = frame.collect().await.map(|frame| frame.to_bytes());
+        let tool = message["params"]["name"].as_str().and_then(Tool::named);
+        let (Some(tool), Some(framing)) = (tool, Framing::of(&frame, &message)) else {
+            return Response::from_parts(checked, Full::new(frame).boxed_unsync());
+        };
+        let arguments =
+            serde_json::from_value(message["params"]["arguments"].take()).unwrap_or_default();
+        drop((message, frame, checked));
+
+        let events = tool.run(arguments, Scraper::zenrows(zenrows), self.hosted.settings);
+        let events = events.take_until(Box::pin(gone.cancelled_owned()));
+        let mut messages = events.filter_map(move |event| ready(framing.message(event)));
+        match messages.next().await {
+            // A cancelled call gets no reply, and its POST is ended so that it holds no connection.
             None => reply(StatusCode::OK, EVENT_STREAM, ""),
-            Some(answer)
-                if answer.headers().get(CONTENT_TYPE).is_none_or(|it| it != EVENT_STREAM) =>
-            {
-                answer
+            Some(Message::Reply(json)) => reply(StatusCode::OK, "application/json", json),
+            Some(progress) => {
+                let events = stream::iter([progress])
+                    .chain(messages)
+                    .map(|it| Ok(Frame::data(it.as_event())));
+                let events = Holding(StreamBody::new(events), (place, listing)).boxed_unsync();
+                with(Response::new(events), CONTENT_TYPE, EVENT_STREAM)
             }
-            Some(answer) => answer.map(|events| {
-                let events = BodyStream::new(events).take_until(Box::pin(gone.cancelled_owned()));
-                Holding(StreamBody::new(events), (place, listing)).boxed_unsync()
-            }),
         }
     }
 

@@ -1,6 +1,8 @@
-//! Streamable HTTP. rmcp runs without sessions, and so sees a disconnect; the front sees a cancel.
+//! Streamable HTTP. rmcp answers without sessions, and the front runs the tools, since only it
+//! sees both a disconnect and a cancel in another POST.
 
 mod access;
+mod framing;
 mod front;
 mod running;
 

@@ -5,9 +5,14 @@ mod extract;
 mod outcome;
 mod scrape;
 
+use std::panic::AssertUnwindSafe;
+
+use futures_util::{FutureExt, Stream, StreamExt, stream};
 use redial::Hooks;
 use redial_scrape::Scraper;
+use rmcp::ErrorData;
 use rmcp::model::{CallToolResult, JsonObject, ToolAnnotations};
+use tokio::sync::mpsc;
 
 use self::arguments::{Argument, COMMON};
 use self::outcome::{Answer, Outcome};
@@ -17,6 +22,13 @@ use crate::Settings;
 pub(crate) enum Tool {
     Scrape,
     Extract,
+}
+
+/// What a running call has to tell.
+pub(crate) enum Event {
+    /// Its number among the call's retries, and a line about it.
+    Retry(u32, String),
+    Done(Result<CallToolResult, ErrorData>),
 }
 
 pub(crate) fn list() -> Vec<rmcp::model::Tool> {
@@ -47,7 +59,28 @@ impl Tool {
         })
     }
 
-    pub(crate) async fn call(
+    /// Makes the call. Dropping the stream cancels it.
+    pub(crate) fn run(
+        self,
+        given: JsonObject,
+        scraper: Scraper,
+        settings: Settings,
+    ) -> impl Stream<Item = Event> + Send + Unpin {
+        let (retries, mut lines) = mpsc::unbounded_channel();
+        let hooks = Hooks::new().on_retry(move |retry| {
+            (settings.on_retry)(self.name(), retry);
+            let _ = retries.send(retry.to_string());
+        });
+        let call =
+            caught(Box::pin(async move { self.call(given, &scraper, &settings, hooks).await }));
+        let lines = stream::poll_fn(move |context| lines.poll_recv(context)).zip(stream::iter(1..));
+        stream::select(
+            lines.map(|(line, number)| Event::Retry(number, line)),
+            Box::pin(call.map(Event::Done)).into_stream(),
+        )
+    }
+
+    async fn call(
         self,
         given: JsonObject,
         scraper: &Scraper,
@@ -87,5 +120,23 @@ impl Tool {
         };
         outcome.add_to(&mut result, self.name());
         result
+    }
+}
+
+/// rmcp would send no reply for a tool that panics.
+async fn caught<T>(call: impl Future<Output = T>) -> Result<T, ErrorData> {
+    let panicked =
+        |_| ErrorData::internal_error("the tool failed; the request may have been served", None);
+    AssertUnwindSafe(call).catch_unwind().await.map_err(panicked)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_in_a_tool_becomes_an_error_reply() {
+        let result = caught::<()>(async { panic!("a fault") }).now_or_never().unwrap();
+        assert_eq!(result.unwrap_err().code, rmcp::model::ErrorCode::INTERNAL_ERROR);
     }
 }

@@ -55,7 +55,7 @@ impl Learner {
     /// `elapsed` is the time since the attempt before.
     pub(super) fn sent(&mut self, ticket: &Ticket, elapsed: Seconds) {
         let (mean, newest) = (self.recent_gap.max(FINEST_GAP), elapsed.max(FINEST_GAP));
-        self.recent_gap = mean.powf(0.75) * newest.powf(0.25);
+        self.recent_gap = mean * (newest / mean).sqrt().sqrt();
         if let Some(slots) = &mut self.slots {
             slots.sent(ticket);
         }

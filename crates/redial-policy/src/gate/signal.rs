@@ -40,16 +40,20 @@ impl Policy {
             _ if outcome.status == Some(StatusCode::TOO_MANY_REQUESTS) => Answer::Limited,
             _ => Answer::Failed,
         };
+        let pause = outcome.hint.map(|hint| self.hinted_wait(hint));
+        // Most responses state no limit, and one pass over the names is cheaper than six look-ups.
+        let names_limit = |name: &str| {
+            name == "concurrency-limit"
+                || name.strip_prefix("x-").unwrap_or(name).starts_with("ratelimit")
+        };
+        if !headers.keys().any(|name| names_limit(name.as_str())) {
+            return Signal { answer, pause, slots: None, quota: None };
+        }
         let slots = texts(headers, "concurrency-limit").find_map(|text| text.parse().ok());
         let quota = quota::read(headers, &self.hint_forms, now).and_then(|quota| {
             let reset = quota.reset.min(self.max_hint.unwrap_or(Duration::MAX));
             Some((quota.remaining?, reset)).filter(|_| answer == Answer::Accepted)
         });
-        Signal {
-            answer,
-            pause: outcome.hint.map(|hint| self.hinted_wait(hint)),
-            slots: slots.filter(|slots| *slots > 0),
-            quota,
-        }
+        Signal { answer, pause, slots: slots.filter(|slots| *slots > 0), quota }
     }
 }

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "helpers that cannot work should fail the test")]
 
+mod conformance;
 mod decisions;
 mod hints;
 mod properties;

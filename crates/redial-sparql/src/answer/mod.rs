@@ -5,6 +5,7 @@ mod rdf;
 mod rows;
 mod signs;
 mod spool;
+mod terms;
 
 use redial::{Cause, Inspect, Response, Streaming, Verdict};
 

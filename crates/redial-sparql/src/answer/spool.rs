@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::io::{self, Read, Seek, Write};
 
-use oxrdf::{Literal, NamedNodeRef, QuadRef, TermRef};
 use oxrdfio::{RdfParseError, RdfParser};
 use redial::Bytes;
 use tokio::sync::mpsc;
 
+use super::terms::{self, Invalid};
 use super::{Reading, decoded, ntriples, signs};
 use crate::{Error, ErrorKind, Graph, fingerprint};
 
@@ -42,13 +42,16 @@ impl Read for Download {
 struct Tail<R> {
     reader: R,
     bytes: Vec<u8>,
+    lines_before: usize,
 }
 
 impl<R: Read> Read for Tail<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.reader.read(buffer)?;
         if self.bytes.len() > 8 * CONTEXT {
-            self.bytes.drain(..self.bytes.len() - 2 * CONTEXT);
+            let old = self.bytes.len() - 2 * CONTEXT;
+            self.lines_before += memchr::memchr_iter(b'\n', &self.bytes[..old]).count();
+            self.bytes.drain(..old);
         }
         self.bytes.extend_from_slice(&buffer[..length]);
         Ok(length)
@@ -61,22 +64,25 @@ pub(super) fn fill(
     gzipped: bool,
     reading: &Reading,
 ) -> Result<Graph, Error> {
-    let mut body = Tail { reader: decoded(download, gzipped), bytes: Vec::new() };
+    let mut body = Tail { reader: decoded(download, gzipped), bytes: Vec::new(), lines_before: 0 };
     let mut graph = Graph::empty(tempfile::tempfile_in(&reading.spool_folder)?);
     let scope = format!("_:b{:x}_", fastrand::u64(..));
     let (mut lines, mut seen) = (Vec::with_capacity(2 * WRITE_BYTES), HashSet::new());
 
-    // A strict parser would drop the good triples that share a statement with a bad one.
-    let parser = if reading.skip_invalid { parser.lenient() } else { parser };
     let mut fault = None;
-    for quad in parser.for_reader(&mut body) {
-        let Ok(quad) = quad.map_err(|error| fault = Some(error)) else { break };
+    // Strict parsing is slower, and would drop the good triples that share a statement with a bad one.
+    for quad in parser.lenient().for_reader(&mut body) {
+        let Ok(quad) = quad.map_err(|error| fault = Some(Fault::Syntax(error))) else { break };
         let start = lines.len();
         ntriples::write(quad.as_ref(), &scope, &mut lines);
         if reading.verify {
             seen.insert(fingerprint(&lines[start..]));
         }
-        if reading.skip_invalid && !is_valid(quad.as_ref()) {
+        if let Err(term) = terms::check(quad.as_ref()) {
+            if !reading.skip_invalid {
+                fault = Some(Fault::Term(term));
+                break;
+            }
             lines.truncate(start);
             graph.skipped += 1;
             continue;
@@ -90,8 +96,7 @@ pub(super) fn fill(
 
     if let Some(fault) = fault {
         let _ = io::copy(&mut body.by_ref().take(CONTEXT as u64), &mut io::sink());
-        return Err(signs::after_syntax_error(&String::from_utf8_lossy(&body.bytes))
-            .unwrap_or_else(|| explain(&fault)));
+        return Err(explain(fault, &body, graph.len + 1));
     }
     signs::in_closing_comments(&String::from_utf8_lossy(&body.bytes)).map_or(Ok(()), Err)?;
     graph.spool.write_all(&lines)?;
@@ -100,35 +105,32 @@ pub(super) fn fill(
     Ok(graph)
 }
 
-fn explain(fault: &RdfParseError) -> Error {
-    let message = signs::excerpt(&fault.to_string());
-    let of_a_term = [
-        "Invalid IRI",
-        "No scheme found",
-        "Invalid host",
-        "Invalid character '",
-        "error while parsing IRI",
-        "language tag",
-        "subtag",
-    ];
-    if of_a_term.iter().any(|words| message.contains(words)) {
-        let error = Error::new(
-            ErrorKind::InvalidTerm,
-            format!("the result holds an invalid IRI or language tag: {message}"),
-        );
-        return error.and("--skip-invalid leaves such triples out");
-    }
-    Error::new(ErrorKind::Broken, format!("the result is cut short or broken: {message}"))
+enum Fault {
+    Syntax(RdfParseError),
+    Term(Invalid),
 }
 
-fn is_valid(quad: QuadRef<'_>) -> bool {
-    let is_iri = |node: NamedNodeRef<'_>| NamedNodeRef::new(node.as_str()).is_ok();
-    [quad.subject.into(), quad.predicate.into(), quad.object].into_iter().all(|term| match term {
-        TermRef::NamedNode(node) => is_iri(node),
-        TermRef::BlankNode(_) => true,
-        TermRef::Literal(literal) => match literal.language() {
-            Some(tag) => Literal::new_language_tagged_literal("", tag).is_ok(),
-            None => is_iri(literal.datatype()),
-        },
-    })
+fn explain(fault: Fault, body: &Tail<impl Read>, triple: u64) -> Error {
+    let text = String::from_utf8_lossy(&body.bytes);
+    match (signs::after_syntax_error(&text), fault) {
+        (Some(error), _) => error,
+        (None, Fault::Syntax(error)) => Error::new(
+            ErrorKind::Broken,
+            format!("the result is cut short or broken: {}", signs::excerpt(&error.to_string())),
+        ),
+        (None, Fault::Term(Invalid { written, why })) => {
+            let line = text
+                .find(&written)
+                .map(|at| body.lines_before + text[..at].matches('\n').count() + 1);
+            let (line, written) = (
+                line.map(|line| format!(", on line {line},")).unwrap_or_default(),
+                signs::excerpt(&written),
+            );
+            let message = format!(
+                "triple {triple} of the result{line} holds {written}, which is invalid ({why})"
+            );
+            Error::new(ErrorKind::InvalidTerm, message)
+                .and("--skip-invalid leaves such triples out")
+        }
+    }
 }

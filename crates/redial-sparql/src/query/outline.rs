@@ -110,7 +110,9 @@ impl<'a> Outline<'a> {
                 let (before, after) = self.text.split_at(self.at(self.dataset));
                 Ok(format!("{before} FROM {graph} {after}"))
             }
-            [_, own] if own.text == graph.to_string() => Ok(self.text.to_owned()),
+            [_, own] if own.text.trim_matches(['<', '>']) == graph.as_str() => {
+                Ok(self.text.to_owned())
+            }
             _ => Err(InvalidInput::new(
                 "the query has a FROM of its own, which would add to the graph; drop one of the two",
             )),

@@ -52,8 +52,21 @@ impl Gates {
 
     /// Makes a call known to its gate until the visit is dropped.
     pub(crate) fn enter(self: &Arc<Self>, key: Key, origin: &str) -> Visit<'_> {
-        self.lock().enter(self.now(), key, origin);
-        Visit { gates: self, key, place: None }
+        let (mut table, now) = (self.lock(), self.now());
+        table.enter(now, key, origin);
+        let ticket = self.decides_alone().then(|| table.pass(now, key)).flatten();
+        Visit { gates: self, key, passed: ticket.map(|ticket| self.slot(key, ticket)), place: None }
+    }
+
+    fn decides_alone(&self) -> bool {
+        #[cfg(feature = "fleet")]
+        return self.fleet.is_none();
+        #[cfg(not(feature = "fleet"))]
+        true
+    }
+
+    fn slot(self: &Arc<Self>, key: Key, ticket: Ticket) -> Slot {
+        Slot { gates: self.clone(), key, ticket, fate: None }
     }
 
     pub(crate) fn stats(&self) -> Vec<GateStats> {
@@ -121,6 +134,8 @@ impl Gates {
 pub(crate) struct Visit<'a> {
     gates: &'a Arc<Gates>,
     key: Key,
+    /// The slot of a first attempt that did not have to wait.
+    pub(crate) passed: Option<Slot>,
     place: Option<(Place, oneshot::Receiver<Ticket>)>,
 }
 
@@ -138,7 +153,7 @@ impl Visit<'_> {
         });
         let ticket = (&mut self.place.as_mut()?.1).await;
         self.place = None;
-        Some(Slot { gates: self.gates.clone(), key: self.key, ticket: ticket.ok()?, fate: None })
+        Some(self.gates.slot(self.key, ticket.ok()?))
     }
 }
 

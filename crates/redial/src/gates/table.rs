@@ -1,9 +1,9 @@
 //! Every gate of one client, and the client's own limit on requests in flight.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use redial_policy::{Next, Queue, Rank};
+use redial_policy::{Next, Queue, Rank, Ticket};
 
 use super::Key;
 use super::line::Line;
@@ -16,7 +16,7 @@ const MOST_IDLE: usize = 4096;
 
 #[derive(Debug)]
 pub(super) struct Table {
-    pub(super) lines: HashMap<Key, Line>,
+    pub(super) lines: BTreeMap<Key, Line>,
     /// The lines that may have someone to let go, by their requests in flight. The first is served
     /// first, so that a slow origin cannot gather all of the client's slots.
     ready: BTreeSet<(usize, Key)>,
@@ -68,7 +68,9 @@ impl Table {
     ) -> Option<T> {
         let line = self.lines.get_mut(&key)?;
         let before = line.in_flight;
-        self.ready.remove(&(before, key));
+        if !line.waiting.is_empty() {
+            self.ready.remove(&(before, key));
+        }
         line.last_used = now;
         let result = change(line);
         self.free_slots += before as isize - line.in_flight as isize;
@@ -76,6 +78,20 @@ impl Table {
             self.ready.insert((line.in_flight, key));
         }
         Some(result)
+    }
+
+    /// Lets an attempt go without queueing it, if nobody is waiting and it may go now.
+    pub(super) fn pass(&mut self, now: Duration, key: Key) -> Option<Ticket> {
+        let line = self
+            .lines
+            .get_mut(&key)
+            .filter(|line| line.waiting.is_empty() && self.free_slots > 0)?;
+        let queue = line.queue_of(|rank| (rank == Rank::First).then_some(None));
+        let next = self.budget.map_or(ungated(queue), |budget| line.gate.next(now, queue, budget));
+        (next == Next::Send(Rank::First)).then(|| {
+            (line.in_flight, self.free_slots) = (line.in_flight + 1, self.free_slots - 1);
+            line.gate.sent(now, Rank::First)
+        })
     }
 
     /// Lets go everyone who may, and tells `wake` when to look at a line again.

@@ -14,11 +14,13 @@ use tower::{Layer, ServiceExt, service_fn};
 /// A status, a header or none, and the milliseconds that it takes.
 type Answer = (u16, Option<(&'static str, String)>, u64);
 
-/// A server that answers by the request's number, its URI and the time in milliseconds.
+/// Answers by the request's number, its URI and the time in milliseconds.
+type Script = dyn Fn(usize, &str, u64) -> Answer + Send + Sync;
+
 #[derive(Clone)]
 struct Api {
     client: Client,
-    script: Arc<dyn Fn(usize, &str, u64) -> Answer + Send + Sync>,
+    script: Arc<Script>,
     hits: Arc<Mutex<Vec<u64>>>,
     start: Instant,
 }

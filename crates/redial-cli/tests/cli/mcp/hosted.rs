@@ -136,3 +136,18 @@ fn sigterm_lets_attempts_finish_and_starts_no_retry() {
     assert_eq!(text(&answer(running).json()["result"]), "slow");
     assert!(host.child.wait().unwrap().success() && api.hit_count() == 2);
 }
+
+#[test]
+fn a_progress_token_gets_progress_and_then_the_result_as_events() {
+    let api = Server::start([Reply::status(429), Reply::ok("page")]);
+    let (host, mut call) = (host(&api, &[]), scrape(1));
+    call["params"]["_meta"] = serde_json::json!({ "progressToken": 7 });
+    let body = answer(post(&host, &[KEY], call)).body;
+    let events = body.lines().filter_map(|line| line.strip_prefix("data: "));
+    let events: Vec<serde_json::Value> =
+        events.map(|it| serde_json::from_str(it).unwrap()).collect();
+    assert_eq!(
+        (events.len(), &events[0]["params"]["progressToken"], text(&events[1]["result"])),
+        (2, &7.into(), "page")
+    );
+}

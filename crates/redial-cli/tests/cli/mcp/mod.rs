@@ -47,6 +47,15 @@ fn text(result: &Value) -> &str {
     result["content"][0]["text"].as_str().unwrap()
 }
 
+/// What the server answers to `tools/list` and `prompts/list`.
+pub(crate) fn listings() -> Value {
+    let mut session = Session::start(crate::redial(&["mcp"]));
+    let listings = ["tools/list", "prompts/list"]
+        .map(|list| session.ask(request(1, list, json!({})))["result"].take());
+    session.end();
+    json!(listings)
+}
+
 struct Session {
     child: Child,
     stdout: BufReader<ChildStdout>,

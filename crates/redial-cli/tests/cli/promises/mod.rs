@@ -1,0 +1,102 @@
+//! What a release has promised. A snapshot may gain, and a saved file never changes.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use insta::assert_snapshot;
+use redial_testkit::{Reply, Server};
+use tempfile::{TempDir, tempdir};
+
+use crate::{Runs, mcp, redial, with_key};
+
+#[test]
+fn the_command_line() {
+    let commands = ["", "demo", "fetch", "extract", "construct", "mcp", "proxy", "completions"];
+    let help = |command: &str| {
+        redial(&[]).args(command.split_terminator(' ')).arg("-h").env("COLUMNS", "100").run().stdout
+    };
+    assert_snapshot!(commands.map(help).join("\n\n"));
+}
+
+#[test]
+fn the_json_record() {
+    let page =
+        Reply::ok("page").header("content-type", "text/html").header("x-request-credits", "5");
+    let page = page.header("x-request-id", "id").header("zr-final-url", "http://site.test/b");
+    let api = Server::start([
+        Reply::status(429).retry_after("0"),
+        page,
+        Reply::ok([0xff]),
+        Reply::close(),
+    ]);
+    let records = ["GET", "GET", "POST"].map(|method| {
+        let mut record =
+            with_key(&api, &["fetch", "http://site.test/a", "--json", "-X", method]).run().json();
+        for attempt in record["attempts"].as_array_mut().unwrap() {
+            for time in ["held_ms", "took_ms"] {
+                assert!(std::mem::replace(&mut attempt[time], 0.into()).is_u64());
+            }
+        }
+        format!("{record:#}")
+    });
+    assert_snapshot!(records.join("\n"));
+}
+
+#[test]
+fn the_mcp_tools_and_prompts() {
+    assert_snapshot!(format!("{:#}", mcp::listings()));
+}
+
+/// A copy of a saved folder, and a command in it for which `server` stands in for every host.
+fn resume(saved: &str, server: &Server, args: &str) -> (TempDir, Command) {
+    let (folder, saved) = (
+        tempdir().unwrap(),
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/promises").join(saved),
+    );
+    for file in fs::read_dir(saved).unwrap().map(Result::unwrap) {
+        fs::copy(file.path(), folder.path().join(file.file_name())).unwrap();
+    }
+    let mut command = redial(&args.split(' ').collect::<Vec<_>>());
+    command
+        .arg("--resume")
+        .env("HTTP_PROXY", server.url(""))
+        .env("NO_PROXY", "none.test")
+        .current_dir(&folder);
+    (folder, command)
+}
+
+#[test]
+fn a_journal_of_version_1() {
+    let server = Server::start([Reply::ok("page")]);
+    let (_folder, mut command) =
+        resume("journal-v1", &server, "fetch --direct --input urls.txt --out-dir .");
+    let run = command.run();
+    assert_eq!(
+        server.hits().iter().map(|hit| hit.target.as_str()).collect::<Vec<_>>(),
+        ["http://site.test/refused"]
+    );
+    for count in [
+        "saved by an earlier run: 1",
+        "--again failed sends them): 1",
+        "maybe-served sends them): 1",
+    ] {
+        assert!(run.stderr.contains(count), "{run:?}");
+    }
+}
+
+#[test]
+fn a_checkpoint_of_version_1() {
+    let rows = r#"{"results":{"bindings":[{"s":{"type":"uri","value":"a:1"}},{"s":{"type":"uri","value":"a:2"}}]}}"#;
+    let server = Server::start(
+        [rows, r#"{"results":{"bindings":[]}}"#, "<a:2> <a:p> <a:o> ."].map(Reply::ok),
+    );
+    let args = "construct --endpoint http://sparql.test/ --query construct.rq --select select.rq --out all.nt";
+    let (folder, mut command) = resume("checkpoint-v1", &server, args);
+    assert_eq!(command.run().code, 0);
+    assert_eq!(
+        fs::read_to_string(folder.path().join("all.nt")).unwrap(),
+        "<a:1> <a:p> <a:o> .\n<a:2> <a:p> <a:o> .\n"
+    );
+    assert!(!String::from_utf8_lossy(&server.hits()[2].body).contains("a%3A1"));
+}

@@ -1,0 +1,57 @@
+//! Puts a call's events into the JSON-RPC frame that rmcp made for its revision of the protocol.
+
+use redial::Bytes;
+use serde_json::{Value, json};
+
+use crate::tools::Event;
+
+pub(super) struct Framing {
+    /// A reply with an empty result.
+    reply: Value,
+    progress_token: Value,
+}
+
+pub(super) enum Message {
+    Progress(Vec<u8>),
+    Reply(Vec<u8>),
+}
+
+impl Framing {
+    /// `None` if rmcp has refused the request.
+    pub(super) fn of(reply: &[u8], request: &Value) -> Option<Self> {
+        let reply =
+            serde_json::from_slice::<Value>(reply).ok().filter(|it| it["result"].is_object())?;
+        Some(Self { reply, progress_token: request["params"]["_meta"]["progressToken"].clone() })
+    }
+
+    pub(super) fn message(&self, event: Event) -> Option<Message> {
+        let bytes = |message: &Value| serde_json::to_vec(message).ok();
+        match event {
+            Event::Retry(..) if self.progress_token.is_null() => None,
+            Event::Retry(number, line) => {
+                let params = json!({ "progressToken": self.progress_token, "progress": number, "message": line });
+                bytes(&json!({ "jsonrpc": "2.0", "method": "notifications/progress", "params": params })).map(Message::Progress)
+            }
+            Event::Done(Err(error)) => {
+                bytes(&json!({ "jsonrpc": "2.0", "id": self.reply["id"], "error": error }))
+                    .map(Message::Reply)
+            }
+            Event::Done(Ok(result)) => {
+                let mut reply = self.reply.clone();
+                let own = &mut reply["result"];
+                (own["content"], own["isError"]) = (json!(result.content), result.is_error.into());
+                for (name, value) in result.meta.iter().flat_map(|meta| meta.iter()) {
+                    own["_meta"][name] = value.clone();
+                }
+                bytes(&reply).map(Message::Reply)
+            }
+        }
+    }
+}
+
+impl Message {
+    pub(super) fn as_event(&self) -> Bytes {
+        let (Self::Progress(json) | Self::Reply(json)) = self;
+        [b"data: ", &json[..], b"\n\n"].concat().into()
+    }
+}

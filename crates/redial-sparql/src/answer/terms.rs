@@ -1,0 +1,65 @@
+//! Checks the IRIs and language tags that a lenient parser lets through.
+
+use oxrdf::vocab::xsd;
+use oxrdf::{Literal, NamedNodeRef, QuadRef, TermRef};
+
+pub(super) struct Invalid {
+    /// As N-Triples would write it.
+    pub(super) written: String,
+    pub(super) why: String,
+}
+
+pub(super) fn check(quad: QuadRef<'_>) -> Result<(), Invalid> {
+    [quad.subject.into(), quad.predicate.into(), quad.object].into_iter().try_for_each(|term| {
+        match term {
+            TermRef::NamedNode(node) => check_iri(node.as_str()),
+            TermRef::Literal(literal) if let Some(tag) = literal.language() => {
+                let checked = Literal::new_language_tagged_literal("", tag);
+                checked
+                    .map(drop)
+                    .map_err(|error| Invalid { written: format!("@{tag}"), why: error.to_string() })
+            }
+            TermRef::Literal(literal) if literal.datatype() != xsd::STRING => {
+                check_iri(literal.datatype().as_str())
+            }
+            _ => Ok(()),
+        }
+    })
+}
+
+fn check_iri(iri: &str) -> Result<(), Invalid> {
+    if is_plain(iri) {
+        return Ok(());
+    }
+    NamedNodeRef::new(iri)
+        .map(drop)
+        .map_err(|error| Invalid { written: format!("<{iri}>"), why: error.to_string() })
+}
+
+/// Most IRIs are of this kind, which is valid without being parsed.
+fn is_plain(iri: &str) -> bool {
+    let Some(rest) = iri.strip_prefix("http://").or_else(|| iri.strip_prefix("https://")) else {
+        return false;
+    };
+    // Folds with no early exit, which the compiler turns into vector instructions.
+    let plain = rest.bytes().fold(true, |plain, byte| {
+        plain & (byte.is_ascii_alphanumeric() | matches!(byte, b'-'..=b'/' | b'_' | b'#'))
+    });
+    plain && rest.find('#') == rest.rfind('#')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn whatever_is_plain_is_valid() {
+        let chars = || (0..128).filter_map(char::from_u32).chain(['\u{fffd}']);
+        for iri in chars().flat_map(|a| {
+            chars().flat_map(move |b| [format!("http://{a}{b}"), format!("https://h/{a}x{b}")])
+        }) {
+            assert!(!is_plain(&iri) || NamedNodeRef::new(&iri).is_ok(), "{iri}");
+        }
+        assert!(is_plain("http://www.w3.org/1999/02/22-rdf-syntax-ns#type"));
+    }
+}
