@@ -7,12 +7,16 @@ use tempfile::NamedTempFile;
 /// A file that appears whole on [`commit`](Self::commit), or not at all.
 #[derive(Debug)]
 pub(crate) enum OutFile {
-    Staged {
-        draft: NamedTempFile,
-        path: PathBuf,
-    },
-    /// A device or a pipe, which a rename would replace instead of feeding.
+    Staged { draft: NamedTempFile, path: PathBuf },
     Special(File),
+}
+
+/// Opens a device, a pipe or a descriptor, which a rename would replace instead of feeding.
+pub(crate) fn open_stream(path: &Path) -> Option<io::Result<File>> {
+    let descriptors = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"];
+    let is_stream =
+        descriptors.iter().any(|it| path.starts_with(it)) || !fs::metadata(path).ok()?.is_file();
+    is_stream.then(|| File::options().append(true).open(path))
 }
 
 impl OutFile {
@@ -22,8 +26,8 @@ impl OutFile {
         if is_folder || existing.as_ref().is_some_and(fs::Metadata::is_dir) {
             return Err(io::Error::new(ErrorKind::IsADirectory, "it is a folder; name a file"));
         }
-        if existing.as_ref().is_some_and(|it| !it.is_file()) {
-            return File::options().write(true).open(path).map(Self::Special);
+        if let Some(stream) = open_stream(path) {
+            return stream.map(Self::Special);
         }
 
         // Through a symbolic link, it is the file behind it that is replaced.

@@ -186,7 +186,7 @@ impl ClientBuilder {
             system_proxy,
             public_only,
             extra_roots,
-            clients: Default::default(),
+            pools: Default::default(),
         };
         let gates = Gates::new(&policy, concurrency);
         #[cfg(feature = "fleet")]

@@ -95,7 +95,7 @@ impl<I: Inspect> Exchange for Hop<'_, I> {
             request.headers_mut().remove(CONTENT_LENGTH);
         }
 
-        let transport = self.client.transport.client(self.compression)?;
+        let transport = self.client.transport.client(self.compression, url)?;
         let mut response = transport.execute(request).await.map_err(Failure::of_request)?;
         let timeouts = self.client.engine.policy.timeouts();
         Ok(Response {

@@ -1,13 +1,18 @@
 //! reqwest, with everything that it would do unasked switched off.
 
-use std::sync::OnceLock;
+use std::collections::BTreeSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use reqwest::Certificate;
+use reqwest::{Certificate, Url};
 
 use crate::Cause;
 use crate::failure::Failure;
 use crate::public::PublicResolver;
+
+/// reqwest keeps idle connections to any number of hosts, so after this many its pool is replaced.
+const MOST_HOSTS: usize = 400;
 
 #[derive(Debug)]
 pub(crate) struct Transport {
@@ -17,17 +22,31 @@ pub(crate) struct Transport {
     pub(crate) extra_roots: Vec<Certificate>,
     /// Without and with compression, which reqwest cannot switch for one request. Each is built
     /// when first needed, since that reads the system's certificates.
-    pub(crate) clients: [OnceLock<reqwest::Client>; 2],
+    pub(crate) pools: [Mutex<Option<Pool>>; 2],
+}
+
+#[derive(Debug)]
+pub(crate) struct Pool {
+    client: reqwest::Client,
+    hosts: BTreeSet<(Option<u16>, u64)>,
 }
 
 impl Transport {
-    pub(crate) fn client(&self, compression: bool) -> Result<&reqwest::Client, Failure> {
-        let cell = &self.clients[usize::from(compression)];
-        if let Some(client) = cell.get() {
-            return Ok(client);
-        }
-        let client = self.build(compression).map_err(|error| Failure::new(Cause::Tls, error))?;
-        Ok(cell.get_or_init(|| client))
+    pub(crate) fn client(&self, compression: bool, url: &Url) -> Result<reqwest::Client, Failure> {
+        let mut pool =
+            self.pools[usize::from(compression)].lock().unwrap_or_else(PoisonError::into_inner);
+        pool.take_if(|pool| pool.hosts.len() > MOST_HOSTS);
+        let pool = match &mut *pool {
+            Some(pool) => pool,
+            empty => {
+                let client =
+                    self.build(compression).map_err(|error| Failure::new(Cause::Tls, error))?;
+                empty.insert(Pool { client, hosts: BTreeSet::new() })
+            }
+        };
+        let host = BuildHasherDefault::<DefaultHasher>::default().hash_one(url.host_str());
+        pool.hosts.insert((url.port(), host));
+        Ok(pool.client.clone())
     }
 
     fn build(&self, compression: bool) -> reqwest::Result<reqwest::Client> {

@@ -2,7 +2,7 @@
 
 mod args;
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -14,6 +14,7 @@ pub(crate) use self::args::ConstructArgs;
 use crate::console::note;
 use crate::exit::{Exit, Usage};
 use crate::interrupt;
+use crate::out_file::open_stream;
 use crate::progress::Progress;
 
 pub(crate) async fn run(args: ConstructArgs) -> Result<Exit, Usage> {
@@ -55,7 +56,6 @@ pub(crate) async fn run(args: ConstructArgs) -> Result<Exit, Usage> {
 
 enum Target {
     File(PathBuf),
-    /// A device or a pipe, which a rename would replace instead of feeding.
     Device(File),
     Stdout,
 }
@@ -65,9 +65,9 @@ impl Target {
         let Some(path) = out.filter(|path| *path != Path::new("-")) else {
             return Ok(Self::Stdout);
         };
-        let target = match fs::metadata(path) {
-            Ok(existing) if existing.is_file() => path.canonicalize().map(Self::File),
-            Ok(_) => File::options().write(true).open(path).map(Self::Device),
+        let target = match path.canonicalize() {
+            _ if let Some(stream) = open_stream(path) => stream.map(Self::Device),
+            Ok(existing) => Ok(Self::File(existing)),
             Err(error) if path.to_string_lossy().ends_with(std::path::is_separator) => Err(error),
             Err(_) => std::path::absolute(path).map(Self::File),
         };

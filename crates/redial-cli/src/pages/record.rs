@@ -149,12 +149,11 @@ fn as_name<S: Serializer>(fate: &Fate, serializer: S) -> Result<S::Ok, S::Error>
 
 /// The URL as the user wrote it, unless it holds a password.
 pub(super) fn without_password(text: &str) -> String {
-    let parsed = text.contains('@').then(|| redial::Url::parse(text).ok()).flatten();
-    match parsed {
-        Some(mut url) if url.password().is_some() => {
-            let _ = url.set_password(Some("***"));
-            url.into()
-        }
-        _ => text.to_owned(),
+    // It works on the text, since a URL that does not parse may hold one too.
+    let start = text.find("://").map_or(0, |at| at + 3);
+    let authority = text[start..].split(['/', '?', '#']).next().unwrap_or_default();
+    match authority.find(':').zip(authority.rfind('@')).filter(|(colon, at)| colon < at) {
+        Some((colon, at)) => format!("{}***{}", &text[..=start + colon], &text[start + at..]),
+        None => text.to_owned(),
     }
 }

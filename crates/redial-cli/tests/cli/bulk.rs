@@ -77,3 +77,26 @@ fn a_paused_site_does_not_hold_up_the_rows_behind_it() {
     assert!(first.contains(r#""line":2001,"ok":true"#), "{first}");
     assert!(paused.hit_count() <= 5);
 }
+
+#[test]
+fn a_block_of_urls_that_always_fail_does_not_hide_those_behind_it() {
+    let server = site();
+    let mut child = bulk(&[]).spawn().unwrap();
+    child
+        .stdin
+        .take()
+        .unwrap()
+        .write_all(&[list(&server, &["/busy"; 40]), list(&server, &["/a"; 1000])].concat())
+        .unwrap();
+    redial_testkit::eventually("a good one is tried", || {
+        server.hits().iter().any(|hit| hit.path() == "/a")
+    });
+    child.kill().unwrap();
+    child.wait().unwrap();
+}
+
+#[test]
+fn a_bad_row_does_not_show_its_password() {
+    let run = bulk(&[]).run_with(b"http://user:CANARY@site.test:99999/a");
+    assert_eq!((run.code, &run.json()["url"]), (1, &"http://user:***@site.test:99999/a".into()));
+}

@@ -60,3 +60,15 @@ fn a_link_is_written_through_and_the_files_permissions_are_kept() {
     assert_eq!(fs::read_to_string(&file).unwrap(), "new");
     assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o640);
 }
+
+#[test]
+#[cfg(unix)]
+fn dev_stdout_is_fed_and_not_replaced() {
+    let (server, log) =
+        (Server::start([Reply::ok("new")]), tempfile::NamedTempFile::new().unwrap());
+    fs::write(&log, "old ").unwrap();
+    fetch(&server.url("/"), &["--out", "/dev/stdout"])
+        .stdout(fs::File::options().append(true).open(&log).unwrap())
+        .run();
+    assert_eq!(fs::read_to_string(&log).unwrap(), "old new");
+}

@@ -117,3 +117,30 @@ fn a_full_disk_stops_the_run_and_it_resumes() {
         (0, 100, 101)
     );
 }
+
+#[test]
+fn spent_credits_stop_the_run_and_what_they_refused_is_sent_on_resuming() {
+    let folder = tempdir().unwrap();
+    let input: String = (0..100).map(|number| format!("http://site.test/{number}\n")).collect();
+    let run = |api: &Server| {
+        crate::with_key(api, &["fetch", "-i", "-", "--resume", "--out-dir", "."])
+            .current_dir(&folder)
+            .run_with(input.as_bytes())
+    };
+    let (spent, paid) =
+        (Server::start([Reply::zenrows_error(402, "AUTH004")]), Server::start([Reply::ok("page")]));
+    assert!(run(&spent).stderr.contains("stopped: ZenRows answered 402") && spent.hit_count() < 20);
+    assert_eq!((run(&paid).code, paid.hit_count()), (0, 100));
+}
+
+#[test]
+fn a_failure_that_was_sent_again_and_killed_in_flight_is_maybe_served() {
+    let (server, folder) = (Server::start([Reply::status(500), Reply::hang()]), tempdir().unwrap());
+    let (input, again) = (list(&server, &["/a"]), ["--resume", "--again", "failed"]);
+    into(folder.path(), &[]).run_with(&input);
+    let mut child = start(into(folder.path(), &again), &input);
+    eventually("it is sent again", || server.hit_count() == 2);
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert_eq!((into(folder.path(), &again).run_with(&input).code, server.hit_count()), (3, 2));
+}

@@ -64,7 +64,10 @@ impl Cycle {
         // If every call was asleep, the server may have been back long before the witness went.
         let refusing = setback.last_refusal - setback.since;
         let unseen = (2.0 * setback.gap).max(refusing).max(setback.pause).max(grace);
-        let time = time + (witness.at - setback.since).clamp(0.0, refusing.max(0.0) + unseen);
+        let unseen = (witness.at - setback.last_refusal).clamp(0.0, unseen);
+        // Between two probes, it was back halfway on average.
+        let probed = setback.stalled && setback.pause == 0.0;
+        let time = time + refusing.max(0.0) + if probed { unseen / 2.0 } else { unseen };
         (accepted > 0.0).then(|| Tally { accepted, refused: refused as f64, gap: time / accepted })
     }
 }

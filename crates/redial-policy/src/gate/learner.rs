@@ -30,6 +30,8 @@ pub(super) struct Learner {
     recent_gap: Seconds,
     last_level: u32,
     had_outage: bool,
+    /// The first attempts refused since one that was sent later was accepted, and the last of them.
+    fresh_refusals: (u32, u64),
 }
 
 impl Learner {
@@ -76,7 +78,15 @@ impl Learner {
         self.pace.take_if(|pace| pace.gap * 100.0 < self.recent_gap.max(0.001));
     }
 
+    /// How long a bare stall is believed in. A few URLs that always fail look like an outage too.
+    pub(super) fn credence(&self) -> Seconds {
+        2.0 * f64::from(self.fresh_refusals.0).powi(2)
+    }
+
     pub(super) fn accepted(&mut self, ticket: &Ticket) {
+        if ticket.number > self.fresh_refusals.1 {
+            self.fresh_refusals.0 = 0;
+        }
         if let Some(slots) = &mut self.slots {
             slots.accepted(ticket);
         }
@@ -93,6 +103,9 @@ impl Learner {
             return;
         }
         self.cycle.refused += 1;
+        if ticket.rank == Rank::First {
+            self.fresh_refusals = (self.fresh_refusals.0.saturating_add(1), ticket.number);
+        }
         let pause = signal.pause.unwrap_or_default().as_secs_f64();
         if self.slots.as_mut().is_some_and(|slots| slots.refused(ticket, pause)) {
             return;

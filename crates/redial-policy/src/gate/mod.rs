@@ -177,12 +177,16 @@ impl Gate {
         if self.place_freed && self.in_flight < setback.level {
             return 0.0;
         }
+        let doubted = !setback.stated && self.in_flight == 0;
+        let believed_until =
+            if doubted { setback.since + self.learner.credence() } else { f64::MAX };
+        let last_chance = last_chance.map(|end| end.min(believed_until));
         let wait = match last_chance {
             None => age.min((age / 10.0).clamp(0.5, 5.0)).max(self.learner.gap()),
             Some(_) if self.in_flight > 0 => f64::INFINITY,
             Some(end) => (4.0 * age).max(1.0).min((end - self.last_sent) / 2.0),
         };
-        (self.last_sent + wait.max(self.learner.patience())).min(last_chance.unwrap_or(f64::MAX))
+        (self.last_sent + wait.max(self.learner.patience())).min(last_chance.unwrap_or(believed_until))
     }
 
     /// Notes that an attempt goes now.
@@ -226,6 +230,11 @@ impl Gate {
     /// Sets how many attempts are in flight, for a driver that has lost track of some.
     pub fn recount(&mut self, in_flight: u32) {
         self.in_flight = in_flight;
+    }
+
+    /// Whether the server takes nothing, so that an attempt which goes now is a probe.
+    pub fn is_stalled(&self) -> bool {
+        self.learner.setback.is_some_and(|setback| setback.stalled && setback.pause == 0.0)
     }
 
     /// The most requests that it lets be in flight, if it knows of such a limit.

@@ -39,7 +39,6 @@ pub(crate) struct Line {
 
 /// A line's tie to a fleet.
 #[derive(Debug)]
-#[cfg_attr(not(feature = "fleet"), expect(dead_code))]
 pub(crate) struct Tie {
     /// Whether the fleet lets attempts go. While it cannot be reached, the client does.
     pub(crate) live: bool,
@@ -78,7 +77,7 @@ impl Line {
     }
 
     /// Those of this rank, longest waiting first.
-    pub(crate) fn of_rank(&self, rank: Rank) -> impl Iterator<Item = (&Place, &Waiter)> {
+    pub(crate) fn of_rank(&self, rank: Rank) -> impl DoubleEndedIterator<Item = (&Place, &Waiter)> {
         self.waiting.range((rank, 0)..=(rank, u64::MAX))
     }
 
@@ -111,7 +110,10 @@ impl Line {
 
     /// Lets the first of this rank go, and returns whether there was one.
     pub(crate) fn admit(&mut self, rank: Rank, ticket: Ticket) -> bool {
-        let place = self.of_rank(rank).next().map(|(place, _)| *place);
+        // The newest probes, in case it is only the URLs at the front that fail.
+        let probes = rank == Rank::First && self.gate.is_stalled();
+        let place = if probes { self.of_rank(rank).next_back() } else { self.of_rank(rank).next() };
+        let place = place.map(|(place, _)| *place);
         let waiter = place.and_then(|place| self.waiting.remove(&place));
         let admitted = waiter.is_some_and(|waiter| waiter.reply.send(ticket).is_ok());
         self.in_flight += usize::from(admitted);

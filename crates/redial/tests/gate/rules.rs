@@ -264,3 +264,15 @@ async fn under_mcp_the_time_held_before_the_first_attempt_counts_against_the_bud
         (1, Stop::BudgetSpent, 30)
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn urls_that_always_fail_do_not_keep_the_end_of_a_run_waiting() {
+    let api = Api::new(|_, uri, _| if uri == "/bad" { (503, None, 1) } else { (200, None, 5) });
+    let mut bad = Vec::new();
+    for _ in 0..30 {
+        api.calls("/good", 19).await;
+        bad.push(api.call("/bad"));
+    }
+    join_all(bad).await;
+    assert!(api.now() < 6000, "{}", api.now());
+}

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::names::PageId;
 
-/// How a call ended that was, or may have been, paid for. Of several, the greatest counts.
+/// How a call ended that was, or may have been, paid for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) enum Ending {
@@ -44,14 +44,10 @@ impl History {
         let (Entry::Sending(id) | Entry::Unserved(id) | Entry::Ended { id, .. }) = entry;
         let id = PageId::parse(id)?;
         let open = self.open.remove(&id).unwrap_or(0);
-        let open = if let Entry::Sending(_) = entry {
-            open.saturating_add(1)
-        } else {
-            open.saturating_sub(1)
-        };
-        self.open.extend((open > 0).then_some((id, open)));
-        if let Entry::Ended { r#as, .. } = entry {
-            self.end(id, *r#as);
+        match entry {
+            Entry::Sending(_) => drop(self.open.insert(id, open.saturating_add(1))),
+            Entry::Unserved(_) => self.open.extend((open > 1).then(|| (id, open - 1))),
+            Entry::Ended { r#as, .. } => self.end(id, *r#as),
         }
         Some(())
     }
@@ -67,12 +63,19 @@ impl History {
         for id in std::mem::take(&mut self.open).into_keys() {
             self.end(id, Ending::MaybeServed);
         }
-        self.endings.sort_unstable();
+        self.endings.sort_by_key(|packed| packed >> 2);
     }
 
+    /// Saved if it ever was, and otherwise the latest.
     pub(super) fn ending(&self, id: PageId) -> Option<Ending> {
-        let found = |ending: &Ending| self.endings.binary_search(&packed(id, *ending)).is_ok();
-        [Ending::Saved, Ending::Failed, Ending::MaybeServed].into_iter().find(found)
+        let from = self.endings.partition_point(|packed| packed >> 2 < id.0 >> 2);
+        let own = self.endings[from..].iter().take_while(|packed| *packed >> 2 == id.0 >> 2);
+        let endings = own.map(|packed| match packed & 3 {
+            1 => Ending::MaybeServed,
+            2 => Ending::Failed,
+            _ => Ending::Saved,
+        });
+        endings.reduce(|earlier, later| if earlier == Ending::Saved { earlier } else { later })
     }
 
     fn end(&mut self, id: PageId, ending: Ending) {

@@ -7,10 +7,14 @@ use super::input::Row;
 /// How far the input is read ahead, past sites that are busy, in bytes of memory.
 const READ_AHEAD: usize = 8 << 20;
 
+const MOST_SCOUTS: usize = 200;
+
 #[derive(Debug, Default)]
 struct Lane {
     live: usize,
     backlog: VecDeque<Row>,
+    /// Whether a call has ended since the last scouts were sent.
+    has_moved: bool,
 }
 
 #[derive(Debug)]
@@ -43,7 +47,7 @@ impl Lanes {
     /// Returns the row if its call may start now.
     pub(super) fn offer(&mut self, site: &str, row: Row) -> Option<Row> {
         let lane = self.lanes.entry(site.to_owned()).or_default();
-        if lane.live == self.most_in_lane {
+        if lane.live >= self.most_in_lane {
             self.backlog_bytes += weight(&row);
             lane.backlog.push_back(row);
             return None;
@@ -53,10 +57,29 @@ impl Lanes {
         Some(row)
     }
 
+    /// A row from anywhere in the backlog of each lane that stands still. To the gate, a block of
+    /// URLs that always fail looks like an outage until one from beyond the block succeeds.
+    pub(super) fn scouts(&mut self) -> Vec<(String, Row)> {
+        let mut scouts = Vec::new();
+        for (site, lane) in &mut self.lanes {
+            let stands_still = !std::mem::take(&mut lane.has_moved) && !lane.backlog.is_empty();
+            if stands_still
+                && lane.live < self.most_in_lane + MOST_SCOUTS
+                && let Some(row) = lane.backlog.remove(fastrand::usize(..lane.backlog.len()))
+            {
+                (lane.live, self.live) = (lane.live + 1, self.live + 1);
+                self.backlog_bytes -= weight(&row);
+                scouts.push((site.clone(), row));
+            }
+        }
+        scouts
+    }
+
     /// Notes that a call has ended, and returns the row that takes its place.
     pub(super) fn end(&mut self, site: &str) -> Option<Row> {
         let lane = self.lanes.get_mut(site)?;
-        if let Some(row) = lane.backlog.pop_front() {
+        lane.has_moved = true;
+        if let Some(row) = lane.backlog.pop_front_if(|_| lane.live <= self.most_in_lane) {
             self.backlog_bytes -= weight(&row);
             return Some(row);
         }

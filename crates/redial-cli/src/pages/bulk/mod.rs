@@ -15,6 +15,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use redial::CancellationToken;
+use sha2::{Digest, Sha256};
 use tokio::sync::{mpsc, oneshot};
 
 use self::folder::Folder;
@@ -39,8 +40,8 @@ pub(super) async fn run(
     let open = |path| Folder::open(path, &describe(&caller, data), flags.resume);
     let (folder, history) = flags.out_dir.as_deref().map(open).transpose()?.unzip();
 
-    let (cancel, disk_error) = (CancellationToken::new(), OnceLock::new());
-    let worker = Worker { caller, folder, wind_down, cancel, disk_error };
+    let (cancel, stopped) = (CancellationToken::new(), OnceLock::new());
+    let worker = Worker { caller, folder, wind_down, cancel, stopped };
     let run = run::Run::new(worker, history.unwrap_or_default(), flags);
     Ok(run.finish(input, interrupt::on_signal()?).await)
 }
@@ -68,7 +69,16 @@ async fn read(path: &Path) -> io::Result<Input> {
 /// Journals hold a hash of this text, so it must stay as it is.
 fn describe(caller: &Caller, data: Option<&str>) -> String {
     let job = &caller.job;
+    let file =
+        data.and_then(|data| data.strip_prefix('@')).map(Path::new).filter(|path| path.is_file());
+    let data = file.and_then(|path| hash_of(path).ok()).or(data.map(str::to_owned));
     let params: Vec<_> = job.params.iter().collect();
     serde_json::json!([caller.scraper.is_direct(), job.extract, job.method.as_str(), params, data])
         .to_string()
+}
+
+fn hash_of(path: &Path) -> io::Result<String> {
+    let mut hash = Sha256::new();
+    io::copy(&mut File::open(path)?, &mut hash)?;
+    Ok(format!("{:x}", hash.finalize()))
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use redial::{CancellationToken, Fate, Stop};
 use tokio::task::JoinSet;
-use tokio::time::timeout;
+use tokio::time::{interval, timeout};
 
 use super::Input;
 use super::history::{Ending, History};
@@ -19,6 +19,9 @@ use crate::exit::Exit;
 use crate::pages::args::{Again, BulkFlags};
 use crate::pages::record::Record;
 use crate::progress::Progress;
+
+/// How long a site may end no call before a row from far down its list is tried.
+const SCOUT_AFTER: Duration = Duration::from_secs(1);
 
 /// How long the calls in flight may take after Ctrl-C. They may be paid for already.
 const GRACE: Duration = Duration::from_secs(2);
@@ -61,32 +64,41 @@ impl<'a> Run<'a> {
         drop(progress);
 
         let mut tally = self.tally();
-        if let Some(error) = self.worker.disk_error.get() {
-            note!("the run was stopped, since --out-dir cannot be written: {error}");
+        if let Some(why) = self.worker.stopped.get() {
+            note!("the run was stopped: {why}");
             tally.exit = Exit::Failed;
         }
         tally.summarise(start.elapsed().as_secs_f64());
         if self.worker.folder.is_some() && self.worker.wind_down.is_cancelled() {
+            tally.worsen(Exit::NotServed);
             note!("the same command with --resume goes on from here");
         }
         tally.exit
     }
 
     async fn call_all(&mut self, mut input: Input) {
-        let wind_down = self.worker.wind_down.clone();
-        loop {
+        let (wind_down, mut clock, mut has_input) =
+            (self.worker.wind_down.clone(), interval(SCOUT_AFTER), true);
+        while has_input || !self.calls.is_empty() {
             tokio::select! {
                 biased;
                 () = wind_down.cancelled() => break,
                 Some(ended) = self.calls.join_next() => self.end(ended),
-                row = input.recv(), if self.lanes.have_room() => match row {
+                row = input.recv(), if has_input && self.lanes.have_room() => match row {
                     Some(Ok(row)) => self.take(row),
                     Some(Err(error)) => {
                         note!("cannot read the rest of --input: {error}");
                         self.tally().worsen(Exit::Failed);
                     }
-                    None => break,
+                    None => has_input = false,
                 },
+                _ = clock.tick() => {
+                    let gates = self.worker.caller.scraper.engine().stats().gates;
+                    if gates.iter().any(|gate| gate.waiting > 0 && gate.in_flight == 0 && gate.pause.is_zero()) {
+                        self.lanes.scouts().into_iter().for_each(|(site, row)| self.start(site, row));
+                    }
+                    clock.reset();
+                }
             }
         }
         self.drain().await;

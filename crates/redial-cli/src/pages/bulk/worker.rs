@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use redial::{CancellationToken, Fate, Hooks, Retry};
 use redial_scrape::Page;
+use redial_zenrows::{ApiError, ApiErrorKind};
 
 use super::folder::Folder;
 use super::history::{Ending, Entry};
@@ -23,8 +24,8 @@ pub(super) struct Worker {
     pub(super) wind_down: CancellationToken,
     /// Drops the attempts in flight.
     pub(super) cancel: CancellationToken,
-    /// The first failure to write to the folder, which ends the run.
-    pub(super) disk_error: OnceLock<String>,
+    /// Why the run was stopped, if no further call could succeed.
+    pub(super) stopped: OnceLock<String>,
 }
 
 /// What the journal knows of one call.
@@ -59,6 +60,17 @@ impl Worker {
         let (mut record, page) = self.caller.start(&row.url, hooks).await;
         record.line = Some(row.line);
         let mut lost = false;
+        // Such an answer is free, and many of them get a key banned.
+        let of_account = |error: &&ApiError| {
+            matches!(error.kind(), ApiErrorKind::BadKey | ApiErrorKind::OutOfCredits)
+        };
+        if let Some(error) =
+            page.as_ref().and_then(|page| page.head.api_error.as_ref()).filter(of_account)
+        {
+            self.stop(error.to_string());
+            trail.unserved();
+            return record;
+        }
         match (page, &self.folder) {
             (Some(page), Some(folder)) if record.ok => {
                 match self.save(folder, page, &row, id).await {
@@ -98,7 +110,11 @@ impl Worker {
     }
 
     fn give_up(&self, error: &io::Error) {
-        self.disk_error.get_or_init(|| error.to_string());
+        self.stop(format!("--out-dir cannot be written: {error}"));
+    }
+
+    fn stop(&self, why: String) {
+        self.stopped.get_or_init(|| why);
         self.wind_down.cancel();
     }
 }

@@ -60,6 +60,13 @@ impl<R: Read> Rows<R> {
                 if let Some(header) = above.last().filter(|it| Table::has_columns(&it.text, text)) {
                     return Err(no_urls(header));
                 }
+                if looks_like_a_row(text, &mut lines)? {
+                    let problem = format!(
+                        "line {} has columns but there is no header; add one that names the url column (just url, if each line is one URL)",
+                        line.number
+                    );
+                    return Err(io::Error::other(problem));
+                }
                 Format::List
             } else if let Some(table) = Table::of_header(&line.text).transpose()? {
                 let format =
@@ -94,6 +101,19 @@ impl<R: Read> Rows<R> {
         }
         Ok(None)
     }
+}
+
+/// A URL may hold a comma, but seldom in its path, as often as the next one does, or at its end.
+fn looks_like_a_row(first: &str, lines: &mut Lines<impl Read>) -> io::Result<bool> {
+    let path = first.split('?').next().unwrap_or_default();
+    if unquoted(first) != first || !path.contains([',', ';', '|']) {
+        return Ok(false);
+    }
+    let second = lines.next()?;
+    let same_columns =
+        second.as_ref().is_some_and(|second| Table::has_columns(first, &second.text));
+    lines.unread(second.into_iter().collect());
+    Ok(same_columns || first.ends_with([',', ';', '|']))
 }
 
 fn no_urls(first: &Line) -> io::Error {

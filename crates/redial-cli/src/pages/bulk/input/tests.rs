@@ -57,6 +57,7 @@ fn a_file_that_cannot_be_understood_is_refused_with_the_cause() {
     for (text, cause) in [
         ("link,name\nhttp://a/,a\n".into(), "a column named url"),
         ("name,link\na,http://a/\n".into(), "a column named url"),
+        ("http://a/,Ann,3\nhttp://b/,Bo,4".into(), "there is no header"),
         ("url,URL\n".into(), "more than one column"),
         ("[\"http://a/\"]".into(), "JSON array"),
         ("PK\x03\x04\0\0".into(), "not text"),
