@@ -106,7 +106,7 @@ impl Page {
         let wants_data = reading.as_ref().is_some_and(Reading::gives_data);
         let is_html = match &head.content_type {
             None if reading.is_some() => {
-                response.peek(64).await.trim_ascii_start().starts_with(b"<")
+                decode(response.peek(64).await, None, false).trim_start().starts_with('<')
             }
             _ => head.is_html(),
         };

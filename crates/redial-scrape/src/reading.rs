@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use redial::{Bytes, InvalidInput, Response};
 use tokio::sync::Semaphore;
 
-use crate::html::{Document, Output, Selectors, decode};
+use crate::html::{Document, Output, Selectors, decode, without_self_closing};
 use crate::{Error, Job};
 
 /// Parsed pages are large, and more at once than there are cores would be no faster.
@@ -65,10 +65,12 @@ impl Reading {
         let core = CORES.clone().acquire_owned().await;
         let reading = tokio::task::spawn_blocking(move || {
             let _core = core;
-            let document = Document::parse(
-                &decode(page.body(), page.header("content-type"), true),
-                page.url(),
-            )?;
+            let content_type = page.header("content-type");
+            let mut text = decode(page.body(), content_type, true);
+            if content_type.is_some_and(|it| it.contains("xhtml")) {
+                text = without_self_closing(&text).into();
+            }
+            let document = Document::parse(&text, page.url())?;
             match self {
                 Self::Markdown => document.markdown(),
                 Self::Text => document.text(),

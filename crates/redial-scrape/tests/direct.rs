@@ -41,6 +41,11 @@ async fn the_declared_character_set_is_respected() {
         ("text/html", b"<meta http-equiv=Content-Type content='text/html; charset=latin1'>caf\xe9"),
         ("text/html; charset=latin1", b"\xef\xbb\xbfcaf\xc3\xa9"),
         ("text/html", b"caf\xc3\xa9"),
+        ("text/html", &[&[b' '; 5000][..], b"<meta charset=latin1>caf\xe9"].concat()),
+        (
+            "application/xhtml+xml",
+            b"<?xml version='1.0' encoding='latin1'?><script src='a'/>caf\xe9",
+        ),
     ] {
         let server = serving(content_type, body);
         assert_eq!(get(&server, markdown()).await.bytes().await.unwrap(), "café\n");
@@ -102,4 +107,15 @@ async fn a_compression_bomb_is_refused_at_the_limit() {
         Server::start([Reply::ok(vec![b' '; 4 << 20]).gzip().header("content-type", "text/html")]);
     let error = get(&server, markdown()).await.bytes().await.unwrap_err();
     assert!(error.to_string().contains("too large"), "{error}");
+}
+
+#[tokio::test]
+async fn a_selector_that_takes_quadratic_time_is_given_up() {
+    let server = serving("text/html", "<p>x</p>".repeat(60_000));
+    let error = get(&server, with(Job::extract(), "css_extractor", r#"{"a":"h2 ~ p"}"#))
+        .await
+        .data()
+        .await
+        .unwrap_err();
+    assert!(error.to_string().contains("too long"), "{error}");
 }

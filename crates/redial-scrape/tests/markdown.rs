@@ -88,8 +88,15 @@ fn text_has_no_markup() {
 fn pages_built_to_exhaust_a_converter_are_refused() {
     let formatting: String = (0..400).map(|number| format!("<b id={number}>")).collect();
     for (page, why) in [
-        ("<div>".repeat(200_000), "512 deep"),
-        ("<i>".repeat(600) + &"</i>".repeat(600) + "<p>end", "512 deep"),
+        ("<span>".repeat(200_000), "4096 deep"),
+        (
+            format!(
+                "<p><b {}>{}",
+                (0..999).map(|it| format!("a{it} ")).collect::<String>(),
+                "<p>x".repeat(9999)
+            ),
+            "too tangled",
+        ),
         (format!("<p>{formatting}{}", "<p>x".repeat(100_000)), "too tangled"),
         (format!("<a href={}>{}", "x".repeat(50_000), "<br>y".repeat(10_000)), "times as large"),
         (format!("<table>{}", "<td colspan=100>".repeat(50_000)), "times as large"),
@@ -104,4 +111,34 @@ fn pages_built_to_exhaust_a_converter_are_refused() {
             .unwrap()
             .ends_with("- deep\n")
     );
+}
+
+#[test]
+fn what_is_nested_too_deep_keeps_its_text() {
+    let text = parse(&"<font>line<br>".repeat(2000)).unwrap().markdown().unwrap();
+    assert_eq!(text.matches("line").count(), 2000);
+}
+
+#[test]
+fn marks_that_change_the_meaning_are_kept() {
+    reads("10<sup>6</sup> H<sub>2</sub>O", "10<sup>6</sup> H<sub>2</sub>O");
+    assert_eq!(parse("2<sup>32</sup>").unwrap().text().unwrap(), "2^32\n");
+    reads(
+        "<b>Note:</b>a <b>b</b><b>c</b> <code><a href=/x>y</a></code> ~~z",
+        "**Note:** a **bc** [`y`](https://site.test/x) \\~~z",
+    );
+    reads(
+        "<ol reversed><li>a<li><input type=checkbox checked> b</li><ul><li>c</ul></ol>",
+        "2. a\n1. [x] b\n  - c",
+    );
+    reads(
+        "<a href=#t>#<i>tag</i></a><a href=#h>\u{f0c1}</a>",
+        "[\\#*tag*](https://site.test/docs/page#t)",
+    );
+}
+
+#[test]
+fn a_table_with_a_header_stays_one_and_shows_what_a_browser_would() {
+    let table = "<table><tfoot><tr><td>f</tfoot><thead><tr><th>h</thead><tr hidden><td>x<tr><td hidden>y<td><pre>ls</pre>";
+    reads(&table.replace("<td>f", "<th>f"), "| h |\n| --- |\n| `ls` |\n| f |");
 }

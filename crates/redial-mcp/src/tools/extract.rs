@@ -36,6 +36,9 @@ pub(super) fn job(arguments: &Params) -> Result<Job, String> {
     job.params = match mode(arguments) {
         "css" => params
             .css_extractor(arguments.get("css_extractor").ok_or("mode css needs css_extractor")?),
+        other if arguments.is_on("css_extractor") => {
+            return Err(format!("css_extractor needs mode css, not {other}"));
+        }
         "autoparse" => params.autoparse(true),
         _ => params,
     };
@@ -69,26 +72,37 @@ pub(super) fn result(
                 if let Some(html) =
                     data["html"].as_str().filter(|_| arguments.is_on("include_html"))
                 {
-                    result["html"] = start_of(html, max_chars).0.into();
+                    result["html"] = html.into();
                 }
                 data = data["parsed"].take();
             }
             (result["empty"], result["data"]) = (is_empty(&data).into(), data);
         }
-        (_, Err(_)) => result["raw"] = start_of(&body, max_chars).0.into(),
+        (_, Err(_)) => result["raw"] = body.into(),
     }
-    // JSON that is cut is no longer JSON, so it moves to a string.
-    if max_chars < usize::MAX
-        && !result["data"].is_null()
-        && let (start, true) = start_of(&result["data"].to_string(), max_chars)
-    {
-        (result["data"], result["raw"], result["truncated"]) =
-            (Value::Null, start.into(), true.into());
-    }
+    cut(&mut result, max_chars);
     if head.fell_back {
         result["fellBackToAutoparse"] = true.into();
     }
     CallToolResult::success(vec![ContentBlock::text(result.to_string())])
+}
+
+fn cut(result: &mut Value, max_chars: usize) {
+    // JSON that is cut is no longer JSON, so it moves to a string.
+    let data = result
+        .get("data")
+        .filter(|it| max_chars < usize::MAX && !it.is_null())
+        .map(Value::to_string);
+    if let Some(data) = data.filter(|data| start_of(data, max_chars).1) {
+        (result["data"], result["raw"]) = (Value::Null, data.into());
+    }
+    for field in ["raw", "html"] {
+        if let Some((start, true)) =
+            result.get(field).and_then(Value::as_str).map(|text| start_of(text, max_chars))
+        {
+            (result[field], result["truncated"]) = (start.into(), true.into());
+        }
+    }
 }
 
 fn failure(outcome: &Outcome, head: &Head, body: &str, mode: &str) -> Value {

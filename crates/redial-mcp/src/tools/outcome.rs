@@ -64,6 +64,12 @@ impl Outcome {
     /// Whether trying again is safe.
     pub(super) fn advice(&self) -> &'static str {
         match (self.report.worst_fate(), self.report.stop()) {
+            (Fate::Served, _) if self.direct => {
+                "This request was answered. Sending it again unchanged will likely end the same way."
+            }
+            (Fate::MaybeServed, _) if self.direct => {
+                "This request may have reached the site. It only reads, so it is safe to try again."
+            }
             (Fate::Served, _) => {
                 "This request was answered. Sending it again unchanged will likely end the same way, and may be charged."
             }

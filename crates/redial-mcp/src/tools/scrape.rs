@@ -82,7 +82,7 @@ pub(super) fn result(
         return error(format!("{}: {body}\n\n{}", outcome.status_line(head), outcome.advice()));
     }
     let block = match binary_type(head, body) {
-        Some(image) if image.starts_with("image/") => {
+        Some(image) if ["image/png", "image/jpeg", "image/gif", "image/webp"].contains(&image) => {
             ContentBlock::image(BASE64_STANDARD.encode(body), image)
         }
         Some(other) => {

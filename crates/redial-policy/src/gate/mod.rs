@@ -186,7 +186,8 @@ impl Gate {
             Some(_) if self.in_flight > 0 => f64::INFINITY,
             Some(end) => (4.0 * age).max(1.0).min((end - self.last_sent) / 2.0),
         };
-        (self.last_sent + wait.max(self.learner.patience())).min(last_chance.unwrap_or(believed_until))
+        (self.last_sent + wait.max(self.learner.patience()))
+            .min(last_chance.unwrap_or(believed_until))
     }
 
     /// Notes that an attempt goes now.

@@ -3,17 +3,28 @@ use std::borrow::Cow;
 use encoding_rs::{Encoding, UTF_8};
 use scraper::Html;
 
-/// How far into a page its `<meta charset>` may be.
-const HEAD_BYTES: usize = 4096;
+/// How far into a page its `<meta charset>` is looked for: where it belongs, and where it may be.
+const HEAD_BYTES: [usize; 2] = [2 << 10, 64 << 10];
 
-/// Decodes by the byte order mark, the `Content-Type`, the page's own `<meta>`, or else as UTF-8.
+/// Decodes by the byte order mark, the `Content-Type`, the text's own declaration, or else as UTF-8.
 pub(crate) fn decode<'a>(
     bytes: &'a [u8],
     content_type: Option<&str>,
     is_html: bool,
 ) -> Cow<'a, str> {
-    let in_page = || is_html.then(|| in_meta(&bytes[..bytes.len().min(HEAD_BYTES)])).flatten();
-    content_type.and_then(in_content_type).or_else(in_page).unwrap_or(UTF_8).decode(bytes).0
+    let start = |length: usize| String::from_utf8_lossy(&bytes[..bytes.len().min(length)]);
+    let in_page =
+        || HEAD_BYTES.iter().filter(|_| is_html).find_map(|length| in_meta(&start(*length)));
+    let in_text = || in_xml_declaration(&start(200)).or_else(in_page);
+    // Text whose declaration could be read as ASCII is not UTF-16, whatever it says.
+    let declared =
+        content_type.and_then(in_content_type).or_else(|| in_text().map(Encoding::output_encoding));
+    declared.unwrap_or(UTF_8).decode(bytes).0
+}
+
+fn in_xml_declaration(start: &str) -> Option<&'static Encoding> {
+    let (_, rest) = start.strip_prefix("<?xml")?.split_once("?>")?.0.split_once("encoding")?;
+    Encoding::for_label(rest.split(['"', '\'']).nth(1)?.as_bytes())
 }
 
 fn in_content_type(content_type: &str) -> Option<&'static Encoding> {
@@ -22,14 +33,14 @@ fn in_content_type(content_type: &str) -> Option<&'static Encoding> {
     Encoding::for_label(label.trim_matches([' ', '"', '\'']).as_bytes())
 }
 
-fn in_meta(head: &[u8]) -> Option<&'static Encoding> {
-    let head = Html::parse_document(&String::from_utf8_lossy(head));
+fn in_meta(head: &str) -> Option<&'static Encoding> {
+    let last_mention = head.to_ascii_lowercase().rfind("charset")?;
+    let head = Html::parse_document(&head[..head.ceil_char_boundary(last_mention + 200)]);
     let metas =
         head.tree.values().filter_map(|node| node.as_element()).filter(|it| it.name() == "meta");
     let mut declared = metas.filter_map(|meta| match meta.attr("charset") {
         Some(label) => Encoding::for_label(label.as_bytes()),
         None => meta.attr("http-equiv").and(meta.attr("content")).and_then(in_content_type),
     });
-    // A page whose tags could be read as ASCII is not UTF-16, whatever it says.
-    declared.next().map(Encoding::output_encoding)
+    declared.next()
 }

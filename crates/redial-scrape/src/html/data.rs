@@ -51,10 +51,10 @@ impl Document {
                 .attr("type")
                 .is_some_and(|it| it.trim().eq_ignore_ascii_case("application/ld+json"))
         };
-        let json_ld = self
-            .named(&["script"])
-            .filter(is_json_ld)
-            .filter_map(|script| serde_json::from_str(&script.text().collect::<String>()).ok());
+        let json_ld = self.named(&["script"]).filter(is_json_ld).filter_map(|script| {
+            serde_json::from_str(&script.text().collect::<String>().replace(char::is_control, " "))
+                .ok()
+        });
         json!({
             "title": self.named(&["title"]).next().map(plain_text),
             "description": description,
@@ -64,12 +64,17 @@ impl Document {
     }
 
     pub(crate) fn outputs(&self, wanted: &[Output]) -> Result<Value, Error> {
-        let (mut data, allowance) = (Map::new(), &mut Allowance(self.largest_result));
+        let (mut data, allowance) = (Map::new(), &mut Allowance::for_page(self.page_bytes));
         for (name, output) in Output::ALL.into_iter().filter(|(_, output)| wanted.contains(output))
         {
             let value = match output {
-                Output::Links => self.urls(&["a", "area"], "href", allowance)?,
-                Output::Images => self.urls(&["img"], "src", allowance)?,
+                Output::Links => urls(
+                    self.named(&["a", "area"]).filter_map(|it| self.absolute(it.attr("href")?)),
+                    allowance,
+                )?,
+                Output::Images => {
+                    urls(self.named(&["img"]).filter_map(|it| self.source_of(it)), allowance)?
+                }
                 Output::Headings => self.headings(allowance)?,
                 Output::Tables => self
                     .named(&["table"])
@@ -82,21 +87,6 @@ impl Document {
         Ok(data.into())
     }
 
-    /// Absolute, and each only once.
-    fn urls(
-        &self,
-        names: &'static [&str],
-        attribute: &str,
-        allowance: &mut Allowance,
-    ) -> Result<Value, Error> {
-        let (mut seen, mut urls) = (HashSet::new(), Vec::new());
-        for url in self.named(names).filter_map(|element| self.absolute(element.attr(attribute)?)) {
-            let url = allowance.keep(url.into())?;
-            urls.extend(seen.insert(url.clone()).then_some(url));
-        }
-        Ok(urls.into())
-    }
-
     fn headings(&self, allowance: &mut Allowance) -> Result<Value, Error> {
         let headings = self.named(&["h1", "h2", "h3", "h4", "h5", "h6"]).map(|heading| {
             let level = heading.value().name().as_bytes()[1] - b'0';
@@ -104,6 +94,19 @@ impl Document {
         });
         headings.collect()
     }
+}
+
+/// Each only once.
+fn urls(
+    found: impl Iterator<Item = redial::Url>,
+    allowance: &mut Allowance,
+) -> Result<Value, Error> {
+    let (mut seen, mut urls) = (HashSet::new(), Vec::new());
+    for url in found {
+        let url = allowance.keep(url.into())?;
+        urls.extend(seen.insert(url.clone()).then_some(url));
+    }
+    Ok(urls.into())
 }
 
 /// Its rows, each an array of the cells' texts.

@@ -51,35 +51,38 @@ pub(super) fn is_block(name: &str) -> bool {
 
 pub(super) fn is_unseen(element: ElementRef<'_>) -> bool {
     let unseen = [
-        "head", "script", "style", "template", "svg", "iframe", "select", "title", "noembed",
-        "noframes",
+        "head", "script", "style", "template", "svg", "iframe", "select", "datalist", "title",
+        "noembed", "noframes",
     ];
-    let name = element.value().name();
-    let is_permalink = || {
-        matches!(
-            element.first_child().and_then(|it| it.value().as_text()).map(|it| it.trim()),
-            Some("¶" | "#" | "§")
-        )
-    };
-    unseen.contains(&name)
+    let tag = element.value().name();
+    unseen.contains(&tag)
+        || (tag == "dialog" && element.attr("open").is_none())
         || element.value().attrs().any(|(name, value)| match name {
             "hidden" => value != "until-found",
             // A page that hides its body shows it with a script.
             "style" => {
-                element.value().name() != "body" && value.replace(' ', "").contains("display:none")
+                tag != "body"
+                    && value.replace(' ', "").to_ascii_lowercase().contains("display:none")
             }
-            "href" => value.starts_with('#') && is_permalink(),
+            "href" => value.starts_with('#') && is_permalink(element),
             _ => false,
         })
 }
 
-/// A table that holds another, a heading or a listing only arranges the page.
+/// A link whose whole text is one sign, or one character of an icon font.
+fn is_permalink(link: ElementRef<'_>) -> bool {
+    let mut chars = link.text().flat_map(|text| text.trim().chars());
+    matches!((chars.next(), chars.next()), (Some('¶' | '#' | '§' | '\u{e000}'..='\u{f8ff}'), None))
+}
+
+/// A table that holds another, or headings or listings under no header, only arranges the page.
 pub(super) fn holds_data(table: ElementRef<'_>) -> bool {
-    let mut cells = 0;
+    let (mut cells, mut has_header) = (0, false);
     for name in table.descendent_elements().skip(1).map(|it| it.value().name()) {
         match name {
-            "table" | "pre" | "h1" | "h2" | "h3" => return false,
-            "td" | "th" => cells += 1,
+            "table" => return false,
+            "pre" | "h1" | "h2" | "h3" if !has_header => return false,
+            "td" | "th" => (cells, has_header) = (cells + 1, has_header || name == "th"),
             _ => {}
         }
     }
@@ -108,6 +111,7 @@ fn visible_text(root: ElementRef<'_>, part_blocks: bool) -> String {
                 _ if opens && ElementRef::wrap(node).is_some_and(is_unseen) => {
                     hidden_by = Some(node.id())
                 }
+                "sup" if opens => text.push('^'),
                 "br" if opens => text.push('\n'),
                 name if is_block(name) && (part_blocks || !(opens || text.ends_with('\n'))) => {
                     text.push('\n')
@@ -131,8 +135,10 @@ pub(super) fn language(pre: ElementRef<'_>) -> Option<&str> {
         .take(1)
         .chain([pre])
         .chain(pre.ancestors().take(2).filter_map(ElementRef::wrap));
-    let mut classes =
-        near.flat_map(|it| it.attr("class").unwrap_or_default().split_ascii_whitespace());
+    let mut classes = near
+        .filter_map(|it| it.attr("class"))
+        .filter(|it| it.len() < 500)
+        .flat_map(str::split_ascii_whitespace);
     let name = classes.find_map(|class| {
         ["language-", "lang-", "highlight-"].iter().find_map(|it| class.strip_prefix(it))
     })?;

@@ -8,11 +8,7 @@ pub(super) fn longest_ticks(code: &str) -> usize {
 pub(super) fn escape(word: &str, starts_line: bool, in_cell: bool, out: &mut String) {
     let bytes = word.as_bytes();
     let is_rule = |mark| bytes.iter().all(|byte| *byte == mark);
-    if starts_line
-        && (word.starts_with('>')
-            || word.starts_with("~~~")
-            || word == "+"
-            || b"#-=".map(is_rule).contains(&true))
+    if starts_line && (word.starts_with('>') || word == "+" || b"#-=".map(is_rule).contains(&true))
     {
         out.push('\\');
     }
@@ -30,7 +26,9 @@ pub(super) fn escape(word: &str, starts_line: bool, in_cell: bool, out: &mut Str
             b'<' => bytes
                 .get(index + 1)
                 .is_some_and(|next| next.is_ascii_alphabetic() || b"/!?".contains(next)),
-            b'&' => word.ends_with(';'),
+            b'&' => word[index..].bytes().take(12).any(|byte| byte == b';'),
+            b'~' => bytes.get(index + 1) == Some(&b'~'),
+            b'#' => bytes.len() == 1 && !starts_line,
             b'|' => in_cell,
             b'.' | b')' => numbered,
             _ => false,

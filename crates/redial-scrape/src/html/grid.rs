@@ -3,6 +3,7 @@
 use scraper::ElementRef;
 
 use super::Allowance;
+use super::elements::is_unseen;
 use crate::Error;
 
 /// The widest or tallest that one cell is taken to be.
@@ -15,11 +16,16 @@ pub(super) fn children<'a>(
     parent: ElementRef<'a>,
     names: &'static [&str],
 ) -> impl Iterator<Item = ElementRef<'a>> {
-    parent.child_elements().filter(|child| names.contains(&child.value().name()))
+    parent
+        .child_elements()
+        .filter(|child| names.contains(&child.value().name()) && !is_unseen(*child))
 }
 
 pub(super) fn of<'a>(table: ElementRef<'a>, allowance: &mut Allowance) -> Result<Grid<'a>, Error> {
-    let rows = children(table, &["thead", "tbody", "tfoot"]).flat_map(|it| children(it, &["tr"]));
+    let rows = [&["thead"], &["tbody"], &["tfoot"]]
+        .into_iter()
+        .flat_map(|part| children(table, part))
+        .flat_map(|it| children(it, &["tr"]));
     // For each column, the first row that no cell from above reaches.
     let (mut grid, mut free_from) = (Grid::new(), Vec::<usize>::new());
     for (index, row) in rows.enumerate() {

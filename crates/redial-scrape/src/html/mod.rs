@@ -5,28 +5,35 @@ mod data;
 mod elements;
 mod escape;
 mod grid;
+mod inline;
 mod page_writer;
 mod parse;
 mod prose;
 mod selectors;
+
+use std::time::{Duration, Instant};
 
 use redial::Url;
 use scraper::{ElementRef, Html};
 
 pub(crate) use self::charset::decode;
 pub(crate) use self::data::Output;
+pub(crate) use self::parse::without_self_closing;
 pub(crate) use self::selectors::Selectors;
 use crate::Error;
 
 /// How many times larger than its page a result may be. Only a crafted page comes near it.
 const MOST_GROWTH: usize = 8;
 
+/// A base is copied into every link.
+const LONGEST_BASE: usize = 2048;
+
 /// A parsed page. Broken HTML is read as a browser would read it.
 #[derive(Debug)]
 pub struct Document {
     html: Html,
     base: Url,
-    largest_result: usize,
+    page_bytes: usize,
 }
 
 impl Document {
@@ -35,11 +42,13 @@ impl Document {
     ///
     /// # Errors
     ///
-    /// If it nests more than 512 deep, or is built to make a parser slow.
+    /// If it nests more than 4,096 deep, or is built to make a parser slow.
     pub fn parse(page: &str, url: &Url) -> Result<Self, Error> {
-        let largest_result = MOST_GROWTH * page.len() + (1 << 20);
-        let mut document = Self { html: parse::parse(page)?, base: url.clone(), largest_result };
-        let base = document.named(&["base"]).find_map(|base| url.join(base.attr("href")?).ok());
+        let mut document =
+            Self { html: parse::parse(page)?, base: url.clone(), page_bytes: page.len() };
+        let base = document.named(&["base"]).find_map(|base| {
+            url.join(base.attr("href").filter(|it| it.len() <= LONGEST_BASE)?).ok()
+        });
         document.base = base.unwrap_or(document.base);
         Ok(document)
     }
@@ -70,6 +79,12 @@ impl Document {
             .filter(|it| names.contains(&it.value().name()))
     }
 
+    /// An image's address, which a lazy loader may keep in `data-src`.
+    fn source_of(&self, image: ElementRef<'_>) -> Option<Url> {
+        let links = ["src", "data-src"].into_iter().filter_map(|name| image.attr(name));
+        links.filter(|link| !link.trim().is_empty()).find_map(|link| self.absolute(link))
+    }
+
     /// Where a link leads, unless it is a script or holds its own data.
     fn absolute(&self, link: &str) -> Option<Url> {
         self.base
@@ -79,20 +94,34 @@ impl Document {
     }
 }
 
-/// What is left of the size that a result may have.
-struct Allowance(usize);
+/// What is left of the size and the time that a result may take.
+struct Allowance {
+    bytes: usize,
+    deadline: Instant,
+}
 
 impl Allowance {
+    fn for_page(page_bytes: usize) -> Self {
+        // The time is over fifty times what a real page takes.
+        let time = Duration::from_secs(2) + Duration::from_micros(2 * page_bytes as u64);
+        Self { bytes: MOST_GROWTH * page_bytes + (1 << 20), deadline: Instant::now() + time }
+    }
+
     fn spend(&mut self, bytes: usize) -> Result<(), Error> {
-        self.0 = self.0.checked_sub(bytes).ok_or_else(too_large)?;
-        Ok(())
+        let refusal = match self.bytes.checked_sub(bytes) {
+            None => format!("the result would be over {MOST_GROWTH} times as large as the page"),
+            Some(_) if Instant::now() > self.deadline => {
+                "it takes too long; a selector with ~ or :has may be the cause".into()
+            }
+            Some(left) => {
+                self.bytes = left;
+                return Ok(());
+            }
+        };
+        Err(Error::Content(refusal))
     }
 
     fn keep(&mut self, text: String) -> Result<String, Error> {
         self.spend(text.len() + 4).map(|()| text)
     }
-}
-
-fn too_large() -> Error {
-    Error::Content(format!("the result would be over {MOST_GROWTH} times as large as the page"))
 }

@@ -26,6 +26,9 @@ pub(super) struct PageWriter {
     space: bool,
     /// The line ends with a break that the page asked for.
     hard_break: bool,
+    /// The emphasis that the text ends with the close of, where that is, and whether it follows
+    /// punctuation.
+    closed: Option<(&'static str, usize, bool)>,
 }
 
 impl PageWriter {
@@ -68,13 +71,32 @@ impl PageWriter {
 
     pub(super) fn close(&mut self) {
         if let Some(span) = self.spans.pop().filter(|span| span.written) {
+            let after_mark = self.text.ends_with(|last: char| !last.is_alphanumeric());
             self.text.push_str(&span.close);
+            if span.open == span.close {
+                self.closed = Some((span.open, self.text.len(), after_mark));
+            }
         }
     }
 
     /// Writes whatever must come before a word, and returns the text to add it to.
-    pub(super) fn word(&mut self) -> &mut String {
+    pub(super) fn word(&mut self, word: &str) -> &mut String {
         self.bare();
+        if let Some((mark, _, after_mark)) =
+            self.closed.filter(|(_, end, _)| *end == self.text.len())
+        {
+            // Markdown sees no close in `**a****b**`, nor in `**a:**b`.
+            match self.spans.iter_mut().find(|span| !span.written) {
+                Some(span) if span.open == mark => {
+                    self.text.truncate(self.text.len() - mark.len());
+                    (span.written, self.closed) = (true, None);
+                }
+                None if after_mark && word.starts_with(char::is_alphanumeric) => {
+                    self.text.push(' ')
+                }
+                _ => {}
+            }
+        }
         for span in self.spans.iter_mut().filter(|span| !span.written) {
             if span.open == "[" && self.text.ends_with('!') {
                 self.text.insert(self.text.len() - 1, '\\');

@@ -8,14 +8,11 @@ use scraper::{Html, HtmlTreeSink};
 
 use crate::Error;
 
-/// Browsers stop nesting here too. The parser's work for each tag grows with the depth.
-pub(super) const DEEPEST: usize = 512;
+/// The parser's work for each tag grows with the depth. Old pages that never close a `<font>` stay
+/// below this.
+const DEEPEST: usize = 4096;
 
 const PIECE: usize = 4096;
-
-pub(super) fn too_deep() -> Error {
-    Error::Content(format!("the page nests its elements more than {DEEPEST} deep"))
-}
 
 pub(super) fn parse(page: &str) -> Result<Html, Error> {
     let mut options = ParseOpts::default();
@@ -23,7 +20,7 @@ pub(super) fn parse(page: &str) -> Result<Html, Error> {
     options.tree_builder.scripting_enabled = false;
     let mut parser = parse_document(HtmlTreeSink::new(Html::new_document()), options);
 
-    let (start, mut done) = (Instant::now(), 0);
+    let (start, mut done, mut nodes, mut attributes) = (Instant::now(), 0, 0, 0);
     while done < page.len() {
         let end = page.ceil_char_boundary(done + PIECE);
         parser.process(page[done..end].into());
@@ -32,14 +29,33 @@ pub(super) fn parse(page: &str) -> Result<Html, Error> {
         let html = parser.tokenizer.sink.sink.0.borrow();
         let newest = html.tree.nodes().next_back();
         if newest.is_some_and(|node| node.ancestors().nth(DEEPEST).is_some()) {
-            return Err(too_deep());
+            return Err(Error::Content(format!(
+                "the page nests its elements more than {DEEPEST} deep"
+            )));
         }
+        let new = html.tree.values().rev().take(html.tree.values().len() - nodes);
+        attributes +=
+            new.filter_map(|node| node.as_element()).map(|it| it.attrs.len()).sum::<usize>();
+        nodes = html.tree.values().len();
         // Unclosed formatting is copied into each paragraph, and attributes are compared in pairs.
-        // The time allowed is a hundred times what a real page takes.
+        // The time allowed is over fifty times what a real page takes.
         let allowed = Duration::from_secs(2) + Duration::from_micros(2 * done as u64);
-        if html.tree.values().len() > done + 1000 || start.elapsed() > allowed {
+        if nodes + attributes > done + 1000 || start.elapsed() > allowed {
             return Err(Error::Content("the page's markup is too tangled to be read".into()));
         }
     }
     Ok(parser.finish())
+}
+
+/// XHTML may close any element in its start tag, where HTML would read the rest of the page as
+/// that element's raw text.
+pub(crate) fn without_self_closing(page: &str) -> String {
+    let tags = page.split_inclusive('>').map(|piece| {
+        let tag =
+            piece.rsplit_once('<').filter(|_| piece.ends_with("/>")).map_or("", |(_, tag)| tag);
+        let name = tag.split(|char: char| !char.is_ascii_alphabetic()).next().unwrap_or_default();
+        let holds_raw_text = ["script", "style", "title", "textarea", "iframe"].contains(&name);
+        if holds_raw_text { [piece, "</", name, ">"] } else { [piece, "", "", ""] }
+    });
+    tags.flatten().collect()
 }

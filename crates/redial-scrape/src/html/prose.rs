@@ -2,43 +2,40 @@
 
 use scraper::{ElementRef, Node};
 
-use super::elements::{collapsed, holds_data, is_block, is_space, is_unseen, language, raw_text};
-use super::escape::{escape, longest_ticks};
+use super::elements::{holds_data, is_block, is_unseen, language, plain_text, raw_text};
+use super::escape::longest_ticks;
 use super::page_writer::PageWriter;
-use super::parse::{DEEPEST, too_deep};
-use super::{Allowance, Document, grid, too_large};
+use super::{Allowance, Document, grid};
 use crate::Error;
 
-type Written = Result<(), Error>;
+/// Below this, where browsers stop nesting too, only the text is kept. It bounds the recursion.
+const DEEPEST: usize = 512;
+
+pub(super) type Written = Result<(), Error>;
 
 pub(super) fn write(document: &Document, markdown: bool) -> Result<String, Error> {
-    let allowance = Allowance(document.largest_result);
-    let mut prose = Prose {
-        document,
-        markdown,
-        out: PageWriter::default(),
-        depth: 0,
-        in_item: false,
-        in_cell: false,
-        allowance,
-    };
+    let (out, depth, in_item, in_cell, paid) = Default::default();
+    let allowance = Allowance::for_page(document.page_bytes);
+    let mut prose = Prose { document, markdown, out, depth, in_item, in_cell, allowance, paid };
     prose.element(document.html.root_element())?;
     let text = prose.out.text;
     Ok(if text.is_empty() { text } else { text + "\n" })
 }
 
-struct Prose<'a> {
-    document: &'a Document,
-    markdown: bool,
-    out: PageWriter,
-    depth: usize,
+pub(super) struct Prose<'a> {
+    pub(super) document: &'a Document,
+    pub(super) markdown: bool,
+    pub(super) out: PageWriter,
+    pub(super) in_cell: bool,
     in_item: bool,
-    in_cell: bool,
+    depth: usize,
     allowance: Allowance,
+    /// How much of the text the allowance has been charged for.
+    paid: usize,
 }
 
 impl Prose<'_> {
-    fn children(&mut self, parent: ElementRef<'_>) -> Written {
+    pub(super) fn children(&mut self, parent: ElementRef<'_>) -> Written {
         for child in parent.children() {
             if let Node::Text(text) = child.value() {
                 self.words(text);
@@ -54,19 +51,30 @@ impl Prose<'_> {
             return Ok(());
         }
         if self.depth > DEEPEST {
-            return Err(too_deep());
+            self.words(&plain_text(element));
+            return Ok(());
         }
         self.depth += 1;
         let one_line = self.out.one_line;
         match element.value().name() {
             "br" => self.out.line_break(self.markdown),
             "img" if self.markdown => self.image(element),
-            "a" if self.markdown => self.link(element)?,
-            "strong" | "b" => self.span("**", "**".into(), element)?,
-            "em" | "i" => self.span("*", "*".into(), element)?,
-            "del" | "s" | "strike" => self.span("~~", "~~".into(), element)?,
+            "a" => self.link(element, |it| it.children(element))?,
+            // Without a mark, 10 to the 6th would read as 106.
+            "sup" if !self.markdown && element.has_children() => {
+                self.words("^");
+                self.children(element)?;
+            }
+            "sup" => self.span("<sup>", "</sup>", element)?,
+            "sub" => self.span("<sub>", "</sub>", element)?,
+            "input" if self.in_item && element.attr("type") == Some("checkbox") => {
+                self.out.frame(if element.attr("checked").is_some() { "[x] " } else { "[ ] " });
+            }
+            "strong" | "b" => self.span("**", "**", element)?,
+            "em" | "i" => self.span("*", "*", element)?,
+            "del" | "s" | "strike" => self.span("~~", "~~", element)?,
             "pre" if !one_line => self.block(2, |it| it.code_block(element))?,
-            "code" | "kbd" | "samp" | "tt" | "pre" if self.markdown => self.code(element),
+            "code" | "kbd" | "samp" | "tt" | "pre" if self.markdown => self.code(element)?,
             "hr" if self.markdown && !one_line => self.block(2, |it| it.rule())?,
             "blockquote" if self.markdown => {
                 self.block(2, |it| it.contained("> ", "> ", element))?
@@ -79,11 +87,16 @@ impl Prose<'_> {
                 self.block(2, |it| it.heading(name.as_bytes()[1] - b'0', element))?;
             }
             name if is_block(name) => self.block(2, |it| it.children(element))?,
-            "button" | "label" => self.block(0, |it| it.children(element))?,
+            "button" | "label" | "mi" | "mn" | "mo" => self.block(0, |it| it.children(element))?,
             _ => self.children(element)?,
         }
         self.depth -= 1;
-        if self.out.text.len() > self.document.largest_result { Err(too_large()) } else { Ok(()) }
+        self.pay()
+    }
+
+    fn pay(&mut self) -> Written {
+        let paid = std::mem::replace(&mut self.paid, self.out.text.len());
+        self.allowance.spend(self.paid.saturating_sub(paid))
     }
 
     fn block(&mut self, breaks: u8, content: impl FnOnce(&mut Self) -> Written) -> Written {
@@ -91,87 +104,6 @@ impl Prose<'_> {
         content(self)?;
         self.out.breaks(breaks);
         Ok(())
-    }
-
-    fn words(&mut self, text: &str) {
-        for (index, word) in text.split(is_space).enumerate() {
-            if index > 0 {
-                self.out.space();
-            }
-            if word.is_empty() {
-                continue;
-            }
-            let (starts_line, out) = (self.out.at_line_start(), self.out.word());
-            if self.markdown {
-                escape(word, starts_line, self.in_cell, out)
-            } else {
-                out.push_str(word)
-            }
-        }
-    }
-
-    fn span(&mut self, open: &'static str, close: String, element: ElementRef<'_>) -> Written {
-        let opened = self.markdown && self.out.open(open, close);
-        self.children(element)?;
-        if opened {
-            self.out.close();
-        }
-        Ok(())
-    }
-
-    fn destination(&self, link: Option<&str>) -> Option<String> {
-        let url = self.document.absolute(link?)?;
-        let pairs = [("(", "%28"), (")", "%29"), (" ", "%20"), ("|", "%7C"), ("\\", "%5C")];
-        Some(pairs.iter().fold(String::from(url), |url, (from, to)| {
-            if url.contains(from) { url.replace(from, to) } else { url }
-        }))
-    }
-
-    fn link(&mut self, link: ElementRef<'_>) -> Written {
-        match self.destination(link.attr("href")) {
-            Some(url) => self.span("[", format!("]({url})"), link),
-            None => self.children(link),
-        }
-    }
-
-    fn image(&mut self, image: ElementRef<'_>) {
-        let Some(url) = self
-            .destination(image.attr("src"))
-            .or_else(|| self.destination(image.attr("data-src")))
-        else {
-            return self.words(image.attr("alt").unwrap_or_default());
-        };
-        let out = self.out.word();
-        out.push_str("![");
-        escape(&collapsed(image.attr("alt").unwrap_or_default()), false, self.in_cell, out);
-        out.extend(["](", &url, ")"]);
-    }
-
-    fn code(&mut self, element: ElementRef<'_>) {
-        let raw = raw_text(element);
-        let code = if self.in_cell { collapsed(&raw).replace('|', "\\|") } else { collapsed(&raw) };
-        if raw.starts_with(is_space) {
-            self.out.space();
-        }
-        if !code.is_empty() {
-            let ticks = "`".repeat(longest_ticks(&code) + 1);
-            let pad = if ticks.len() > 1 { " " } else { "" };
-            let out = self.out.word();
-            // Two spans that touch would be read as one with a longer fence.
-            let joins = pad.is_empty()
-                && out.ends_with('`')
-                && !out.ends_with("``")
-                && !out.ends_with("\\`");
-            if joins {
-                out.pop();
-            } else {
-                out.extend([&ticks, pad])
-            }
-            out.extend([&code, pad, &ticks]);
-        }
-        if raw.ends_with(is_space) {
-            self.out.space();
-        }
     }
 
     fn code_block(&mut self, pre: ElementRef<'_>) -> Written {
@@ -184,9 +116,7 @@ impl Prose<'_> {
         for line in opening.as_deref().into_iter().chain(code.lines()).chain(fence.as_deref()) {
             self.out.frame(line);
             self.out.breaks(1);
-            if self.out.text.len() > self.document.largest_result {
-                return Err(too_large());
-            }
+            self.pay()?;
         }
         Ok(())
     }
@@ -219,17 +149,27 @@ impl Prose<'_> {
     }
 
     fn list(&mut self, list: ElementRef<'_>) -> Written {
-        let start = list.attr("start").and_then(|it| it.trim().parse::<u32>().ok()).unwrap_or(1);
-        let mut numbers = (list.value().name() == "ol").then_some(u64::from(start)..);
+        let number_in =
+            |element: ElementRef<'_>, name| element.attr(name)?.trim().parse::<i32>().ok();
+        let reversed = list.attr("reversed").map(|_| grid::children(list, &["li"]).count() as i32);
+        let mut next = number_in(list, "start").or(reversed).unwrap_or(1);
         let outer = std::mem::replace(&mut self.in_item, true);
         for child in list.children() {
             match (ElementRef::wrap(child), child.value()) {
                 (Some(item), _) if item.value().name() == "li" && !is_unseen(item) => {
-                    let marker = numbers
-                        .as_mut()
-                        .and_then(Iterator::next)
-                        .map_or("- ".into(), |it| format!("{it}. "));
+                    let number = number_in(item, "value").unwrap_or(next);
+                    next = number.saturating_add(if reversed.is_some() { -1 } else { 1 });
+                    let marker = if list.value().name() == "ol" {
+                        format!("{number}. ")
+                    } else {
+                        "- ".into()
+                    };
                     self.block(1, |it| it.contained(&marker, &" ".repeat(marker.len()), item))?;
+                }
+                (Some(inner), _) if matches!(inner.value().name(), "ul" | "ol") => {
+                    self.out.enter("  ".into(), "  ".into());
+                    self.element(inner)?;
+                    self.out.leave();
                 }
                 (Some(other), _) => self.element(other)?,
                 (_, Node::Text(text)) => self.words(text),

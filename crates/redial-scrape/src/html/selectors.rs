@@ -1,7 +1,7 @@
 //! Extraction by CSS selectors, in the shape of ZenRows' `css_extractor`.
 
 use redial::InvalidInput;
-use scraper::Selector;
+use scraper::{ElementRef, Selector};
 use serde_json::{Map, Value};
 
 use super::elements::plain_text;
@@ -22,6 +22,7 @@ struct Pick {
     selector: Selector,
     /// What is taken of each match, in place of its text.
     attribute: Option<String>,
+    may_be_quadratic: bool,
 }
 
 impl Selectors {
@@ -48,16 +49,19 @@ impl Selectors {
 
     /// A field is null with no match, a string with one, and an array with more.
     pub(crate) fn apply(&self, document: &Document) -> Result<Value, Error> {
-        let (mut data, mut allowance) = (Map::new(), Allowance(document.largest_result));
+        let (mut data, mut allowance) = (Map::new(), Allowance::for_page(document.page_bytes));
         for (name, picks) in &self.0 {
-            let found = picks.iter().flat_map(|pick| {
-                document.html.select(&pick.selector).filter_map(|element| match &pick.attribute {
-                    Some(attribute) => element.attr(attribute).map(str::to_owned),
-                    None => Some(plain_text(element)),
-                })
-            });
-            let mut found =
-                found.map(|text| allowance.keep(text)).collect::<Result<Vec<_>, _>>()?;
+            let mut found = Vec::new();
+            for pick in picks {
+                for element in pick.candidates(document) {
+                    let text = element.and_then(|element| match &pick.attribute {
+                        Some(attribute) => element.attr(attribute).map(str::to_owned),
+                        None => Some(plain_text(element)),
+                    });
+                    allowance.spend(text.as_ref().map_or(0, |text| text.len() + 4))?;
+                    found.extend(text);
+                }
+            }
             data.insert(
                 name.clone(),
                 if found.len() > 1 { found.into() } else { found.pop().into() },
@@ -68,6 +72,19 @@ impl Selectors {
 }
 
 impl Pick {
+    /// The matches, with `None` wherever the search may be stopped. Selecting in one go is quicker,
+    /// but cannot be stopped between two matches.
+    fn candidates<'a>(
+        &'a self,
+        document: &'a Document,
+    ) -> Box<dyn Iterator<Item = Option<ElementRef<'a>>> + 'a> {
+        if !self.may_be_quadratic {
+            return Box::new(document.html.select(&self.selector).map(Some));
+        }
+        let elements = document.html.root_element().descendent_elements();
+        Box::new(elements.map(|element| self.selector.matches(&element).then_some(element)))
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let is_name = |name: &str| {
             !name.is_empty() && name.chars().all(|it| it.is_alphanumeric() || "-_:".contains(it))
@@ -76,7 +93,13 @@ impl Pick {
             Some((selector, name)) if is_name(name) => (selector, Some(name.to_ascii_lowercase())),
             _ => (text, None),
         };
+        let may_be_quadratic =
+            selector.contains('~') || selector.to_ascii_lowercase().contains(":has");
         let simple = selector.matches('(').count() <= MOST_PARENTHESES && selector.len() <= 1000;
-        Some(Self { selector: simple.then(|| Selector::parse(selector).ok())??, attribute })
+        Some(Self {
+            selector: simple.then(|| Selector::parse(selector).ok())??,
+            attribute,
+            may_be_quadratic,
+        })
     }
 }
