@@ -23,6 +23,10 @@ use clap::{CommandFactory, Parser, Subcommand};
 use crate::console::note;
 use crate::exit::{Exit, Usage};
 
+/// Much is freed on another thread than it was made on, which the system's allocator does slowly.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const EXIT_CODES: &str = "\
 Exit codes:
   0    success

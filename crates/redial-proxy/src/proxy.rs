@@ -1,8 +1,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{EXPECT, HOST, RETRY_AFTER};
-use http::{Method, Request, Response, StatusCode, Version};
+use http::header::{CONTENT_LENGTH, EXPECT, HOST, RETRY_AFTER, TRANSFER_ENCODING};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Version};
 use http_body_util::{Either, Full};
 use hyper::body::Incoming;
 use redial::{
@@ -97,7 +97,12 @@ impl Proxy {
         head.headers.remove(EXPECT);
         if !body.is_whole() {
             head.extensions.insert(SendOnce);
+            // Unless it is told, hyper takes a GET of unknown length to have no body.
+            if !head.headers.contains_key(CONTENT_LENGTH) {
+                head.headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+            }
         }
+        let budget = self.client.policy().budget();
         let layer = RetryLayer::new(self.client.clone());
         let upstream = service_fn(move |request| {
             let proxy = self.clone();
@@ -118,11 +123,13 @@ impl Proxy {
                     Cause::Timeout | Cause::ConnectTimeout => StatusCode::GATEWAY_TIMEOUT,
                     _ => StatusCode::BAD_GATEWAY,
                 };
-                own_answer(
-                    status,
-                    &format!("{error}; {}", error.report().stop()),
-                    Some(error.report()),
-                )
+                let report = error.report();
+                let mut answer =
+                    own_answer(status, &format!("{error}; {}", report.stop()), Some(report));
+                if report.stop() == redial::Stop::GateShut {
+                    answer.headers_mut().insert(RETRY_AFTER, budget.as_secs().max(1).into());
+                }
+                answer
             }
         }
     }

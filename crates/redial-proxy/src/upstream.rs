@@ -1,7 +1,9 @@
 //! The connections to the upstream. They use hyper directly, since reqwest would tidy the path.
 
 use std::error::Error;
+use std::io::Read;
 
+use flate2::read::GzDecoder;
 use http::uri::{Authority, PathAndQuery, Scheme};
 use http::{Request, Response, Uri};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
@@ -82,7 +84,13 @@ impl Upstream {
             Some(verdict) => (verdict, Kept::unread(body)),
             None => {
                 let body = Kept::read(body, ERROR_BYTES).await;
-                (ApiError::new(head.status, &body.start).verdict(), body)
+                // The client may have asked for gzip. What is not gzip gives nothing here.
+                let mut unzipped = Vec::new();
+                let _ = GzDecoder::new(&body.start[..])
+                    .take(ERROR_BYTES as u64)
+                    .read_to_end(&mut unzipped);
+                let start = if unzipped.is_empty() { &body.start[..] } else { &unzipped };
+                (ApiError::new(head.status, start).verdict(), body)
             }
         };
         head.extensions.insert(verdict);

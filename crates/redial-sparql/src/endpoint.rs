@@ -77,7 +77,7 @@ impl Endpoint {
             let expected = self.select(&count).await?.first().and_then(|row| row.number("count"));
             let expected = expected
                 .ok_or_else(|| Error::new(ErrorKind::Broken, "the COUNT gave no number"))?;
-            graph.end_is_proven = true;
+            (graph.end_is_proven, graph.verified) = (true, true);
             (graph.distinct < expected).then(|| {
                 format!("the result is incomplete: it has {} of {expected} triples", graph.distinct)
             })
@@ -120,7 +120,7 @@ impl Endpoint {
         let result = check.result.filter(|_| !lost_query(response.url()));
         let error = match result {
             Some(Ok(output)) => return Ok((output, response)),
-            Some(Err(error)) => error.after(response.report()),
+            Some(Err(error)) => self.without_secrets(error).after(response.report()),
             None => {
                 Error::new(ErrorKind::Status, "a redirect drops the query").after(response.report())
             }
@@ -134,6 +134,22 @@ impl Endpoint {
         } else {
             error
         })
+    }
+
+    /// A server may echo what it was sent. Text under six bytes would turn up by chance.
+    fn without_secrets(&self, mut error: Error) -> Error {
+        let credential = self
+            .credentials
+            .iter()
+            .map(|(Credentials::Basic(_, it) | Credentials::Bearer(it))| it.as_str());
+        let given = self.headers.iter().filter(|(name, _)| ![ACCEPT, USER_AGENT].contains(name));
+        let given = given.filter_map(|(_, value)| value.to_str().ok()?.rsplit(' ').next());
+        for secret in credential.chain(given).filter(|secret| secret.len() >= 6) {
+            for text in [&mut error.0.message, &mut error.0.body_start] {
+                *text = text.replace(secret, "***");
+            }
+        }
+        error
     }
 
     fn request(&self, url: &Url, query: &str, accept: &str) -> Request {

@@ -16,11 +16,12 @@ pub struct Graph {
     /// Counted only when the result is to be verified.
     pub(crate) distinct: u64,
     pub(crate) end_is_proven: bool,
+    pub(crate) verified: bool,
 }
 
 impl Graph {
     pub(crate) fn empty(spool: File) -> Self {
-        Self { spool, len: 0, skipped: 0, distinct: 0, end_is_proven: true }
+        Self { spool, len: 0, skipped: 0, distinct: 0, end_is_proven: true, verified: false }
     }
 
     /// How many triples it has.

@@ -113,7 +113,7 @@ fn events_stream_and_a_client_that_hangs_up_cancels_its_call() {
 #[test]
 fn zenrows_own_refusal_is_retried_and_the_targets_is_not() {
     let api = Server::start([
-        Reply::zenrows_error(429, "AUTH006"),
+        Reply::zenrows_error(429, "AUTH006").gzip(),
         Reply::status(429).body("the target's"),
     ]);
     let answer = answer(proxy(&api.url("/"), &["--policy", "zenrows"]).send(
@@ -149,4 +149,12 @@ fn a_full_queue_is_refused_and_sigterm_drains() {
     signal(&proxy.child, "TERM");
     assert_eq!(answer(first).body, "late");
     assert!(proxy.child.wait().unwrap().success());
+}
+
+#[test]
+fn a_shut_gate_asks_for_a_whole_budget() {
+    let api = Server::start([Reply::status(429).retry_after("3600")]);
+    let proxy = proxy(&api.url("/"), &[]);
+    let [_, second] = [(); 2].map(|()| answer(proxy.send("GET /", &[], "")));
+    assert_eq!((fate(&second), second.header("retry-after")), ((503, "not-sent", "0"), Some("90")));
 }

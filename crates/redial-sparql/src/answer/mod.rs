@@ -2,6 +2,7 @@
 
 mod ntriples;
 mod rdf;
+mod readers;
 mod rows;
 mod signs;
 mod spool;
@@ -69,7 +70,14 @@ fn is_gzipped(response: &Response<Streaming>) -> bool {
 }
 
 fn decoded<'a>(body: impl std::io::Read + 'a, gzipped: bool) -> Box<dyn std::io::Read + 'a> {
-    if gzipped { Box::new(flate2::read::MultiGzDecoder::new(body)) } else { Box::new(body) }
+    let body: Box<dyn std::io::Read> =
+        if gzipped { Box::new(flate2::read::MultiGzDecoder::new(body)) } else { Box::new(body) };
+    Box::new(
+        encoding_rs_io::DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(body),
+    )
 }
 
 fn text_start(body: &[u8], gzipped: bool) -> String {

@@ -8,7 +8,8 @@ use oxrdfio::{RdfFormat, RdfParser};
 use redial::{Response, Streaming};
 use tokio::sync::mpsc;
 
-use super::spool::{self, Download};
+use super::readers::Download;
+use super::spool;
 use super::{Reader, body_error, is_gzipped};
 use crate::{Error, ErrorKind, Graph};
 

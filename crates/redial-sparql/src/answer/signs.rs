@@ -56,10 +56,13 @@ pub(super) fn in_head(
     let header =
         |name: &str| headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
     let served = |kind, message: String| Some((Error::new(kind, message), Verdict::Served));
-    if !status.is_success() {
+    if !matches!(status.as_u16(), 200 | 203 | 204 | 206) {
         let message = format!("the endpoint answered {status}: {}", excerpt(body_start));
         let message = message.trim_end_matches([':', ' ']).to_owned();
         let (kind, verdict) = match status.as_u16() {
+            429 | 503 if headers.contains_key(RETRY_AFTER) && says(body_start, &TIMEOUTS) => {
+                (ErrorKind::TooMuch, Verdict::ByStatus)
+            }
             // Waiting would not help, even after a 429.
             _ if says(body_start, &TIMEOUTS) || says(body_start, &TOO_LONG) => {
                 (ErrorKind::TooMuch, Verdict::Served)
@@ -106,10 +109,45 @@ pub(super) fn in_closing_comments(tail: &str) -> Option<Error> {
         .rev()
         .map(str::trim)
         .take_while(is_comment)
-        .filter(|line| says(line, &FAILURES) && !line.contains("://"))
+        .filter(|line| says(line, &TIMEOUTS) || (says(line, &FAILURES) && !line.contains("://")))
         .last()?;
     let kind = if says(comment, &TIMEOUTS) { ErrorKind::TooMuch } else { ErrorKind::Broken };
     Some(Error::new(kind, format!("the result is incomplete: it ends with {:?}", excerpt(comment))))
+}
+
+/// The RDF/XML parser takes the end of its input for the end of every open element.
+pub(super) fn in_unclosed_xml(head: &str, tail: &str) -> Option<Error> {
+    let without_comments = |text: &str| -> String {
+        let mut pieces = text.split("<!--");
+        pieces
+            .next()
+            .into_iter()
+            .chain(pieces.map(|piece| piece.split_once("-->").map_or(piece, |it| it.1)))
+            .collect()
+    };
+    let (head, end) = (without_comments(head), without_comments(tail));
+    let root = head
+        .split('<')
+        .skip(1)
+        .find(|tag| tag.starts_with(char::is_alphabetic))
+        .unwrap_or_default();
+    let name = root.split(|char: char| char.is_whitespace() || "/>".contains(char)).next();
+    let last = end
+        .trim_end()
+        .strip_suffix('>')
+        .and_then(|it| it.rsplit_once("</"))
+        .map(|it| it.1.trim_end());
+    let is_closed = root.trim_end().ends_with("/>") || (last.is_some() && last == name);
+    let cut = || Error::new(ErrorKind::Broken, "the result is cut short: its XML is not closed");
+    (!is_closed).then(|| after_syntax_error(tail).unwrap_or_else(cut))
+}
+
+/// An error in JSON is JSON-LD with no valid triple.
+pub(super) fn in_empty_result(body: &str) -> Option<Error> {
+    let is_error =
+        body.trim_start().starts_with('{') && says(body, &["\"error\"", "\"exception\""]);
+    let kind = if says(body, &TIMEOUTS) { ErrorKind::TooMuch } else { ErrorKind::Broken };
+    is_error.then(|| Error::new(kind, format!("the answer is an error: {}", excerpt(body))))
 }
 
 /// What a body that does not parse has to say, in the text from around the fault on.

@@ -1,62 +1,23 @@
-//! Parses a response into a temporary file of N-Triples.
+//! Parses a response on one thread, while another checks it and writes it to a temporary file.
 
 use std::collections::HashSet;
 use std::io::{self, Read, Seek, Write};
+use std::panic::resume_unwind;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::thread;
 
-use oxrdfio::{RdfParseError, RdfParser};
-use redial::Bytes;
-use tokio::sync::mpsc;
+use oxrdf::Quad;
+use oxrdfio::{RdfFormat, RdfParseError, RdfParser};
 
+use super::readers::{CONTEXT, Download, Tail};
 use super::terms::{self, Invalid};
 use super::{Reading, decoded, ntriples, signs};
 use crate::{Error, ErrorKind, Graph, fingerprint};
 
+/// The triples that the parser hands over at a time.
+const BATCH: usize = 512;
+
 const WRITE_BYTES: usize = 256 << 10;
-
-/// How much text on each side of a syntax error is searched for the server's own words.
-const CONTEXT: usize = 64 << 10;
-
-/// The body, as it arrives from the task that downloads it.
-pub(super) struct Download {
-    chunks: mpsc::Receiver<Bytes>,
-    chunk: Bytes,
-}
-
-impl Download {
-    pub(super) fn new(chunks: mpsc::Receiver<Bytes>) -> Self {
-        Self { chunks, chunk: Bytes::new() }
-    }
-}
-
-impl Read for Download {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.chunk.is_empty() {
-            let Some(chunk) = self.chunks.blocking_recv() else { return Ok(0) };
-            self.chunk = chunk;
-        }
-        (&self.chunk.split_to(buffer.len().min(self.chunk.len()))[..]).read(buffer)
-    }
-}
-
-/// Remembers the last bytes that were read through it.
-struct Tail<R> {
-    reader: R,
-    bytes: Vec<u8>,
-    lines_before: usize,
-}
-
-impl<R: Read> Read for Tail<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.reader.read(buffer)?;
-        if self.bytes.len() > 8 * CONTEXT {
-            let old = self.bytes.len() - 2 * CONTEXT;
-            self.lines_before += memchr::memchr_iter(b'\n', &self.bytes[..old]).count();
-            self.bytes.drain(..old);
-        }
-        self.bytes.extend_from_slice(&buffer[..length]);
-        Ok(length)
-    }
-}
 
 pub(super) fn fill(
     parser: RdfParser,
@@ -64,45 +25,78 @@ pub(super) fn fill(
     gzipped: bool,
     reading: &Reading,
 ) -> Result<Graph, Error> {
-    let mut body = Tail { reader: decoded(download, gzipped), bytes: Vec::new(), lines_before: 0 };
+    let mut body = Tail::new(decoded(download, gzipped));
+    let is_xml = parser.format() == RdfFormat::RdfXml;
+    let (written, syntax_error) = thread::scope(|scope| {
+        let (batches, to_write) = sync_channel(2);
+        let writer = scope.spawn(|| write(to_write, reading));
+        let syntax_error = parse(parser, &mut body, batches).err();
+        (writer.join().unwrap_or_else(|panic| resume_unwind(panic)), syntax_error)
+    });
+
+    let (graph, invalid) = written?;
+    if graph.is_empty()
+        && let Some(error) = signs::in_empty_result(&String::from_utf8_lossy(&body.head))
+    {
+        return Err(error);
+    }
+    if let Some(fault) = invalid.map(Fault::Term).or(syntax_error.map(Fault::Syntax)) {
+        let _ = io::copy(&mut body.by_ref().take(CONTEXT as u64), &mut io::sink());
+        return Err(explain(fault, &body, graph.len + 1));
+    }
+    let tail = String::from_utf8_lossy(&body.bytes[body.bytes.len().saturating_sub(CONTEXT)..]);
+    let sign = match is_xml {
+        true => signs::in_unclosed_xml(&String::from_utf8_lossy(&body.head), &tail),
+        false => signs::in_closing_comments(&tail),
+    };
+    sign.map_or(Ok(graph), Err)
+}
+
+/// Strict parsing is slower, and would drop the good triples that share a statement with a bad one.
+fn parse(
+    parser: RdfParser,
+    body: impl Read,
+    batches: SyncSender<Vec<Quad>>,
+) -> Result<(), RdfParseError> {
+    let mut quads = parser.lenient().for_reader(body);
+    loop {
+        let mut batch = Vec::with_capacity(BATCH);
+        let parsed =
+            quads.by_ref().take(BATCH).try_for_each(|quad| quad.map(|quad| batch.push(quad)));
+        if (batch.len() < BATCH) | batches.send(batch).is_err() {
+            return parsed;
+        }
+    }
+}
+
+/// Stops at the first invalid term, unless those are skipped.
+fn write(batches: Receiver<Vec<Quad>>, reading: &Reading) -> io::Result<(Graph, Option<Invalid>)> {
     let mut graph = Graph::empty(tempfile::tempfile_in(&reading.spool_folder)?);
     let scope = format!("_:b{:x}_", fastrand::u64(..));
     let (mut lines, mut seen) = (Vec::with_capacity(2 * WRITE_BYTES), HashSet::new());
-
-    let mut fault = None;
-    // Strict parsing is slower, and would drop the good triples that share a statement with a bad one.
-    for quad in parser.lenient().for_reader(&mut body) {
-        let Ok(quad) = quad.map_err(|error| fault = Some(Fault::Syntax(error))) else { break };
+    for quad in batches.into_iter().flatten() {
         let start = lines.len();
         ntriples::write(quad.as_ref(), &scope, &mut lines);
         if reading.verify {
             seen.insert(fingerprint(&lines[start..]));
         }
-        if let Err(term) = terms::check(quad.as_ref()) {
-            if !reading.skip_invalid {
-                fault = Some(Fault::Term(term));
-                break;
+        match terms::check(quad.as_ref()) {
+            Ok(()) => graph.len += 1,
+            Err(term) if !reading.skip_invalid => return Ok((graph, Some(term))),
+            Err(_) => {
+                lines.truncate(start);
+                graph.skipped += 1;
             }
-            lines.truncate(start);
-            graph.skipped += 1;
-            continue;
         }
-        graph.len += 1;
         if lines.len() >= WRITE_BYTES {
             graph.spool.write_all(&lines)?;
             lines.clear();
         }
     }
-
-    if let Some(fault) = fault {
-        let _ = io::copy(&mut body.by_ref().take(CONTEXT as u64), &mut io::sink());
-        return Err(explain(fault, &body, graph.len + 1));
-    }
-    signs::in_closing_comments(&String::from_utf8_lossy(&body.bytes)).map_or(Ok(()), Err)?;
     graph.spool.write_all(&lines)?;
     graph.spool.rewind()?;
     graph.distinct = seen.len() as u64;
-    Ok(graph)
+    Ok((graph, None))
 }
 
 enum Fault {
@@ -112,7 +106,9 @@ enum Fault {
 
 fn explain(fault: Fault, body: &Tail<impl Read>, triple: u64) -> Error {
     let text = String::from_utf8_lossy(&body.bytes);
-    match (signs::after_syntax_error(&text), fault) {
+    // An IRI that runs over a line is one that error text has broken into.
+    let is_whole_term = matches!(&fault, Fault::Term(term) if !term.written.contains('\n'));
+    match (signs::after_syntax_error(&text).filter(|_| !is_whole_term), fault) {
         (Some(error), _) => error,
         (None, Fault::Syntax(error)) => Error::new(
             ErrorKind::Broken,

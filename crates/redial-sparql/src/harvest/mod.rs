@@ -14,7 +14,7 @@ pub use self::format::Format;
 use self::format::Formatter;
 use self::run::Plan;
 use self::sink::{Done, Sink};
-use crate::{Construct, Endpoint, Error, Select};
+use crate::{Construct, Endpoint, Error, ErrorKind, Select};
 
 /// A `CONSTRUCT` that is written out whole, in batches of the rows of a `SELECT` if there is one.
 ///
@@ -152,6 +152,10 @@ impl Harvest {
         let plan = Plan::of(self)?;
         let (sink, done) =
             Sink::to_file(path, self.formatter(), self.deduplicate, &self.job(), resume)?;
+        if self.endpoint.reading.verify && done.has_unverified {
+            let problem = "the part that is done was not verified; resume without --verify, or remove the .part and .checkpoint files to start again";
+            return Err(Error::new(ErrorKind::Usage, problem));
+        }
         self.run(plan, sink, done).await
     }
 

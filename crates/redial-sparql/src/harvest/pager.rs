@@ -4,6 +4,9 @@ use std::collections::HashSet;
 
 use crate::{Endpoint, Error, ErrorKind, Select, fingerprint};
 
+/// Below this it is the sorting that is too much, and not the page.
+const SMALLEST_PAGE: usize = 1000;
+
 pub(super) struct Pager {
     select: Select,
     variables: Vec<String>,
@@ -27,8 +30,19 @@ impl Pager {
 
     /// The new rows of the next page. Only an empty page is the end: a short one may be capped.
     pub(super) async fn next(&mut self, endpoint: &Endpoint) -> Result<Option<Vec<String>>, Error> {
-        let page = endpoint.select(&self.select.page(self.size, self.offset)?).await;
-        let page = page.map_err(|error| error.and("this was the SELECT"))?;
+        let page = loop {
+            match endpoint.select(&self.select.page(self.size, self.offset)?).await {
+                Err(error) if error.kind() == ErrorKind::TooMuch && self.size > SMALLEST_PAGE => {
+                    self.size /= 2
+                }
+                Err(error) if error.kind() == ErrorKind::TooMuch => {
+                    return Err(
+                        error.and("even a small page of the SELECT is too much, so narrow it")
+                    );
+                }
+                page => break page.map_err(|error| error.and("this was the SELECT"))?,
+            }
+        };
         let mut rows = Vec::with_capacity(page.len());
         for row in &page {
             self.offset += 1;
@@ -47,8 +61,8 @@ impl Pager {
 
         let this_page = fingerprint(rows.join("\n").as_bytes());
         if std::mem::replace(&mut self.last_page, this_page) == this_page && !rows.is_empty() {
-            // An endpoint that does not page at all has given everything, if that was not a full page.
-            if page.len() < self.size && self.offset == 2 * page.len() as u64 && page.len() < 1000 {
+            // An endpoint that does not page at all has given everything, if no cap could be so low.
+            if page.len() < self.size && self.offset == 2 * page.len() as u64 && page.len() < 100 {
                 return Ok(None);
             }
             let message = "the SELECT gave the same page twice: it needs DISTINCT, or the endpoint ignores OFFSET";

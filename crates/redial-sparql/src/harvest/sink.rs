@@ -26,6 +26,8 @@ struct Entry {
     triples: u64,
     skipped: u64,
     proven: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    verified: bool,
 }
 
 pub(super) struct Sink {
@@ -45,6 +47,7 @@ enum Target {
 pub(super) struct Done {
     pub(super) rows: HashSet<u128>,
     pub(super) summary: Summary,
+    pub(super) has_unverified: bool,
 }
 
 fn beside(path: &Path, suffix: &str) -> PathBuf {
@@ -68,19 +71,26 @@ impl Sink {
         resume: bool,
     ) -> Result<(Self, Done), Error> {
         let usage = |message: String| Error::new(ErrorKind::Usage, message);
+        let draft_path = beside(path, "part");
+        if draft_path.exists() && !beside(path, "checkpoint").exists() {
+            return Err(usage(format!(
+                "{} is in the way; move it, or write somewhere else",
+                draft_path.display()
+            )));
+        }
         let (mut done, mut length) = (Done::default(), 0);
         let replay = |entry: Entry| {
             for row in &entry.rows {
                 done.rows.insert(u128::from_str_radix(row, 16).ok()?);
             }
             length = entry.length;
+            done.has_unverified |= !entry.verified;
             done.summary.add(entry.rows.len(), entry.triples, entry.skipped, entry.proven);
             Some(())
         };
         let checkpoint = Journal::open(&beside(path, "checkpoint"), KIND, job, resume, replay);
         let checkpoint = checkpoint.map_err(|error| usage(error.to_string()))?;
 
-        let draft_path = beside(path, "part");
         let mut draft = File::options()
             .read(true)
             .write(true)
@@ -144,6 +154,7 @@ impl Sink {
                     triples,
                     skipped: graph.skipped,
                     proven: graph.end_is_proven,
+                    verified: graph.verified,
                 })?;
                 *has_entries = true;
             }
@@ -172,10 +183,7 @@ impl Sink {
 impl Drop for Sink {
     fn drop(&mut self) {
         if let Target::File { path, has_entries: false, .. } = &self.target {
-            let _ = (
-                fs::remove_file(beside(path, "checkpoint")),
-                fs::remove_file(beside(path, "part")),
-            );
+            let _ = ["part", "checkpoint"].map(|suffix| fs::remove_file(beside(path, suffix)));
         }
     }
 }

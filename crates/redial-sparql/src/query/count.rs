@@ -10,14 +10,19 @@ const MOST_PATTERNS: usize = 64;
 
 const RDF_TYPE: &str = "<http://www.w3.org/1999/02/22-rdf-syntax-ns#type>";
 
-pub(super) fn query(outline: &Outline<'_>) -> Result<String, InvalidInput> {
-    let (open, close) = if outline.dataset == outline.form + 1 {
+/// The template's triples, unless it has blank nodes or lists.
+pub(super) fn template<'a>(outline: &Outline<'a>) -> Option<Vec<[&'a str; 3]>> {
+    let after_form = outline.form + 1;
+    let (open, close) = if outline.dataset == after_form {
         outline.pattern
     } else {
-        (outline.form + 1, outline.closing(outline.form + 1))
+        (after_form, outline.closing(after_form))
     };
-    let patterns = patterns(outline, &outline.tokens[open + 1..close])
-        .filter(|it| (1..=MOST_PATTERNS).contains(&it.len()));
+    patterns(outline, outline.tokens.get(open + 1..close)?)
+}
+
+pub(super) fn query(outline: &Outline<'_>) -> Result<String, InvalidInput> {
+    let patterns = template(outline).filter(|it| (1..=MOST_PATTERNS).contains(&it.len()));
     let patterns = patterns.ok_or_else(|| {
         InvalidInput::new("the triples cannot be counted: the template must have from 1 to 64 plain triples, with no blank nodes or lists")
     })?;
@@ -35,7 +40,7 @@ pub(super) fn query(outline: &Outline<'_>) -> Result<String, InvalidInput> {
     ))
 }
 
-/// The template's triples, with `;` and `,` written out.
+/// The triples that these tokens spell, with `;` and `,` written out.
 fn patterns<'a>(outline: &Outline<'a>, mut tokens: &[Token<'a>]) -> Option<Vec<[&'a str; 3]>> {
     let (mut patterns, mut terms) = (Vec::new(), Vec::new());
     while let [first, rest @ ..] = tokens {

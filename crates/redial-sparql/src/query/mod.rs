@@ -16,6 +16,7 @@ use self::outline::Outline;
 #[derive(Clone, Debug)]
 pub struct Construct {
     pub(crate) text: String,
+    /// Its `LIMIT`, if that is a number of triples.
     pub(crate) limit: Option<u64>,
 }
 
@@ -43,7 +44,10 @@ impl FromStr for Construct {
         let limit = outline
             .modifier(&["LIMIT"])
             .and_then(|at| outline.tokens.get(at + 1)?.text.parse().ok());
-        Ok(Self { text: outline.text.to_owned(), limit })
+        Ok(Self {
+            text: outline.text.to_owned(),
+            limit: limit.filter(|_| count::template(&outline).is_some_and(|it| it.len() == 1)),
+        })
     }
 }
 
@@ -103,7 +107,7 @@ impl Construct {
     }
 }
 
-/// A pattern that starts with a subquery on these variables takes its `VALUES` in there, where they
+/// A pattern that starts with a subquery for these variables takes its `VALUES` in there, where they
 /// restrict the work and not only the result.
 fn innermost_pattern(outline: &Outline<'_>, variables: &[String]) -> (usize, usize) {
     let subquery_in = |(open, close): (usize, usize)| {
@@ -114,9 +118,17 @@ fn innermost_pattern(outline: &Outline<'_>, variables: &[String]) -> (usize, usi
         let inner =
             (group.0 + 1..group.1).find(|at| is(*at, "{") && outline.tokens[*at].depth == depth)?;
         let inner = (inner, outline.closing(inner));
+        let projection = &outline.tokens[group.0 + 1..inner.0];
+        let projects = |name: &String| {
+            let mut outermost = projection.iter().filter(|token| token.depth == depth);
+            outermost.any(|token| token.is("*") || token.variable() == Some(name))
+                && outline.mentions(inner, name)
+        };
+        let is_sliced = (inner.1..group.1).any(|at| is(at, "LIMIT") || is(at, "OFFSET"));
         let fits = is(group.0 + 1, "SELECT")
             && !is(group.1 + 1, "UNION")
-            && variables.iter().all(|it| outline.mentions(inner, it));
+            && !is_sliced
+            && variables.iter().all(projects);
         fits.then_some(inner)
     };
     std::iter::successors(Some(outline.pattern), |pattern| subquery_in(*pattern))

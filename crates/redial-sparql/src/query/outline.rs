@@ -46,8 +46,9 @@ impl<'a> Outline<'a> {
             Some(form) if tokens[form].is(expected) => form,
             Some(other) => {
                 let found = tokens[other].text.to_uppercase();
+                let a = if found.starts_with(['A', 'I']) { "an" } else { "a" };
                 return Err(InvalidInput::new(format!(
-                    "the query is a {found}, but must be a {expected}"
+                    "the query is {a} {found}, but must be a {expected}"
                 )));
             }
             None => return Err(InvalidInput::new(format!("the query has no {expected}"))),

@@ -33,6 +33,11 @@ fn values_enter_a_leading_subquery_only_where_that_keeps_the_meaning() {
         ("{{SELECT ?s {?s ?p ?o}} ?s a ?t}", "{{SELECT ?s { @ ?s ?p ?o}} ?s a ?t}"),
         ("{SELECT * {{SELECT ?s {?s a 1}}}}", "{SELECT * {{SELECT ?s { @ ?s a 1}}}}"),
         ("{{SELECT ?s {?s a 1}} UNION {?s a 2}}", "{ @ {SELECT ?s {?s a 1}} UNION {?s a 2}}"),
+        (
+            "{{SELECT (COUNT(?s) AS ?n) {?s a 1}} ?s a 1}",
+            "{ @ {SELECT (COUNT(?s) AS ?n) {?s a 1}} ?s a 1}",
+        ),
+        ("{{SELECT ?s {?s a 1} LIMIT 3}}", "{ @ {SELECT ?s {?s a 1} LIMIT 3}}"),
         ("{SELECT (?x AS ?s) {?x a 1}}", "{ @ {SELECT (?x AS ?s) {?x a 1}}}"),
         (
             "WITH {SELECT ?x {}} AS %x WHERE {?s a ?x}",

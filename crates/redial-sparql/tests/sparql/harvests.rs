@@ -115,6 +115,11 @@ async fn a_failed_harvest_leaves_no_file_and_resumes_where_it_was() {
     assert!(other_graph.to_string().contains("another job"), "{other_graph}");
     assert!(harvest.to_file(&out, false).await.unwrap_err().to_string().contains("--resume"));
 
+    let verifying =
+        Harvest::new(endpoint(&server).verify(true).build().unwrap(), QUERY.parse().unwrap());
+    let verifying = verifying.select("SELECT ?s { ?s a ?t }".parse().unwrap()).deduplicate(true);
+    assert!(verifying.to_file(&out, true).await.unwrap_err().to_string().contains("not verified"));
+
     assert_eq!(harvest.to_file(&out, true).await.unwrap().triples, 21);
     assert_eq!(lines_in(&out), sorted(&(triples(20) + "<a:shared> <a:p> <a:o> .")));
     assert_eq!(

@@ -104,3 +104,18 @@ async fn literals_come_through_unchanged() {
         "<a:s> <a:p> \"é\\\"\\\\\\n\\t\\u0000 Query cancelled\"@nl .\n<a:s> <a:p> \"1\"^^<a:t> .\n";
     assert_eq!(ask(endpoint(&Server::start([rdf(body)]))).await.unwrap(), body);
 }
+
+#[tokio::test]
+async fn retry_after_is_honoured_even_beside_a_timeout() {
+    let server =
+        Server::start([Reply::status(429).retry_after("0.3").body("Query timed out"), rdf("")]);
+    ask(endpoint(&server)).await.unwrap();
+    assert!(server.gaps()[0] >= ms(300));
+}
+
+#[tokio::test]
+async fn a_token_that_is_echoed_is_not_shown() {
+    let server = Server::start([Reply::status(401).body("bad token CANARY")]);
+    let error = ask(endpoint(&server).bearer_auth("CANARY")).await.unwrap_err();
+    assert!(error.to_string().ends_with("bad token ***") && error.body_start() == "bad token ***");
+}

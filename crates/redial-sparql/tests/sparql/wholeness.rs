@@ -20,13 +20,23 @@ fn count(triples: usize) -> Reply {
 async fn a_broken_answer_is_never_a_success_and_its_retry_repeats_no_triple() {
     let part = triples(100);
     let trace = "<http://e/1> <httpSPARQL-QUERY: queryStr=CONSTRUCT\njava.util.concurrent.TimeoutException\n\tat A.<init>(A.java:1)";
-    let broken: [(Reply, ErrorKind); 9] = [
+    let broken: [(Reply, ErrorKind); 13] = [
         (rdf(triples(200)).cut_after(part.len()), Broken),
         (rdf(triples(200)).gzip().cut_after(300), Broken),
         (raw("transfer-encoding: chunked\r\n", &format!("{:x}\r\n{part}\r\n", part.len())), Broken),
         (raw("", &format!("{part}<http://e/1> <http")), Broken),
         (rdf(format!("{part}<http://e/1> <http://e/p> ")), Broken),
         (rdf(format!("{part}{trace}")), TooMuch),
+        (rdf(format!("{part}# Query timed out, see https://help.test/")), TooMuch),
+        (
+            typed(
+                "application/rdf+xml",
+                r#"<r:RDF xmlns:r="http://www.w3.org/1999/02/22-rdf-syntax-ns#"><r:Description r:about="a:s"></r:Description>"#,
+            ),
+            Broken,
+        ),
+        (typed("application/rdf+xml", ""), Broken),
+        (typed("application/ld+json", r#"{"error":"Query timed out"}"#), TooMuch),
         (
             rdf(format!(
                 "{part}##  Query cancelled due to timeout during execution   ##\n##  Incomplete results ##\n"
@@ -56,6 +66,12 @@ async fn what_another_try_would_not_mend_fails_at_once_with_its_cause() {
         (rdf(triples(10_001)), TooMuch, "10001 triples"),
         (virtuoso(2001), TooMuch, "2001 triples"),
         (rdf(triples(5)).stall_after(10), TooMuch, "timed out"),
+        (Reply::status(202), ErrorKind::Status, "202"),
+        (
+            typed("application/ld+json", r#"{"@id":"http://e/a b","http://e/p":1}"#),
+            InvalidTerm,
+            "<http://e/a b>",
+        ),
         (typed("text/html", ""), WrongType, "HTML page"),
         (rdf("<!DOCTYPE html><p>Sign in"), WrongType, "HTML page"),
         (typed("application/json", "{}"), WrongType, "application/json"),
@@ -102,4 +118,14 @@ async fn invalid_iris_can_be_skipped_without_losing_their_neighbours() {
         endpoint().build().unwrap().construct(&QUERY.parse().unwrap()).await.unwrap().skipped(),
         2
     );
+}
+
+#[tokio::test]
+async fn a_limit_explains_a_round_size_only_if_it_counts_triples() {
+    let endpoint = |server| endpoint(server).build().unwrap();
+    let server = Server::start([rdf(format!("\u{feff}{}", triples(10_000)))]);
+    for (template, is_whole) in [("?s ?p ?o", true), ("?s ?p ?o, 1", false)] {
+        let query = format!("CONSTRUCT {{ {template} }} {{}} LIMIT 10000").parse().unwrap();
+        assert_eq!(endpoint(&server).construct(&query).await.is_ok(), is_whole);
+    }
 }

@@ -69,6 +69,10 @@ impl Store {
         swap.arg(read).arg(&new.version).arg(&new.state).arg(life.as_secs());
         let (done, seconds, micros, version, state): (bool, u32, u32, _, _) =
             self.run(async |mut redis| swap.invoke_async(&mut redis).await).await?;
+        // Only a write counts, since a Redis that is full can still be read.
+        if done && !new.state.is_empty() && !self.up.swap(true, Relaxed) {
+            (self.on_change)("the fleet is back");
+        }
         let clock = Duration::from_secs(seconds.into()) + Duration::from_micros(micros.into());
         Some(Swap { clock, conflict: (!done).then_some(Stored { version, state }) })
     }
@@ -85,12 +89,12 @@ impl Store {
         if let (Err(_), Ok(mut connection)) = (&result, self.connection.try_lock()) {
             *connection = None;
         }
-        match (&result, self.up.swap(result.is_ok(), Relaxed)) {
-            (Err(why), true) => (self.on_change)(&format!(
+        if let Err(why) = &result
+            && self.up.swap(false, Relaxed)
+        {
+            (self.on_change)(&format!(
                 "the fleet is out of reach ({why}), so this process goes on with its own gate"
-            )),
-            (Ok(_), false) => (self.on_change)("the fleet is back"),
-            _ => {}
+            ));
         }
         result.ok()
     }

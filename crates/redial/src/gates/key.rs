@@ -2,7 +2,16 @@ use http::{HeaderMap, header};
 use sha2::{Digest, Sha256};
 use url::form_urlencoded;
 
-const CREDENTIAL_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
+/// How the names of such headers end.
+const CREDENTIAL_HEADERS: [&str; 7] = [
+    "authorization",
+    "api-key",
+    "apikey",
+    "subscription-key",
+    "auth-token",
+    "access-token",
+    "private-token",
+];
 const CREDENTIAL_PARAMETERS: [&str; 4] = ["apikey", "api_key", "api-key", "access_token"];
 
 /// Names a gate: a hash of an origin and of the credential that is sent there.
@@ -17,7 +26,8 @@ impl Key {
             hash.update(credential);
         };
         for (name, value) in headers {
-            if CREDENTIAL_HEADERS.contains(&name.as_str()) && !is_signature(name, value.as_bytes())
+            if CREDENTIAL_HEADERS.iter().any(|end| name.as_str().ends_with(end))
+                && !is_signature(name, value.as_bytes())
             {
                 add(value.as_bytes());
             }
