@@ -6,7 +6,7 @@ from collections import Counter
 from kit.servers import Hit
 
 WIDTH, LEFT, TOP, ROW = 860, 190, 50, 70
-STEP = 0.2
+STEP, TALLEST = 0.2, 50
 SERVED, REFUSED = "#2f7fbf", "#e0702a"
 
 
@@ -20,11 +20,14 @@ def draw(clients: dict[str, list[Hit]], calls: int) -> str:
     counts = {
         name: Counter((int(hit.time / STEP), hit.status == 200) for hit in hits) for name, hits in clients.items()
     }
-    tallest = max(count[step, True] + count[step, False] for count in counts.values() for step, _ in count)
-    unit = (ROW - 8) / tallest
+    unit = (ROW - 8) / TALLEST
 
     parts = [
-        text(12, 26, f"{calls} calls with 2 retries to an API that takes 10 at once. Requests in each {STEP} s:"),
+        text(
+            12,
+            26,
+            f"{calls} calls with 2 retries to an API that takes 10 at once. Requests in each {STEP} s, up to {TALLEST}:",
+        ),
         text(WIDTH - 170, 26, "■ served", f'fill="{SERVED}"'),
         text(WIDTH - 90, 26, "■ refused", f'fill="{REFUSED}"'),
     ]
@@ -36,11 +39,11 @@ def draw(clients: dict[str, list[Hit]], calls: int) -> str:
         ]
         parts.append(f'<path d="M{LEFT} {base}H{WIDTH - 20}" stroke="#bbb"/>')
         for served, colour in [(True, SERVED), (False, REFUSED)]:
-            bars = (
-                f"M{LEFT + (step + 0.5) * STEP * scale:.1f} {base - (0 if served else counts[name][step, True]) * unit:.1f}v{-count * unit:.1f}"
-                for (step, kind), count in counts[name].items()
-                if kind == served
-            )
+            bars = []
+            for step in sorted(step for step, kind in counts[name] if kind == served):
+                below = 0 if served else counts[name][step, True]
+                height = min(counts[name][step, served], TALLEST - below)
+                bars.append(f"M{LEFT + (step + 0.5) * STEP * scale:.1f} {base - below * unit:.1f}v{-height * unit:.1f}")
             parts.append(f'<path d="{"".join(bars)}" stroke="{colour}" stroke-width="{STEP * scale * 0.85:.1f}"/>')
     parts += [
         text(LEFT + second * scale, bottom + 20, f"{second} s") for second in range(0, seconds, max(2, seconds // 8))
