@@ -161,7 +161,7 @@ impl Learner {
     }
 
     fn pace_after(&mut self, setback: &Setback, tally: Tally, round_time: Seconds) -> Option<Pace> {
-        if self.scatter.is_beyond_help(!setback.stated, &tally) {
+        if self.scatter.is_beyond_help(setback.pause == 0.0, &tally) {
             self.slots = None;
             return None;
         }

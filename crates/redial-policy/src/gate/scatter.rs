@@ -51,9 +51,9 @@ impl Scatter {
 
     /// Whether going slower has only made the server accept less, cycle after cycle. If so, it
     /// fails at any pace, and more failures are taken for bad luck from now on.
-    pub(super) fn is_beyond_help(&mut self, bare: bool, tally: &Tally) -> bool {
+    pub(super) fn is_beyond_help(&mut self, unhinted: bool, tally: &Tally) -> bool {
         let slower = tally.gap > (std::mem::replace(&mut self.last_gap, tally.gap) * 1.1).min(2.0);
-        let futile = bare && slower && tally.refused * 8.0 > tally.accepted;
+        let futile = unhinted && slower && tally.refused * 8.0 > tally.accepted;
         self.futile_cuts =
             if futile { self.futile_cuts + 1 } else { self.futile_cuts.saturating_sub(1) };
         let beyond_help = self.futile_cuts + self.flakiness >= FUTILE_CUTS && futile;

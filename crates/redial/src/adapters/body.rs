@@ -13,6 +13,7 @@ use crate::gates::Slot;
 
 /// The body of a response that came through the retry layer. The request counts as in flight
 /// until this has been read or dropped.
+#[cfg_attr(not(feature = "tower"), expect(unreachable_pub, reason = "only the layer exports it"))]
 pub struct ResponseBody<B> {
     ahead: VecDeque<Result<Frame<Bytes>, BoxError>>,
     rest: Option<Pin<Box<B>>>,

@@ -20,7 +20,7 @@ pub(crate) struct Scenario {
     pub(crate) status: u16,
     pub(crate) retry_after: bool,
     pub(crate) states_slots: bool,
-    /// The share of requests that get a 503 at random.
+    /// The share of requests that are refused at random.
     pub(crate) noise: f64,
     pub(crate) mean_work: Duration,
     /// Whether the time of work is Pareto-distributed, or always the same.
@@ -161,7 +161,7 @@ impl Server {
             response = response.header("concurrency-limit", slots);
         }
         if fastrand::f64() < self.scenario.noise {
-            return (response.status(503).body(String::new()).unwrap(), None);
+            return (response.status(self.scenario.status).body(String::new()).unwrap(), None);
         }
         let admitted = self.admit(self.last_request);
         if let Err(wait) = admitted {

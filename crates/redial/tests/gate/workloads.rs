@@ -64,9 +64,11 @@ fn every_tenth_request_failing_is_no_limit() {
 
 #[test]
 fn failures_at_any_pace_are_no_limit() {
-    for (noise, served, time) in [(0.1, 0.997, 2.0), (0.3, 0.96, 3.0)] {
+    for (status, noise, served, time) in
+        [(503, 0.1, 0.997, 2.0), (503, 0.3, 0.96, 3.0), (429, 0.12, 0.995, 3.0)]
+    {
         let scenario =
-            Scenario { noise, calls: 5000, ..Scenario::new(Limit::Slots(999), 503, 500) };
+            Scenario { noise, calls: 5000, ..Scenario::new(Limit::Slots(999), status, 500) };
         holds(scenario, served, 1.5, time);
     }
 }
