@@ -26,7 +26,7 @@ pub(crate) struct RetryFlags {
     #[arg(long, value_name = "TIME", value_parser = values::seconds, allow_hyphen_values = true)]
     retry_budget: Option<Duration>,
 
-    /// Whether to send again a request that may have been served [default: idempotent; never for ZenRows under mcp]
+    /// Whether to send again a request that may have been served [default: idempotent; always for construct; never for ZenRows under mcp]
     #[arg(long, value_name = "WHEN", ignore_case = true)]
     resend: Option<ResendFlag>,
 

@@ -21,6 +21,7 @@ mod stdio;
 mod tools;
 
 pub use hosted::Hosted;
+pub use redial_serve::Calls;
 pub use settings::Settings;
 pub use stdio::serve_stdio;
 

@@ -12,7 +12,7 @@ use crate::{HintForm, PolicyBuilder};
 /// |---|---|---|---|---|
 /// | Retries | 2 | 2 | 0 | 3 |
 /// | Refusals | 429 503 | 429 502 503 504 | 429 502 503 504 | 429 503 |
-/// | Resends what may have been served | if idempotent | if idempotent | never | always |
+/// | Resends what may have been served | if idempotent | if the method is idempotent | never | always |
 /// | Hint forms | all | whole seconds | whole seconds | all |
 /// | Longest hint | the budget | 30 s | 30 s | 300 s |
 /// | Budget | 90 s | 90 s | 50 s | 15 min |

@@ -15,3 +15,4 @@ mod proxy;
 mod upstream;
 
 pub use proxy::Proxy;
+pub use redial_serve::Calls;

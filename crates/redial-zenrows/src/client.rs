@@ -63,10 +63,9 @@ impl ZenRows {
     /// Starts a request for the data on the page at `url`. See [`Response::data`].
     ///
     /// It sends `extract=auto` unless the parameters choose another way to extract, and
-    /// `mode=auto` as [`Params::auto_mode_unless_forced`] does.
+    /// `mode=auto` unless they force rendering or premium proxies.
     ///
     /// [`Response::data`]: crate::Response::data
-    /// [`Params::auto_mode_unless_forced`]: crate::Params::auto_mode_unless_forced
     pub fn extract(&self, url: impl Into<String>) -> Request {
         self.fetch(url).extracting()
     }

@@ -94,7 +94,7 @@ impl Params {
     }
 
     /// Whether `allowed_status_codes` lists this status.
-    pub fn allows_status(&self, status: http::StatusCode) -> bool {
+    pub(crate) fn allows_status(&self, status: http::StatusCode) -> bool {
         let listed = self.get("allowed_status_codes").unwrap_or_default();
         listed.split(',').any(|code| code.trim() == status.as_str())
     }
@@ -105,7 +105,7 @@ impl Params {
     }
 
     /// Adds `mode=auto` unless a mode, rendering or premium proxies are already chosen.
-    pub fn auto_mode_unless_forced(self) -> Self {
+    pub(crate) fn auto_mode_unless_forced(self) -> Self {
         let forced = self.is_on("js_render") || self.is_on("premium_proxy");
         if forced || self.get("mode").is_some() { self } else { self.auto_mode() }
     }

@@ -165,7 +165,8 @@ impl Gate {
                 Turn::At(self.probe_time(&setback, last_chance))
             }
             (_, None) => Turn::At(paced),
-            _ if room < u32::MAX => Turn::At(paced),
+            // A learnt limit may be shared with a client that takes any slot left free.
+            _ if self.told.slots.is_some() => Turn::At(paced),
             _ if self.place_freed || self.in_flight == 0 => Turn::At(paced + gap),
             (_, Some(last_chance)) => Turn::Yield(last_chance.max(paced)),
         }
@@ -231,6 +232,18 @@ impl Gate {
     /// Sets how many attempts are in flight, for a driver that has lost track of some.
     pub fn recount(&mut self, in_flight: u32) {
         self.in_flight = in_flight;
+    }
+
+    /// Keeps one of `parts` equal shares of its limits, for a driver that must go on without the
+    /// others that it shared them with.
+    pub fn divide(&mut self, parts: u32) {
+        let parts = parts.max(1);
+        if let Some(slots) = &mut self.learner.slots {
+            slots.count = (slots.count / parts).max(1);
+        }
+        if let Some(pace) = &mut self.learner.pace {
+            pace.gap *= f64::from(parts);
+        }
     }
 
     /// Whether the server takes nothing, so that an attempt which goes now is a probe.

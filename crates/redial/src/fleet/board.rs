@@ -55,6 +55,10 @@ impl Board {
         self.members.insert(id, member);
     }
 
+    pub(super) fn size(&self) -> u32 {
+        self.members.len() as u32
+    }
+
     pub(super) fn has_others(&self) -> bool {
         !self.members.is_empty()
     }

@@ -74,6 +74,11 @@ impl Link {
             let mut finished = true;
             self.gates.change(self.key, |line, _| {
                 if let (None, Some(tie)) = (rest, &mut line.tie) {
+                    if tie.live {
+                        // If each took the whole limit, they would refuse each other's last attempts.
+                        let last_seen = serde_json::from_str::<Board>(&self.stored.state);
+                        line.gate.divide(last_seen.map_or(1, |board| board.size()));
+                    }
                     (tie.live, tie.events) = (false, Vec::new());
                     line.gate.recount(line.in_flight as u32);
                 }
