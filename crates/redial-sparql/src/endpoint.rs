@@ -44,6 +44,7 @@ impl Endpoint {
                 url,
                 reading: Reading {
                     spool_folder: std::env::temp_dir(),
+                    draft: None,
                     skip_invalid: false,
                     verify: false,
                 },

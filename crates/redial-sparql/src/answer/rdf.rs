@@ -1,5 +1,6 @@
 //! Downloads a graph while another thread parses it into a spool.
 
+use std::fs::{self, File};
 use std::io;
 use std::path::PathBuf;
 
@@ -17,9 +18,19 @@ use crate::{Error, ErrorKind, Graph};
 #[derive(Clone, Debug)]
 pub(crate) struct Reading {
     pub(crate) spool_folder: PathBuf,
+    /// A harvest's draft, if the one response is all of it and need not be copied there.
+    pub(crate) draft: Option<PathBuf>,
     pub(crate) skip_invalid: bool,
     /// Whether the different triples are counted, which takes memory for each.
     pub(crate) verify: bool,
+}
+
+impl Reading {
+    fn new_spool(&self) -> io::Result<File> {
+        let Some(draft) = &self.draft else { return tempfile::tempfile_in(&self.spool_folder) };
+        // Not truncated, since the thread of an abandoned attempt may still be writing to it.
+        fs::remove_file(draft).and_then(|()| File::create_new(draft))
+    }
 }
 
 pub(crate) struct Rdf<'a>(pub(crate) &'a Reading);
@@ -33,9 +44,10 @@ impl Reader for Rdf<'_> {
         let parser = parser_for(response)?;
         let (gzipped, reading) = (is_gzipped(response), self.0.clone());
         let ends_itself = gzipped || parser.format() != RdfFormat::Turtle;
+        let spool = reading.new_spool()?;
         let (chunks, download) = mpsc::channel(4);
         let parsing = tokio::task::spawn_blocking(move || {
-            spool::fill(parser, Download::new(download), gzipped, &reading)
+            spool::fill(parser, Download::new(download), gzipped, spool, &reading)
         });
 
         let downloaded = loop {

@@ -1,12 +1,12 @@
-//! Parses a response on one thread, while another checks it and writes it to a temporary file.
+//! Parses and checks a response on one thread, while another writes it to the spool.
 
 use std::collections::HashSet;
+use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::panic::resume_unwind;
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::thread;
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::{mem, thread};
 
-use oxrdf::Quad;
 use oxrdfio::{RdfFormat, RdfParseError, RdfParser};
 
 use super::readers::{CONTEXT, Download, Tail};
@@ -14,33 +14,34 @@ use super::terms::{self, Invalid};
 use super::{Reading, decoded, ntriples, signs};
 use crate::{Error, ErrorKind, Graph, fingerprint};
 
-/// The triples that the parser hands over at a time.
-const BATCH: usize = 512;
-
-const WRITE_BYTES: usize = 256 << 10;
+/// How much the parser hands over at a time. Waking the writer for less costs more than it saves.
+const BLOCK: usize = 512 << 10;
 
 pub(super) fn fill(
     parser: RdfParser,
     download: Download,
     gzipped: bool,
+    spool: File,
     reading: &Reading,
 ) -> Result<Graph, Error> {
     let mut body = Tail::new(decoded(download, gzipped));
     let is_xml = parser.format() == RdfFormat::RdfXml;
-    let (written, syntax_error) = thread::scope(|scope| {
-        let (batches, to_write) = sync_channel(2);
-        let writer = scope.spawn(|| write(to_write, reading));
-        let syntax_error = parse(parser, &mut body, batches).err();
-        (writer.join().unwrap_or_else(|panic| resume_unwind(panic)), syntax_error)
-    });
+    let mut graph = Graph::empty(spool.try_clone()?);
+    let fault = thread::scope(|scope| {
+        let (blocks, to_write) = sync_channel::<Vec<u8>>(2);
+        let writer =
+            scope.spawn(|| to_write.into_iter().try_for_each(|it| (&spool).write_all(&it)));
+        let fault = parse(parser, &mut body, reading, &mut graph, blocks);
+        writer.join().unwrap_or_else(|panic| resume_unwind(panic)).map(|()| fault)
+    })?;
+    graph.spool.rewind()?;
 
-    let (graph, invalid) = written?;
     if graph.is_empty()
         && let Some(error) = signs::in_empty_result(&String::from_utf8_lossy(&body.head))
     {
         return Err(error);
     }
-    if let Some(fault) = invalid.map(Fault::Term).or(syntax_error.map(Fault::Syntax)) {
+    if let Some(fault) = fault {
         let _ = io::copy(&mut body.by_ref().take(CONTEXT as u64), &mut io::sink());
         return Err(explain(fault, &body, graph.len + 1));
     }
@@ -52,51 +53,43 @@ pub(super) fn fill(
     sign.map_or(Ok(graph), Err)
 }
 
-/// Strict parsing is slower, and would drop the good triples that share a statement with a bad one.
+/// Stops at a syntax error, at the first invalid term unless those are skipped, or when the writer
+/// has failed.
 fn parse(
     parser: RdfParser,
     body: impl Read,
-    batches: SyncSender<Vec<Quad>>,
-) -> Result<(), RdfParseError> {
-    let mut quads = parser.lenient().for_reader(body);
-    loop {
-        let mut batch = Vec::with_capacity(BATCH);
-        let parsed =
-            quads.by_ref().take(BATCH).try_for_each(|quad| quad.map(|quad| batch.push(quad)));
-        if (batch.len() < BATCH) | batches.send(batch).is_err() {
-            return parsed;
-        }
-    }
-}
-
-/// Stops at the first invalid term, unless those are skipped.
-fn write(batches: Receiver<Vec<Quad>>, reading: &Reading) -> io::Result<(Graph, Option<Invalid>)> {
-    let mut graph = Graph::empty(tempfile::tempfile_in(&reading.spool_folder)?);
+    reading: &Reading,
+    graph: &mut Graph,
+    blocks: SyncSender<Vec<u8>>,
+) -> Option<Fault> {
     let scope = format!("_:b{:x}_", fastrand::u64(..));
-    let (mut lines, mut seen) = (Vec::with_capacity(2 * WRITE_BYTES), HashSet::new());
-    for quad in batches.into_iter().flatten() {
+    let (mut lines, mut seen) = (Vec::new(), HashSet::new());
+    // Strict parsing is slower, and would drop the good triples in a statement with a bad one.
+    for quad in parser.lenient().for_reader(body) {
+        let quad = match quad {
+            Ok(ref quad) => quad.as_ref(),
+            Err(error) => return Some(Fault::Syntax(error)),
+        };
         let start = lines.len();
-        ntriples::write(quad.as_ref(), &scope, &mut lines);
+        ntriples::write(quad, &scope, &mut lines);
         if reading.verify {
             seen.insert(fingerprint(&lines[start..]));
         }
-        match terms::check(quad.as_ref()) {
+        match terms::check(quad) {
             Ok(()) => graph.len += 1,
-            Err(term) if !reading.skip_invalid => return Ok((graph, Some(term))),
+            Err(term) if !reading.skip_invalid => return Some(Fault::Term(term)),
             Err(_) => {
                 lines.truncate(start);
                 graph.skipped += 1;
             }
         }
-        if lines.len() >= WRITE_BYTES {
-            graph.spool.write_all(&lines)?;
-            lines.clear();
+        if lines.len() >= BLOCK {
+            blocks.send(mem::replace(&mut lines, Vec::with_capacity(BLOCK + BLOCK / 8))).ok()?;
         }
     }
-    graph.spool.write_all(&lines)?;
-    graph.spool.rewind()?;
     graph.distinct = seen.len() as u64;
-    Ok((graph, None))
+    blocks.send(lines).ok()?;
+    None
 }
 
 enum Fault {

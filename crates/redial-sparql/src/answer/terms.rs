@@ -45,7 +45,7 @@ fn is_plain(iri: &str) -> bool {
     let plain = rest.bytes().fold(true, |plain, byte| {
         plain & (byte.is_ascii_alphanumeric() | matches!(byte, b'-'..=b'/' | b'_' | b'#'))
     });
-    plain && rest.find('#') == rest.rfind('#')
+    plain && memchr::memchr_iter(b'#', rest.as_bytes()).nth(1).is_none()
 }
 
 #[cfg(test)]

@@ -43,19 +43,24 @@ struct Run<'a> {
 }
 
 impl Harvest {
-    pub(super) async fn run(&self, plan: Plan, sink: Sink, done: Done) -> Result<Summary, Error> {
-        let mut run =
-            Run { harvest: self, endpoint: self.endpoint.clone().into(), sink: Some(sink) };
+    pub(super) async fn run(
+        &self,
+        plan: Plan,
+        mut sink: Sink,
+        done: Done,
+    ) -> Result<Summary, Error> {
+        let mut endpoint = self.endpoint.clone();
+        if let Plan::Single(_) = plan {
+            endpoint.reading.draft = sink.lend_draft();
+        }
+        let mut run = Run { harvest: self, endpoint: endpoint.into(), sink: Some(sink) };
         run.count(|summary| *summary = done.summary);
         match plan {
             Plan::Single(_) if done.summary.responses > 0 => {}
             Plan::Single(query) => {
                 let mend = "nothing can be split: add --select with a query for the subjects, and they are harvested in batches";
-                let graph = self
-                    .endpoint
-                    .construct(&query)
-                    .await
-                    .map_err(|error| with_mend(error, mend))?;
+                let graph =
+                    run.endpoint.construct(&query).await.map_err(|error| with_mend(error, mend))?;
                 run.keep(graph, &[]).await?;
             }
             Plan::Batched(query, select) => {

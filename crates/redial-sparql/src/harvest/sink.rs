@@ -35,6 +35,8 @@ pub(super) struct Sink {
     formatter: Formatter,
     /// The triples so far, if duplicates are dropped.
     seen: Option<HashSet<u128>>,
+    /// Whether the one response is spooled in the draft's place.
+    lent: bool,
 }
 
 enum Target {
@@ -60,7 +62,12 @@ impl Sink {
         formatter: Formatter,
         deduplicate: bool,
     ) -> Self {
-        Self { target: Target::Writer(writer), formatter, seen: deduplicate.then(HashSet::new) }
+        Self {
+            target: Target::Writer(writer),
+            formatter,
+            seen: deduplicate.then(HashSet::new),
+            lent: false,
+        }
     }
 
     pub(super) fn to_file(
@@ -115,12 +122,19 @@ impl Sink {
             has_entries: checkpoint.was_resumed(),
             checkpoint,
         };
-        Ok((Self { target, formatter, seen }, done))
+        Ok((Self { target, formatter, seen, lent: false }, done))
+    }
+
+    /// The path of the draft, if a harvest's only response can go there as it is.
+    pub(super) fn lend_draft(&mut self) -> Option<PathBuf> {
+        let (Target::File { path, .. }, None) = (&self.target, &self.seen) else { return None };
+        self.lent = true;
+        Some(beside(path, "part"))
     }
 
     /// Adds the answer to these rows, and returns how many triples were new.
     pub(super) fn add(&mut self, mut graph: Graph, rows: &[u128]) -> io::Result<u64> {
-        let Self { target, formatter, seen } = self;
+        let Self { target, formatter, seen, lent } = self;
         let copy_all = seen.is_none();
         let mut triples = graph.len;
         let mut is_new = |line: &[u8]| {
@@ -137,7 +151,10 @@ impl Sink {
                 formatter.finish(&mut out).and_then(|()| out.flush())?;
             }
             Target::File { draft, checkpoint, has_entries, .. } => {
-                if copy_all {
+                if *lent {
+                    *draft = graph.spool;
+                    draft.seek(io::SeekFrom::End(0))?;
+                } else if copy_all {
                     io::copy(&mut graph.spool, draft)?;
                 } else {
                     let mut out = BufWriter::with_capacity(BUFFER, &*draft);

@@ -129,6 +129,22 @@ async fn a_failed_harvest_leaves_no_file_and_resumes_where_it_was() {
 }
 
 #[tokio::test]
+async fn a_single_query_leaves_its_whole_answer_or_nothing() {
+    let cut = || rdf(triples(30_000)).cut_after(triples(20_000).len());
+    let server = Server::start([cut(), cut(), cut(), rdf(triples(3)), rdf(triples(4))]);
+    let harvest = Harvest::new(endpoint(&server).build().unwrap(), QUERY.parse().unwrap());
+    let folder = tempdir().unwrap();
+    let (out, files) = (folder.path().join("all.nt"), || fs::read_dir(&folder).unwrap().count());
+
+    harvest.to_file(&out, false).await.unwrap_err();
+    assert_eq!(files(), 0);
+    harvest.to_file(&out, false).await.unwrap();
+    assert_eq!((fs::read_to_string(&out).unwrap(), files()), (triples(3), 1));
+    harvest.format(Format::NQuads).graph("a:g").to_file(&out, false).await.unwrap();
+    assert_eq!(fs::read_to_string(&out).unwrap(), triples(4).replace(" .", " <a:g> ."));
+}
+
+#[tokio::test]
 async fn blank_nodes_of_different_responses_never_meet() {
     let (server, folder) = (store(|_, _| rdf("_:b <a:p> _:b .")), tempdir().unwrap());
     harvest(&server).deduplicate(true).to_file(&folder.path().join("b.nt"), false).await.unwrap();
