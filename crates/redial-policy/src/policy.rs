@@ -156,6 +156,7 @@ impl Policy {
     }
 
     /// The time limits of one attempt.
+    #[inline]
     pub fn timeouts(&self) -> Timeouts {
         // The connect timeout must fire first: the other cannot tell whether anything was sent.
         let connect = self.timeouts.connect.min(self.timeouts.headers * 9 / 10);

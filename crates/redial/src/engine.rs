@@ -1,5 +1,6 @@
 //! The one retry loop.
 
+use std::borrow::Cow;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -40,7 +41,7 @@ pub(crate) trait Exchange {
     type Response;
 
     /// Puts the request on the wire once, and returns when the response's headers are in.
-    async fn send(&mut self) -> Result<Self::Response, Failure>;
+    async fn send(&mut self, now: Instant) -> Result<Self::Response, Failure>;
 
     fn head(response: &Self::Response) -> (StatusCode, &HeaderMap);
 
@@ -60,17 +61,17 @@ pub(crate) trait Exchange {
 
 /// What the engine needs to know of a request.
 #[derive(Debug)]
-pub(crate) struct Target {
-    origin: String,
+pub(crate) struct Target<'a> {
+    origin: Cow<'a, str>,
     gate: Key,
     pub(crate) idempotent: bool,
 }
 
-impl Target {
+impl<'a> Target<'a> {
     pub(crate) fn new(
         policy: &Policy,
         method: &Method,
-        origin: String,
+        origin: Cow<'a, str>,
         query: Option<&str>,
         headers: &HeaderMap,
     ) -> Self {
@@ -78,14 +79,17 @@ impl Target {
         Self { origin, gate, idempotent: policy.is_idempotent(method, headers) }
     }
 
-    pub(crate) fn of_url(policy: &Policy, method: &Method, url: &Url, headers: &HeaderMap) -> Self {
-        Self::new(
-            policy,
-            method,
-            [url.scheme(), "://", &url[Position::BeforeHost..Position::BeforePath]].concat(),
-            url.query(),
-            headers,
-        )
+    pub(crate) fn of_url(
+        policy: &Policy,
+        method: &Method,
+        url: &'a Url,
+        headers: &HeaderMap,
+    ) -> Self {
+        let origin = match &url[..Position::BeforePath] {
+            origin if !origin.contains('@') => origin.into(),
+            _ => url.origin().ascii_serialization().into(),
+        };
+        Self::new(policy, method, origin, url.query(), headers)
     }
 }
 
@@ -121,62 +125,51 @@ impl<'a> Call<'a> {
     /// Sends the request until the policy says stop, and returns the last response or failure.
     pub(crate) async fn run<X: Exchange>(
         &mut self,
-        target: &Target,
+        target: &Target<'_>,
         exchange: &mut X,
     ) -> Answer<X::Response> {
-        let since = (!self.report.attempts.is_empty()).then(Instant::now);
-        let mut first_sent = None;
-        let (answer, stop) = self.attempt_until_stop(target, exchange, &mut first_sent).await;
-        self.report.stop = stop;
-        self.report.elapsed += since.or(first_sent).map_or(Duration::ZERO, |start| start.elapsed());
-        answer
-    }
-
-    async fn attempt_until_stop<X: Exchange>(
-        &mut self,
-        target: &Target,
-        exchange: &mut X,
-        first_sent: &mut Option<Instant>,
-    ) -> (Answer<X::Response>, Stop) {
         let mut visit = self.engine.gates.enter(target.gate, &target.origin);
-        let mut due = Instant::now();
+        let mut started = (!self.report.attempts.is_empty()).then(Instant::now);
+        let mut due = visit.passed.is_none().then(Instant::now);
         // Kept because it is the call's result if the next attempt cannot start.
         let mut previous: Option<Box<_>> = None;
 
-        loop {
+        let (answer, stop, ended) = loop {
             let turn = match visit.passed.take() {
                 Some(slot) => Ok(slot),
                 None => {
-                    Box::pin(self.wait_for_turn(&mut visit, previous.is_some().then_some(due)))
-                        .await
+                    let retry_due = due.filter(|_| previous.is_some());
+                    Box::pin(self.wait_for_turn(&mut visit, retry_due)).await
                 }
             };
             let mut slot =
                 match (turn.and_then(|slot| self.may_send().map(|()| slot)), previous.take()) {
                     (Ok(slot), _) => slot,
                     (Err(stop @ Stop::Cancelled), _) => {
-                        return (Err(Cause::Cancelled.into()), stop);
+                        break (Err(Cause::Cancelled.into()), stop, Instant::now());
                     }
                     (Err(stop), previous) => {
-                        return (previous.map_or(Err(Cause::Held.into()), |it| *it), stop);
+                        let answer = previous.map_or(Err(Cause::Held.into()), |it| *it);
+                        break (answer, stop, Instant::now());
                     }
                 };
 
             let sent = Instant::now();
-            first_sent.get_or_insert(sent);
+            started.get_or_insert(sent);
             self.budget_start.get_or_insert(sent);
-            let (mut result, outcome) = self.attempt(exchange, &mut slot).await;
-            let decision = self.decide(&outcome, target, exchange.is_replayable().await);
+            let (mut result, outcome) = self.attempt(exchange, &mut slot, sent).await;
+            let ended = Instant::now();
+            let decision = self.decide(&outcome, target, exchange.is_replayable().await, ended);
 
             let Outcome { fate, status, cause, .. } = outcome;
-            let (held, took) = (sent - due, sent.elapsed());
+            let held = due.map_or(Duration::ZERO, |due| sent - due);
             self.engine.gates.counters.held(held);
-            let mut attempt = Attempt { fate, status, cause, held, took, wait: None };
+            let mut attempt = Attempt { fate, status, cause, held, took: ended - sent, wait: None };
             let wait = match decision {
                 Decision::Retry(wait) => wait,
                 Decision::Stop(stop) => {
                     self.report.attempts.push(attempt);
-                    return (result.map(|response| (response, Some(slot))), stop);
+                    break (result.map(|response| (response, Some(slot))), stop, ended);
                 }
             };
             attempt.wait = Some(wait);
@@ -184,14 +177,17 @@ impl<'a> Call<'a> {
             self.announce(target, &attempt, wait);
             self.report.attempts.push(attempt);
 
-            due = Instant::now() + wait.duration;
+            due = Some(Instant::now() + wait.duration);
             if let Ok(response) = &mut result {
                 let reading = timeout(RELEASE_TIME.min(wait.duration), X::read_ahead(response));
                 unless_cancelled(&self.hooks.cancel, Box::pin(reading)).await;
                 X::release(response);
             }
             previous = Some(Box::new(result.map(|response| (response, None))));
-        }
+        };
+        self.report.stop = stop;
+        self.report.elapsed += started.map_or(Duration::ZERO, |started| ended - started);
+        answer
     }
 
     /// Waits until a retry is due, and then at the gate.
@@ -240,11 +236,12 @@ impl<'a> Call<'a> {
         &self,
         exchange: &mut X,
         slot: &mut Slot,
+        sent: Instant,
     ) -> (Result<X::Response, Failure>, Outcome) {
         let policy = &self.engine.policy;
         slot.fate = Some(Fate::MaybeServed);
         let judged = pin!(async {
-            let sending = timeout(policy.timeouts().headers, exchange.send());
+            let sending = timeout_at(sent + policy.timeouts().headers, exchange.send(sent));
             let mut response = sending.await.map_err(|_| Failure::from(Cause::Timeout))??;
             Ok((exchange.inspect(&mut response).await, response))
         });
@@ -266,10 +263,16 @@ impl<'a> Call<'a> {
         (judged.map(|(_, response)| response), outcome)
     }
 
-    fn decide(&self, outcome: &Outcome, target: &Target, replayable: bool) -> Decision {
+    fn decide(
+        &self,
+        outcome: &Outcome,
+        target: &Target<'_>,
+        replayable: bool,
+        now: Instant,
+    ) -> Decision {
         let mut progress = Progress::new();
         progress.retries = self.retries;
-        progress.elapsed = self.budget_start.map_or(Duration::ZERO, |start| start.elapsed());
+        progress.elapsed = self.budget_start.map_or(Duration::ZERO, |start| now - start);
         progress.idempotent = target.idempotent;
         progress.replayable = replayable;
         match self.engine.policy.decide(outcome, &progress, fastrand::f64()) {
@@ -280,7 +283,7 @@ impl<'a> Call<'a> {
         }
     }
 
-    fn announce(&self, target: &Target, attempt: &Attempt, wait: Wait) {
+    fn announce(&self, target: &Target<'_>, attempt: &Attempt, wait: Wait) {
         let (number, allowed) = (self.retries, self.engine.policy.retries());
         let retry = Retry { origin: &target.origin, attempt, number, allowed, wait };
         retry.trace();

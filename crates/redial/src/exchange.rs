@@ -56,6 +56,22 @@ impl Message {
             None => true,
         }
     }
+
+    /// `body` is this message's, opened, with its length if that is known.
+    fn to_request(&self, body: Option<(reqwest::Body, Option<u64>)>) -> reqwest::Request {
+        let mut request = reqwest::Request::new(self.method.clone(), self.url.clone());
+        *request.headers_mut() = self.headers.clone();
+        if let Some((body, length)) = body {
+            *request.body_mut() = Some(body);
+            request.headers_mut().extend(length.map(|length| (CONTENT_LENGTH, length.into())));
+        } else if [Method::POST, Method::PUT, Method::PATCH].contains(&self.method) {
+            // Many servers answer 411 to these methods without a length.
+            request.headers_mut().insert(CONTENT_LENGTH, 0.into());
+        } else {
+            request.headers_mut().remove(CONTENT_LENGTH);
+        }
+        request
+    }
 }
 
 pub(crate) struct Hop<'a, I> {
@@ -65,47 +81,39 @@ pub(crate) struct Hop<'a, I> {
     pub(crate) inspector: &'a mut I,
 }
 
-impl<I> Hop<'_, I> {
-    pub(crate) fn target(&self) -> Target {
+impl<'a, I> Hop<'a, I> {
+    pub(crate) fn target(&self) -> Target<'a> {
         let Message { method, url, headers, .. } = self.message;
         Target::of_url(&self.client.engine.policy, method, url, headers)
     }
 }
 
 impl<I: Inspect> Exchange for Hop<'_, I> {
-    type Response = Response<Streaming>;
+    /// Boxed, since it passes through many futures.
+    type Response = Box<Response<Streaming>>;
 
-    async fn send(&mut self) -> Result<Self::Response, Failure> {
-        let started = Instant::now();
-        let Message { method, url, headers, body } = self.message;
+    async fn send(&mut self, now: Instant) -> Result<Self::Response, Failure> {
+        let Message { url, body, .. } = self.message;
         if self.client.transport.public_only {
             public::check_literal(url)
                 .map_err(|error| Failure::new(Cause::PrivateAddress, error))?;
         }
-        let mut request = reqwest::Request::new(method.clone(), url.clone());
-        *request.headers_mut() = headers.clone();
-        if let Some(body) = body {
-            let (body, length) = Box::pin(body.open()).await?;
-            *request.body_mut() = Some(body);
-            request.headers_mut().extend(length.map(|length| (CONTENT_LENGTH, length.into())));
-        } else if [Method::POST, Method::PUT, Method::PATCH].contains(method) {
-            // Many servers answer 411 to these methods without a length.
-            request.headers_mut().insert(CONTENT_LENGTH, 0.into());
-        } else {
-            request.headers_mut().remove(CONTENT_LENGTH);
-        }
-
+        let body = match body {
+            Some(body) => Some(Box::pin(body.open()).await?),
+            None => None,
+        };
         let transport = self.client.transport.client(self.compression, url)?;
-        let mut response = transport.execute(request).await.map_err(Failure::of_request)?;
+        let sending = transport.execute(self.message.to_request(body));
+        let mut response = sending.await.map_err(Failure::of_request)?;
         let timeouts = self.client.engine.policy.timeouts();
-        Ok(Response {
+        Ok(Box::new(Response {
             status: response.status(),
             version: response.version(),
             headers: std::mem::take(response.headers_mut()),
             url: url.clone(),
             report: Report::never_sent(),
-            body: Streaming::new(response, started, timeouts, self.client.body_limit),
-        })
+            body: Streaming::new(response, now, timeouts, self.client.body_limit),
+        }))
     }
 
     fn head(response: &Self::Response) -> (StatusCode, &HeaderMap) {

@@ -43,7 +43,7 @@ impl Redirects {
         message: &Message,
         status: StatusCode,
         headers: &HeaderMap,
-    ) -> Result<Option<Message>, Failure> {
+    ) -> Result<Option<Box<Message>>, Failure> {
         let follows = self != Self::Never && matches!(status.as_u16(), 301..=303 | 307 | 308);
         let Some(location) = headers.get(header::LOCATION).filter(|_| follows) else {
             return Ok(None);
@@ -67,11 +67,11 @@ impl Redirects {
             (same_origin || HARMLESS_HEADERS.contains(name))
                 && !(becomes_get && name.as_str().starts_with("content-"))
         });
-        Ok(Some(Message {
+        Ok(Some(Box::new(Message {
             method: if becomes_get { Method::GET } else { message.method.clone() },
             url,
             headers: kept.map(|(name, value)| (name.clone(), value.clone())).collect(),
             body: message.body.clone().filter(|_| !becomes_get),
-        }))
+        })))
     }
 }

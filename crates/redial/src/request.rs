@@ -1,8 +1,8 @@
 use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use http::header::{AUTHORIZATION, USER_AGENT};
-use http::{HeaderMap, HeaderValue, Method};
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, Method};
 use percent_encoding::percent_decode_str;
 
 use crate::engine::Call;
@@ -14,14 +14,11 @@ use crate::secret::Secret;
 use crate::{Body, CancellationToken, Cause, Client, Error, Inspect, InvalidInput, Redirects};
 use crate::{Hooks, Report, Response, Stop, Streaming, parse_header, parse_url};
 
-const DEFAULT_USER_AGENT: HeaderValue =
-    HeaderValue::from_static(concat!("redial/", env!("CARGO_PKG_VERSION")));
-
 /// A call that is being put together. A bad URL or header is reported when it is sent.
 #[must_use]
 pub struct Request {
     client: Client,
-    message: Result<Message, InvalidInput>,
+    message: Result<Box<Message>, InvalidInput>,
     redirects: Redirects,
     compression: bool,
     secret: Option<Secret>,
@@ -31,12 +28,8 @@ pub struct Request {
 
 impl Request {
     pub(crate) fn new(client: Client, method: Method, url: &str) -> Self {
-        let message = parse_url(url).map(|url| Message {
-            method,
-            url,
-            headers: HeaderMap::new(),
-            body: None,
-        });
+        let message = parse_url(url)
+            .map(|url| Box::new(Message { method, url, headers: HeaderMap::new(), body: None }));
         let (redirects, secret, hooks, earlier) = Default::default();
         Self { client, message, redirects, compression: true, secret, hooks, earlier }
     }
@@ -116,7 +109,7 @@ impl Request {
     ///
     /// If there is no whole response. An error status is not an error.
     pub async fn send(self) -> Result<Response, Error> {
-        self.stream().await?.buffered().await
+        self.call(&mut ()).await?.buffered().await
     }
 
     /// Makes the call and returns as soon as the headers are in.
@@ -128,7 +121,7 @@ impl Request {
     ///
     /// If there is no response. An error status is not an error.
     pub async fn stream(self) -> Result<Response<Streaming>, Error> {
-        self.stream_with(&mut ()).await
+        self.call(&mut ()).await.map(|response| *response)
     }
 
     /// Like [`stream`](Self::stream), with `inspector` judging each response.
@@ -140,8 +133,14 @@ impl Request {
         self,
         inspector: &mut impl Inspect,
     ) -> Result<Response<Streaming>, Error> {
+        self.call(inspector).await.map(|response| *response)
+    }
+
+    /// Runs the retry loop for each address that the redirects lead to.
+    async fn call(self, inspector: &mut impl Inspect) -> Result<Box<Response<Streaming>>, Error> {
         let Self { client, compression, secret, .. } = self;
-        let mut message = complete(self.message?)?;
+        let mut message = self.message?;
+        move_credentials(&mut message)?;
         let mut call = Call::new(&client.0.engine, self.hooks);
         if let Some(earlier) = self.earlier {
             call.follow(earlier);
@@ -195,10 +194,8 @@ impl Request {
     }
 }
 
-/// Adds the default `User-Agent`, and moves credentials from the URL to a header.
-fn complete(mut message: Message) -> Result<Message, InvalidInput> {
-    let Message { url, headers, .. } = &mut message;
-    headers.entry(USER_AGENT).or_insert(DEFAULT_USER_AGENT);
+/// Moves credentials from the URL to a header.
+fn move_credentials(Message { url, headers, .. }: &mut Message) -> Result<(), InvalidInput> {
     if !url.username().is_empty() || url.password().is_some() {
         let decoded = |text| percent_decode_str(text).decode_utf8_lossy();
         let value = basic(&decoded(url.username()), &decoded(url.password().unwrap_or_default()));
@@ -207,7 +204,7 @@ fn complete(mut message: Message) -> Result<Message, InvalidInput> {
         // Neither call can fail on an http URL.
         let _ = (url.set_username(""), url.set_password(None));
     }
-    Ok(message)
+    Ok(())
 }
 
 fn basic(user: &str, password: &str) -> String {
@@ -220,6 +217,6 @@ impl fmt::Debug for Request {
         let line = |message: &Message| {
             format!("{} {}", message.method, without_secrets(message.url.as_str()))
         };
-        f.debug_tuple("Request").field(&self.message.as_ref().map(line)).finish()
+        f.debug_tuple("Request").field(&self.message.as_deref().map(line)).finish()
     }
 }

@@ -55,6 +55,7 @@ impl Transport {
             .retry(reqwest::retry::never())
             .redirect(reqwest::redirect::Policy::none())
             .referer(false)
+            .user_agent(concat!("redial/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(self.connect_timeout)
             .tls_certs_merge(self.extra_roots.iter().cloned())
             .gzip(compression)

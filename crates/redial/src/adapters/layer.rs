@@ -82,12 +82,12 @@ where
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let Self { client, inner } = self.clone();
         let (uri, hooks) = (request.uri(), hooks_in(request.extensions()));
-        let port = uri.port().map(|port| format!(":{port}")).unwrap_or_default();
-        let origin = [uri.scheme_str().unwrap_or("http"), "://", uri.host().unwrap_or(""), &port];
+        let address = uri.authority().and_then(|it| it.as_str().rsplit('@').next());
+        let origin = [uri.scheme_str().unwrap_or("http"), "://", address.unwrap_or("")].concat();
         let (method, headers) = (request.method(), request.headers());
-        let target = Target::new(client.policy(), method, origin.concat(), uri.query(), headers);
+        let target = Target::new(client.policy(), method, origin.into(), uri.query(), headers);
         let mut sending = Sending { inner, request };
-        Box::pin(async move { call(&client, target, hooks, &mut sending).await })
+        Box::pin(async move { call(&client, &target, hooks, &mut sending).await })
     }
 }
 

@@ -48,8 +48,8 @@ impl Middleware for RetryMiddleware {
         let url = request.url().clone();
         let target = Target::of_url(self.0.policy(), request.method(), &url, request.headers());
         let hooks = hooks_in(extensions);
-        let mut sending = Sending { request: Some(request), url, extensions, next };
-        let answer = call(&self.0, target, hooks, &mut sending).await;
+        let mut sending = Sending { request: Some(request), url: url.clone(), extensions, next };
+        let answer = call(&self.0, &target, hooks, &mut sending).await;
         let (mut parts, mut body) =
             answer.map_err(reqwest_middleware::Error::middleware)?.into_parts();
 

@@ -14,6 +14,7 @@ use http_body::Body;
 pub use layer::{RetryLayer, RetryService, SendOnce};
 #[cfg(feature = "middleware")]
 pub use middleware::RetryMiddleware;
+use tokio::time::Instant;
 
 use self::body::ResponseBody as Kept;
 use crate::engine::{Call, Exchange, Target};
@@ -34,7 +35,7 @@ struct Adapted<'a, F>(&'a mut F);
 impl<F: Foreign> Exchange for Adapted<'_, F> {
     type Response = Response<Kept<F::Body>>;
 
-    async fn send(&mut self) -> Result<Self::Response, Failure> {
+    async fn send(&mut self, _: Instant) -> Result<Self::Response, Failure> {
         Ok(self.0.send().await?.map(Kept::new))
     }
 
@@ -66,12 +67,12 @@ fn hooks_in(extensions: &Extensions) -> Hooks {
 /// Makes the call. The response carries its [`Report`] as an extension.
 async fn call<F: Foreign>(
     client: &Client,
-    target: Target,
+    target: &Target<'_>,
     hooks: Hooks,
     foreign: &mut F,
 ) -> Result<Response<Kept<F::Body>>, Error> {
     let mut call = Call::new(&client.0.engine, hooks);
-    match call.run(&target, &mut Adapted(foreign)).await {
+    match call.run(target, &mut Adapted(foreign)).await {
         Ok((mut response, slot)) => {
             response.body_mut().slot = slot;
             response.extensions_mut().insert::<Report>(call.report);

@@ -26,8 +26,8 @@ impl Fixed {
 impl Exchange for Fixed {
     type Response = http::Response<usize>;
 
-    async fn send(&mut self) -> Result<Self::Response, Failure> {
-        self.sent.push(Instant::now());
+    async fn send(&mut self, now: Instant) -> Result<Self::Response, Failure> {
+        self.sent.push(now);
         sleep(self.takes).await;
         let mut response = http::Response::builder().status(self.status);
         if let Ok(value) = http::HeaderValue::from_bytes(&self.retry_after) {
@@ -56,7 +56,7 @@ fn client(preset: Policy, retries: u32) -> Client {
         .unwrap()
 }
 
-fn target() -> Target {
+fn target() -> Target<'static> {
     Target::new(
         &Policy::standard(),
         &Method::GET,

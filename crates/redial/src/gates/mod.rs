@@ -159,16 +159,14 @@ impl Visit<'_> {
 
 impl Drop for Visit<'_> {
     fn drop(&mut self) {
-        self.gates.change(self.key, |line, _| {
-            line.calls -= 1;
-            line.wake_fleet();
-            if let Some((place, mut ticket)) = self.place.take()
-                && line.waiting.remove(&place).is_none()
-                && ticket.try_recv().is_ok()
-            {
-                line.end(false);
-            }
-        });
+        if let Some((place, mut ticket)) = self.place.take() {
+            self.gates.change(self.key, |line, _| {
+                if line.waiting.remove(&place).is_none() && ticket.try_recv().is_ok() {
+                    line.end(false);
+                }
+            });
+        }
+        self.gates.lock().leave(self.key);
     }
 }
 

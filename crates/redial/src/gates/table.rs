@@ -42,7 +42,14 @@ impl Table {
             .entry(key)
             .or_insert_with(|| Line { origin: origin.to_owned(), ..Line::default() });
         line.shared = !line.is_idle();
-        line.calls += 1;
+        (line.calls, line.last_used) = (line.calls + 1, now);
+    }
+
+    pub(super) fn leave(&mut self, key: Key) {
+        if let Some(line) = self.lines.get_mut(&key) {
+            line.calls -= 1;
+            line.wake_fleet();
+        }
     }
 
     fn forget_idle(&mut self, now: Duration) {
@@ -143,7 +150,7 @@ mod tests {
         for number in 1..50_000 {
             let (now, key) = (Duration::from_millis(number), Key(number.into()));
             table.enter(now, key, "http://idle.test");
-            table.change(now, key, |line| line.calls -= 1);
+            table.leave(key);
             assert!(table.lines.len() <= MOST_IDLE + 1);
         }
         table.enter(IDLE_LIFE * 2, Key(0), "http://busy.test");
