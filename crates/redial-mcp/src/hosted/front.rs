@@ -18,6 +18,7 @@ use redial_serve::Holding;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 
 use super::framing::{Framing, Message};
 use super::running::{Running, call_id};
@@ -27,6 +28,9 @@ use crate::handler::Handler;
 use crate::tools::Tool;
 
 const UPLOAD_TIME: Duration = Duration::from_secs(30);
+
+/// rmcp takes some 40 KB while it checks a call, which a burst of calls must not multiply.
+const CHECKS_AT_ONCE: usize = 32;
 
 /// Issued to clients of the 2025 revisions, purely to tell their request ids apart.
 const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
@@ -38,6 +42,7 @@ type Answer = Response<UnsyncBoxBody<Bytes, Infallible>>;
 pub(super) struct Front {
     hosted: Hosted,
     running: Running,
+    checks: Semaphore,
     rmcp: StreamableHttpService<Handler, NeverSessionManager>,
 }
 
@@ -51,7 +56,7 @@ impl Front {
             Arc::default(),
             config.disable_allowed_hosts(),
         );
-        Self { hosted, running: Running::default(), rmcp }
+        Self { hosted, running: Running::default(), checks: Semaphore::new(CHECKS_AT_ONCE), rmcp }
     }
 
     /// Takes the cancels that land on other replicas, for ever.
@@ -152,7 +157,9 @@ impl Front {
         let (gone, listing) = id.map(|id| self.running.add(id)).unzip();
         let gone = gone.unwrap_or_default();
 
+        let turn = self.checks.acquire().await;
         let (checked, frame) = self.forward(head, body).await.into_parts();
+        drop(turn);
         let Ok(frame) = frame.collect().await.map(|frame| frame.to_bytes());
         let tool = message["params"]["name"].as_str().and_then(Tool::named);
         let (Some(tool), Some(framing)) = (tool, Framing::of(&frame, &message)) else {

@@ -1,6 +1,7 @@
 use std::borrow::Cow;
 
 use encoding_rs::{Encoding, UTF_8};
+use memchr::memmem;
 use scraper::Html;
 
 /// How far into a page its `<meta charset>` is looked for: where it belongs, and where it may be.
@@ -12,10 +13,10 @@ pub(crate) fn decode<'a>(
     content_type: Option<&str>,
     is_html: bool,
 ) -> Cow<'a, str> {
-    let start = |length: usize| String::from_utf8_lossy(&bytes[..bytes.len().min(length)]);
+    let start = |length: usize| &bytes[..bytes.len().min(length)];
     let in_page =
-        || HEAD_BYTES.iter().filter(|_| is_html).find_map(|length| in_meta(&start(*length)));
-    let in_text = || in_xml_declaration(&start(200)).or_else(in_page);
+        || HEAD_BYTES.iter().filter(|_| is_html).find_map(|length| in_meta(start(*length)));
+    let in_text = || in_xml_declaration(&String::from_utf8_lossy(start(200))).or_else(in_page);
     // Text whose declaration could be read as ASCII is not UTF-16, whatever it says.
     let declared =
         content_type.and_then(in_content_type).or_else(|| in_text().map(Encoding::output_encoding));
@@ -33,9 +34,10 @@ fn in_content_type(content_type: &str) -> Option<&'static Encoding> {
     Encoding::for_label(label.trim_matches([' ', '"', '\'']).as_bytes())
 }
 
-fn in_meta(head: &str) -> Option<&'static Encoding> {
-    let last_mention = head.to_ascii_lowercase().rfind("charset")?;
-    let head = Html::parse_document(&head[..head.ceil_char_boundary(last_mention + 200)]);
+fn in_meta(head: &[u8]) -> Option<&'static Encoding> {
+    let last_mention = memmem::find_iter(&head.to_ascii_lowercase(), "charset").last()?;
+    let head = String::from_utf8_lossy(&head[..head.len().min(last_mention + 200)]);
+    let head = Html::parse_document(&head);
     let metas =
         head.tree.values().filter_map(|node| node.as_element()).filter(|it| it.name() == "meta");
     let mut declared = metas.filter_map(|meta| match meta.attr("charset") {
