@@ -1,8 +1,6 @@
-use std::borrow::Cow;
-
 use http::{HeaderMap, header};
-use percent_encoding::percent_decode_str;
 use sha2::{Digest, Sha256};
+use url::form_urlencoded;
 
 /// How the names of such headers end.
 const CREDENTIAL_HEADERS: [&str; 7] = [
@@ -34,11 +32,9 @@ impl Key {
                 add(value.as_bytes());
             }
         }
-        for (name, value) in
-            query.unwrap_or_default().split('&').filter_map(|it| it.split_once('='))
-        {
-            if CREDENTIAL_PARAMETERS.iter().any(|it| it.eq_ignore_ascii_case(name)) {
-                add(&Cow::from(percent_decode_str(value)));
+        for (name, value) in form_urlencoded::parse(query.unwrap_or_default().as_bytes()) {
+            if CREDENTIAL_PARAMETERS.iter().any(|it| it.eq_ignore_ascii_case(&name)) {
+                add(value.as_bytes());
             }
         }
         Self(hash.finalize().iter().take(16).fold(0, |key, byte| key << 8 | u128::from(*byte)))

@@ -206,6 +206,17 @@ async fn each_origin_and_credential_has_a_gate_of_its_own() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_credential_in_the_query_is_known_however_it_is_encoded() {
+    let api = Api::new(|hit, _, _| if hit == 0 { retry_after(30) } else { (200, None, 1) });
+    api.call("/?api%5Fkey=a+b");
+    pass(10).await;
+    api.call("/?api%5Fkey=other").await.unwrap();
+    assert!(api.now() < 20);
+    api.call("/?api_key=a%20b").await.unwrap();
+    assert!(api.now() > 30_000);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_slow_origin_does_not_gather_the_clients_slots() {
     let api = Api::new(|_, uri, _| (200, None, if uri.contains("slow") { 10_000 } else { 10 }))
         .with(Client::builder().concurrency(4));
