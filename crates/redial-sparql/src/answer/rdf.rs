@@ -29,7 +29,10 @@ impl Reading {
     fn new_spool(&self) -> io::Result<File> {
         let Some(draft) = &self.draft else { return tempfile::tempfile_in(&self.spool_folder) };
         // Not truncated, since the thread of an abandoned attempt may still be writing to it.
-        fs::remove_file(draft).and_then(|()| File::create_new(draft))
+        match fs::remove_file(draft) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+            _ => File::create_new(draft),
+        }
     }
 }
 

@@ -195,3 +195,16 @@ async fn turtle_and_n_quads_are_written() {
     }
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
 }
+
+#[tokio::test]
+async fn a_single_query_survives_the_removal_of_its_empty_draft() {
+    let folder = tempdir().unwrap();
+    let (out, draft) = (folder.path().join("all.nt"), folder.path().join("all.nt.part"));
+    let server = Server::answering(move |_: &Hit| {
+        fs::remove_file(&draft).unwrap();
+        rdf(triples(3))
+    });
+    let harvest = Harvest::new(endpoint(&server).build().unwrap(), QUERY.parse().unwrap());
+    harvest.to_file(&out, false).await.unwrap();
+    assert_eq!(fs::read_to_string(out).unwrap(), triples(3));
+}
