@@ -90,6 +90,15 @@ fn zenrows_does_not_trust_an_idempotency_key() {
 }
 
 #[test]
+fn trust_in_an_idempotency_key_is_a_setting() {
+    let keyed = headers(&[("idempotency-key", "k1")]);
+    for (preset, trust) in [(Policy::zenrows(), true), (Policy::standard(), false)] {
+        let policy = preset.into_builder().trust_idempotency_key(trust).build().unwrap();
+        assert_eq!(policy.is_idempotent(&Method::POST, &keyed), trust);
+    }
+}
+
+#[test]
 fn back_off_is_full_jitter_under_a_doubling_ceiling() {
     let policy = Policy::zenrows().into_builder().retries(u32::MAX).build().unwrap();
     let outcome = answer(&policy, 503, &[]);

@@ -76,6 +76,17 @@ async fn the_whole_attempt_timeout_covers_the_body() {
 }
 
 #[tokio::test]
+async fn the_header_timeout_ends_with_the_headers() {
+    let server = Server::start([Reply::ok("0123456789").stall_after(4), Reply::hang()]);
+    let policy = quick(Policy::zenrows()).timeout(ms(700)).header_timeout(ms(700));
+    let client = builder(policy.idle_timeout(None)).build().unwrap();
+
+    let stalled = tokio::time::timeout(ms(1000), client.get(server.url("/")).send()).await;
+    assert!(stalled.is_err(), "the body must still be awaited");
+    assert_eq!(client.get(server.url("/")).send().await.unwrap_err().cause(), Cause::Timeout);
+}
+
+#[tokio::test]
 async fn a_refusal_whose_body_never_ends_does_not_hold_up_the_retry() {
     let server =
         Server::start([Reply::status(503).body("0123456789").stall_after(4), Reply::ok("")]);
