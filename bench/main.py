@@ -6,6 +6,7 @@ import resource
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import build
 import clients
 import gate
 import harvest
@@ -22,6 +23,7 @@ PARTS = {
     "sparql": harvest.sparql,
     "mcp": servers.mcp,
     "proxy": servers.proxy,
+    "build": build.build,
 }
 
 
