@@ -20,7 +20,7 @@ pub enum Cause {
     ConnectTimeout,
     /// The connection failed in another way before the request was written.
     Connect,
-    /// The certificate was rejected, or the peer does not speak TLS.
+    /// The certificate was rejected, the peer wants one of ours, or it does not speak TLS.
     Tls,
     /// HTTP/2 `REFUSED_STREAM`, or a `GOAWAY` below the request's stream.
     StreamRefused,
@@ -38,12 +38,19 @@ pub enum Cause {
     BodyTimeout,
     /// The body is larger than the limit for buffered bodies.
     BodyTooLarge,
+    /// The system's proxy wants credentials, or is of a kind that cannot be used.
+    Proxy,
 }
 
 impl Cause {
     /// The name used in JSON and logs, such as `connection-refused`.
     pub fn as_str(self) -> &'static str {
         self.words().0
+    }
+
+    /// Whether another attempt would fail in the same way.
+    pub(crate) fn is_permanent(self) -> bool {
+        matches!(self, Self::InvalidRequest | Self::PrivateAddress | Self::Tls | Self::Proxy)
     }
 
     fn words(self) -> (&'static str, &'static str) {
@@ -65,6 +72,7 @@ impl Cause {
             Self::BodyCut => ("body-cut", "response body cut short or corrupt"),
             Self::BodyTimeout => ("body-timeout", "timed out reading the response body"),
             Self::BodyTooLarge => ("body-too-large", "response body too large"),
+            Self::Proxy => ("proxy", "the system's proxy cannot be used"),
         }
     }
 }

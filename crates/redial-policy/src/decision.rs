@@ -96,9 +96,7 @@ impl Policy {
         match (outcome.fate, outcome.cause, self.resend) {
             (_, Some(Cause::Cancelled), _) => Err(Stop::Cancelled),
             (_, Some(Cause::Timeout), _) => Err(Stop::Timeout),
-            (_, Some(Cause::Tls | Cause::InvalidRequest | Cause::PrivateAddress), _) => {
-                Err(Stop::Permanent)
-            }
+            (_, Some(cause), _) if cause.is_permanent() => Err(Stop::Permanent),
             (Fate::NotSent | Fate::Refused, ..) => Ok(()),
             (Fate::MaybeServed, _, Resend::Always) => Ok(()),
             (Fate::MaybeServed, _, Resend::Idempotent) if idempotent => Ok(()),

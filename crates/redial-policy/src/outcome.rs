@@ -18,6 +18,8 @@ pub struct Outcome {
     pub cause: Option<Cause>,
     /// How long the server asked the client to stay away.
     pub hint: Option<Hint>,
+    /// Whether it is an answer that cost nothing. See [`Verdict::Free`].
+    pub free: bool,
 }
 
 /// What a look at a response revealed that its status does not say.
@@ -32,6 +34,9 @@ pub enum Verdict {
     Refused,
     /// The work was done, but the body is incomplete.
     Cut,
+    /// It is the server's last word, but no work was done or charged, as for a bad key. The attempt
+    /// is served and is not retried, yet the call may safely be made again.
+    Free,
 }
 
 impl Outcome {
@@ -40,12 +45,12 @@ impl Outcome {
         use Cause::*;
         let fate = match cause {
             InvalidRequest | Held | PrivateAddress | Dns | ConnectionRefused | Unreachable
-            | ConnectTimeout | Connect | Tls => Fate::NotSent,
+            | ConnectTimeout | Connect | Tls | Proxy => Fate::NotSent,
             StreamRefused => Fate::Refused,
             Dropped | Timeout | Cancelled => Fate::MaybeServed,
             BadRedirect | BodyCut | BodyTimeout | BodyTooLarge => Fate::Served,
         };
-        Self { fate, status: None, cause: Some(cause), hint: None }
+        Self { fate, status: None, cause: Some(cause), hint: None, free: false }
     }
 }
 
@@ -61,7 +66,7 @@ impl Policy {
         now: SystemTime,
     ) -> Outcome {
         let fate = match verdict {
-            Verdict::Served | Verdict::Cut => Fate::Served,
+            Verdict::Served | Verdict::Cut | Verdict::Free => Fate::Served,
             Verdict::Refused => Fate::Refused,
             Verdict::ByStatus => self.fate_of(status),
         };
@@ -70,7 +75,7 @@ impl Policy {
             _ => hint::read(headers, &self.hint_forms, now),
         };
         let cause = (verdict == Verdict::Cut).then_some(Cause::BodyCut);
-        Outcome { fate, status: Some(status), cause, hint }
+        Outcome { fate, status: Some(status), cause, hint, free: verdict == Verdict::Free }
     }
 
     /// The fate that this status stands for when nothing else is known.

@@ -34,6 +34,7 @@ pub struct Policy {
     pub(crate) budget_spans_call: bool,
     pub(crate) timeouts: Timeouts,
     pub(crate) gate: bool,
+    pub(crate) relays_headers: bool,
 }
 
 /// Whether to send again a request that may have been served.
@@ -90,6 +91,7 @@ impl Policy {
             budget: seconds(90),
             budget_spans_call: false,
             gate: true,
+            relays_headers: false,
             timeouts: Timeouts { whole: None, ..Timeouts::whole(seconds(60), Some(seconds(60))) },
         }
     }
@@ -102,6 +104,7 @@ impl Policy {
             hint_forms: vec![HintForm::Seconds],
             max_hint: Some(seconds(30)),
             hint_jitter: 0.0,
+            relays_headers: true,
             timeouts: Timeouts::whole(seconds(190), None),
             ..Self::standard()
         }
@@ -153,6 +156,12 @@ impl Policy {
     /// Whether calls share a [`Gate`](crate::Gate). They never do when there are no retries.
     pub fn uses_gate(&self) -> bool {
         self.gate && self.retries > 0
+    }
+
+    /// Whether the API passes a request's headers on to another site, so that a key in the query
+    /// names the account and they do not.
+    pub fn relays_headers(&self) -> bool {
+        self.relays_headers
     }
 
     /// The time limits of one attempt.

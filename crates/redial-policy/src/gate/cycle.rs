@@ -3,7 +3,6 @@
 use super::{Seconds, Ticket};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Cycle {
     /// The number of the last attempt before it.
     pub(super) after: u64,
@@ -14,7 +13,6 @@ pub(super) struct Cycle {
 
 /// The time from a refusal until the server accepts an attempt again.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Setback {
     pub(super) since: Seconds,
     pub(super) last_refusal: Seconds,

@@ -15,23 +15,22 @@ use super::{Rank, Seconds, Signal, Ticket};
 const RELEASE_GAP: Seconds = 0.008;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Learner {
     pub(super) slots: Option<Slots>,
     pub(super) pace: Option<Pace>,
     pub(super) setback: Option<Setback>,
     /// When the last long stall ended.
     pub(super) reopened: Option<Seconds>,
-    cycle: Cycle,
-    scatter: Scatter,
+    pub(super) cycle: Cycle,
+    pub(super) scatter: Scatter,
     /// How long a refusal takes to come back.
-    round_trip: Seconds,
+    pub(super) round_trip: Seconds,
     /// A geometric mean, which a quiet spell does not swell.
-    recent_gap: Seconds,
-    last_level: u32,
-    had_outage: bool,
+    pub(super) recent_gap: Seconds,
+    pub(super) last_level: u32,
+    pub(super) had_outage: bool,
     /// The first attempts refused since one that was sent later was accepted, and the last of them.
-    fresh_refusals: (u32, u64),
+    pub(super) fresh_refusals: (u32, u64),
 }
 
 impl Learner {

@@ -1,6 +1,8 @@
 //! The gate: what the calls to one origin with one credential have learnt together.
 
 mod cycle;
+#[cfg(feature = "serde")]
+mod format;
 mod learner;
 mod pace;
 mod scatter;
@@ -30,7 +32,6 @@ const TIMER_SLACK: Seconds = 0.002;
 /// each attempt through [`sent`](Self::sent), [`answered`](Self::answered) and
 /// [`ended`](Self::ended). Every `now` is the time since any fixed moment.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Gate {
     told: Told,
     learner: Learner,
@@ -83,7 +84,6 @@ pub enum Next {
 
 /// An attempt that has passed a [`Gate`].
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Ticket {
     number: u64,
     at: Seconds,
@@ -147,7 +147,7 @@ impl Gate {
 
     fn turn(&self, now: Seconds, rank: Rank, deadline: Option<Seconds>) -> Turn {
         let room = self.learner.slots.map_or(u32::MAX, |slots| slots.room(now, rank, self.sent));
-        let room = room.min(self.told.slots.unwrap_or(u32::MAX));
+        let room = room.min(self.told.own_slots().unwrap_or(u32::MAX));
         if self.in_flight >= room {
             return Turn::Yield(f64::INFINITY);
         }
@@ -166,7 +166,7 @@ impl Gate {
             }
             (_, None) => Turn::At(paced),
             // A learnt limit may be shared with a client that takes any slot left free.
-            _ if self.told.slots.is_some() => Turn::At(paced),
+            _ if self.told.own_slots().is_some() => Turn::At(paced),
             _ if self.place_freed || self.in_flight == 0 => Turn::At(paced + gap),
             (_, Some(last_chance)) => Turn::Yield(last_chance.max(paced)),
         }
@@ -213,7 +213,7 @@ impl Gate {
             _ if ticket.number > self.sent => {}
             Answer::Accepted => self.learner.accepted(ticket),
             // The stated limit explains it, and is obeyed from now on.
-            _ if self.told.slots.is_some_and(|slots| {
+            _ if self.told.own_slots().is_some_and(|slots| {
                 ticket.level.max(self.in_flight.saturating_sub(1)) >= slots
             }) => {}
             Answer::Limited | Answer::Failed => {
@@ -235,9 +235,10 @@ impl Gate {
     }
 
     /// Keeps one of `parts` equal shares of its limits, for a driver that must go on without the
-    /// others that it shared them with.
+    /// others that it shared them with. With 1, it has all of a stated limit again.
     pub fn divide(&mut self, parts: u32) {
         let parts = parts.max(1);
+        self.told.others = parts - 1;
         if let Some(slots) = &mut self.learner.slots {
             slots.count = (slots.count / parts).max(1);
         }
@@ -253,7 +254,7 @@ impl Gate {
 
     /// The most requests that it lets be in flight, if it knows of such a limit.
     pub fn slots(&self) -> Option<u32> {
-        self.told.slots.into_iter().chain(self.learner.slots.map(|slots| slots.count)).min()
+        self.told.own_slots().into_iter().chain(self.learner.slots.map(|slots| slots.count)).min()
     }
 
     /// The requests a second that it lets go, if it is pacing them.

@@ -10,14 +10,13 @@ pub(super) const FINEST_GAP: Seconds = 1e-5;
 const WIDEST_GAP: Seconds = 20.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Pace {
     pub(super) gap: Seconds,
     /// A round is over when it has had both this many attempts and this much time.
-    round: (f64, Seconds),
-    rounds: f64,
+    pub(super) round: (f64, Seconds),
+    pub(super) rounds: f64,
     /// Once the gap is down to the first, a round takes the second.
-    caution: Option<(Seconds, Seconds)>,
+    pub(super) caution: Option<(Seconds, Seconds)>,
 }
 
 impl Pace {

@@ -13,15 +13,14 @@ const RUN: u32 = 3;
 const FUTILE_CUTS: u32 = 4;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Scatter {
     /// Bit `n` is set if attempt `newest - n` failed.
-    failed: u32,
-    newest: u64,
+    pub(super) failed: u32,
+    pub(super) newest: u64,
     /// How often this server was found to fail at any pace.
-    flakiness: u32,
-    futile_cuts: u32,
-    last_gap: Seconds,
+    pub(super) flakiness: u32,
+    pub(super) futile_cuts: u32,
+    pub(super) last_gap: Seconds,
 }
 
 impl Scatter {

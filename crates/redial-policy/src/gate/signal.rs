@@ -33,9 +33,7 @@ impl Policy {
         let answer = match (outcome.fate, outcome.cause) {
             (Fate::Served, _) => Answer::Accepted,
             (_, Some(Cause::Cancelled | Cause::Timeout)) => Answer::Unknown,
-            (_, Some(Cause::Tls | Cause::InvalidRequest | Cause::PrivateAddress)) => {
-                Answer::Unknown
-            }
+            (_, Some(cause)) if cause.is_permanent() => Answer::Unknown,
             _ if outcome.hint.is_some() => Answer::Limited,
             _ if outcome.status == Some(StatusCode::TOO_MANY_REQUESTS) => Answer::Limited,
             _ => Answer::Failed,

@@ -10,16 +10,15 @@ const RAREST: u64 = 30;
 const REST: f64 = 8.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Slots {
     pub(super) count: u32,
     /// The probe that is out and has not been refused.
     pub(super) probe: Option<Ticket>,
     /// The next probe waits for both this attempt and this time.
-    next_probe: (u64, Seconds),
+    pub(super) next_probe: (u64, Seconds),
     /// The probes in a row that were accepted, or refused.
-    accepted: u32,
-    refused: u32,
+    pub(super) accepted: u32,
+    pub(super) refused: u32,
 }
 
 impl Slots {

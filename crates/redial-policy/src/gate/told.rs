@@ -3,19 +3,19 @@
 use super::{Seconds, Signal, Ticket};
 
 #[derive(Clone, Debug, Default, PartialEq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Told {
-    paused_until: Seconds,
+    pub(super) paused_until: Seconds,
     pub(super) slots: Option<u32>,
-    quota: Option<Quota>,
+    pub(super) quota: Option<Quota>,
+    /// How many other gates use the same slots, unseen by this one.
+    pub(super) others: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-struct Quota {
+pub(super) struct Quota {
     /// The number of the last attempt that it covers.
-    last: u64,
-    reset: Seconds,
+    pub(super) last: u64,
+    pub(super) reset: Seconds,
 }
 
 impl Told {
@@ -31,6 +31,10 @@ impl Told {
                 self.quota = Some(Quota { last, reset: now + reset.as_secs_f64() });
             }
         }
+    }
+
+    pub(super) fn own_slots(&self) -> Option<u32> {
+        self.slots.map(|slots| (slots / (self.others + 1)).max(1))
     }
 
     /// When the server allows the attempt that follows the first `sent`.

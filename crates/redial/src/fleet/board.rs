@@ -1,10 +1,14 @@
 //! What the processes of a fleet keep in Redis for one gate.
+//!
+//! This is the `redial:v1` format, which processes of different releases share. Its names are
+//! frozen, and `board-v1.json` pins them.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use redial_policy::Gate;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 /// How long a process keeps its slots without a sign of life.
 pub(super) const LEASE: Duration = Duration::from_secs(2);
@@ -16,12 +20,14 @@ const CLAIM: Duration = Duration::from_millis(100);
 const LEAD: u64 = 8;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(super) struct Board {
     pub(super) gate: Gate,
     members: BTreeMap<u64, Member>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(super) struct Member {
     pub(super) in_flight: u32,
     pub(super) turns: u64,
@@ -71,5 +77,43 @@ impl Board {
     pub(super) fn is_ahead(&self, now: Duration, member: &Member) -> bool {
         let mut waiting = self.members.values().filter(|other| other.claim_ends > now);
         waiting.any(|other| member.turns >= other.turns.saturating_add(LEAD))
+    }
+}
+
+/// `gate` with the pause of a stored `state` of which the rest is not understood.
+pub(super) fn with_pause_of(state: &str, gate: &Gate) -> Option<Gate> {
+    let theirs: Value = serde_json::from_str(state).ok()?;
+    let mut ours = serde_json::to_value(gate).ok()?;
+    let pause = ours.pointer_mut("/told/paused_until")?;
+    *pause = theirs.pointer("/gate/told/paused_until")?.as_f64()?.max(pause.as_f64()?).into();
+    serde_json::from_value(ours).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Every field, and every optional one present.
+    const GOLDEN: &str = include_str!("board-v1.json");
+    const NOW: Duration = Duration::from_secs(1_800_000_000);
+
+    #[test]
+    fn the_stored_format_is_read_and_written_as_it_was_released() {
+        let board: Board = serde_json::from_str(GOLDEN).unwrap();
+        assert_eq!(board.gate.pause(NOW), Duration::from_millis(30_500));
+        assert_eq!((board.gate.slots(), board.gate.rate()), (Some(7), Some(8.0)));
+        assert_eq!((board.size(), board.others_in_flight()), (1, 3));
+        let golden: Value = serde_json::from_str(GOLDEN).unwrap();
+        assert_eq!(serde_json::to_value(&board).unwrap(), golden);
+    }
+
+    #[test]
+    fn a_state_with_a_field_more_or_less_is_not_understood_but_its_pause_is() {
+        for other in [r#""had_outages""#, r#""new": 1, "had_outage""#] {
+            let state = GOLDEN.replace(r#""had_outage""#, other);
+            assert!(serde_json::from_str::<Board>(&state).is_err());
+            let gate = with_pause_of(&state, &Gate::new()).unwrap();
+            assert_eq!(gate.pause(NOW), Duration::from_millis(30_500));
+        }
     }
 }

@@ -3,17 +3,21 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use futures_util::FutureExt;
 use redial_policy::{Next, Rank, Ticket};
 use tokio::sync::Notify;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
-use super::board::{Board, LEASE};
-use super::store::Stored;
+use super::board::{Board, LEASE, with_pause_of};
+use super::store::{CLOCK_JITTER, Stored};
 use super::{Fleet, REJOIN_AFTER};
 use crate::gates::{Event, Gates, Key, Line, Tie};
 
 /// How often a process with waiting calls looks for slots that others have freed.
 const POLL: Duration = Duration::from_millis(8);
+
+/// How often a process with requests in flight renews its lease.
+const RENEWAL: Duration = LEASE.checked_div(4).expect("4 is not 0");
 
 /// How long Redis keeps a gate that nobody uses, beyond any pause.
 const IDLE_LIFE: Duration = Duration::from_secs(600);
@@ -26,6 +30,8 @@ struct Link {
     id: u64,
     writes: u64,
     stored: Stored,
+    /// When the board last heard from it, if it ever has.
+    last_swap: Option<Instant>,
 }
 
 /// A change to the board that has yet to be accepted by Redis.
@@ -34,6 +40,8 @@ struct Plan {
     /// How many of the line's events it includes.
     events: usize,
     admitted: Vec<(Rank, Ticket)>,
+    /// Whether the gate, and not a lack of slots, keeps the others waiting.
+    held: bool,
     shut: bool,
     has_company: bool,
     rest: Duration,
@@ -50,10 +58,8 @@ impl Fleet {
                 SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(gates.now());
         }
         let changed = Arc::new(Notify::new());
-        line.tie =
-            Some(Tie { live: self.store.is_up(), events: Vec::new(), changed: changed.clone() });
-        // No board has this version, so the first swap only reads.
-        let stored = Stored { version: "unread".into(), state: String::new() };
+        let (live, events) = (self.store.is_up(), Vec::new());
+        line.tie = Some(Tie { live, events, changed: changed.clone(), lent: 0, is_held: false });
         let link = Link {
             fleet: self.clone(),
             gates: gates.clone(),
@@ -61,7 +67,8 @@ impl Fleet {
             budget,
             id: fastrand::u64(..),
             writes: 0,
-            stored,
+            stored: self.store.first_guess(),
+            last_swap: None,
         };
         self.links.spawn(link.run(changed));
     }
@@ -70,7 +77,12 @@ impl Fleet {
 impl Link {
     async fn run(mut self, changed: Arc<Notify>) {
         loop {
-            let rest = self.step().await;
+            self.gates
+                .change(self.key, |line, _| line.tie.iter_mut().for_each(|it| it.is_held = false));
+            // The step sees all that has changed so far, the slots that were just lent included.
+            changed.notified().now_or_never();
+            let has_news = self.gates.inspect(self.key, |line, _| self.has_news(line));
+            let rest = if has_news == Some(false) { Some(RENEWAL / 2) } else { self.step().await };
             let mut finished = true;
             self.gates.change(self.key, |line, _| {
                 if let (None, Some(tie)) = (rest, &mut line.tie) {
@@ -79,7 +91,7 @@ impl Link {
                         let last_seen = serde_json::from_str::<Board>(&self.stored.state);
                         line.gate.divide(last_seen.map_or(1, |board| board.size()));
                     }
-                    (tie.live, tie.events) = (false, Vec::new());
+                    (tie.live, tie.events, tie.lent) = (false, Vec::new(), 0);
                     line.gate.recount(line.in_flight as u32);
                 }
                 let idle = line.is_idle();
@@ -93,13 +105,37 @@ impl Link {
         }
     }
 
+    /// Whether there is anything to tell or to ask Redis.
+    fn has_news(&self, line: &Line) -> bool {
+        let must_renew =
+            line.in_flight > 0 && self.last_swap.is_none_or(|at| at.elapsed() >= RENEWAL);
+        let must_leave = line.is_idle() && self.last_swap.is_some();
+        let has_work = |tie: &Tie| !tie.live || tie.lent > 0 || !tie.events.is_empty();
+        must_renew || must_leave || line.tie.as_ref().is_some_and(has_work)
+    }
+
+    /// Leaves alone a state that another release has written, and looks at it again next time.
+    fn stand_aside(&mut self) {
+        self.fleet.store.warn_of_foreign_state();
+        let Stored { state, .. } =
+            std::mem::replace(&mut self.stored, self.fleet.store.first_guess());
+        self.gates.change(self.key, |line, _| {
+            if let Some(paused) = with_pause_of(&state, &line.gate) {
+                line.gate = paused;
+            }
+        });
+    }
+
     /// Brings the board and the line up to date. Returns how long to rest, or `None` without Redis.
     async fn step(&mut self) -> Option<Duration> {
         loop {
             let known: Option<Board> = serde_json::from_str(&self.stored.state).ok();
-            let plan = self
-                .gates
-                .inspect(self.key, |line, now, free| self.plan(known.clone(), line, now, free))?;
+            if known.is_none() && !self.stored.state.is_empty() {
+                self.stand_aside();
+                return None;
+            }
+            let plan =
+                self.gates.inspect(self.key, |line, now| self.plan(known.clone(), line, now))?;
             self.writes += 1;
             let unchanged = known.as_ref() == Some(&plan.board);
             let state =
@@ -107,14 +143,13 @@ impl Link {
             let new = Stored { version: format!("{:x}-{}", self.id, self.writes), state };
             let pause = self
                 .gates
-                .inspect(self.key, |line, now, _| plan.board.gate.pause(now + line.clock_offset))?;
+                .inspect(self.key, |line, now| plan.board.gate.pause(now + line.clock_offset))?;
 
             let life = IDLE_LIFE + pause.min(100 * IDLE_LIFE);
             let swap = self.fleet.store.swap(self.key, &self.stored.version, &new, life).await?;
             self.gates.change(self.key, |line, now| {
-                // Jitter in the round trip must not move the clock back and forth.
                 let offset = swap.clock.saturating_sub(now);
-                if offset.abs_diff(line.clock_offset) > POLL * 5 {
+                if offset.abs_diff(line.clock_offset) > CLOCK_JITTER {
                     line.clock_offset = offset;
                 }
             });
@@ -125,19 +160,21 @@ impl Link {
             if !unchanged {
                 self.stored = new;
             }
+            self.last_swap = Some(Instant::now());
             let rest = plan.rest;
             self.gates.change(self.key, |line, _| carry_out(plan, line));
             return Some(rest);
         }
     }
 
-    fn plan(&self, known: Option<Board>, line: &Line, now: Duration, free_slots: usize) -> Plan {
+    fn plan(&self, known: Option<Board>, line: &Line, now: Duration) -> Plan {
         let now = now + line.clock_offset;
-        let (live, events) =
-            line.tie.as_ref().map_or((false, &[][..]), |tie| (tie.live, &tie.events));
+        let (live, lent, events) =
+            line.tie.as_ref().map_or((false, 0, &[][..]), |tie| (tie.live, tie.lent, &tie.events));
         // With nothing stored, what this process has learnt so far becomes the fleet's.
         let unapplied = if known.is_some() { events } else { &[] };
         let mut board = known.unwrap_or_else(|| Board::new(line.gate.clone()));
+        board.gate.divide(1);
         let mut member = board.take(now, self.id);
         unapplied.iter().for_each(|event| event.apply(&mut board.gate));
         member.in_flight = line.in_flight as u32;
@@ -149,7 +186,7 @@ impl Link {
         let has_company = board.has_others();
         let held = loop {
             let heads = waiting.each_mut().map(|it| it.peek().copied());
-            if !live || heads.iter().all(Option::is_none) || admitted.len() >= free_slots {
+            if !live || heads.iter().all(Option::is_none) || admitted.len() >= lent {
                 break false;
             }
             let mut queue = line.queue_of(|rank| heads[rank as usize]);
@@ -170,17 +207,27 @@ impl Link {
         }
         let rest = match next {
             _ if !live => Duration::ZERO,
-            _ if line.waiting.len() == admitted.len() => LEASE / 4,
-            Next::Wait(Some(at)) => at.saturating_sub(now).min(pause.clamp(POLL, LEASE / 4)),
+            _ if !held => RENEWAL,
+            Next::Wait(Some(at)) => at.saturating_sub(now).min(pause.clamp(POLL, RENEWAL)),
             _ => POLL,
         };
-        Plan { board, events: events.len(), admitted, shut: next == Next::Shut, has_company, rest }
+        Plan {
+            board,
+            events: events.len(),
+            admitted,
+            held,
+            shut: next == Next::Shut,
+            has_company,
+            rest,
+        }
     }
 }
 
 fn carry_out(plan: Plan, line: &mut Line) {
     let Some(tie) = &mut line.tie else { return };
-    tie.live = true;
+    (tie.live, tie.is_held) = (true, plan.held);
+    let still_waiting = line.waiting.len().saturating_sub(plan.admitted.len());
+    tie.lent = if plan.held { 0 } else { (tie.lent - plan.admitted.len()).min(still_waiting) };
     tie.events.drain(..plan.events);
     line.gate = plan.board.gate;
     tie.events.iter().for_each(|event| event.apply(&mut line.gate));

@@ -62,8 +62,7 @@ impl Fleet {
     /// Tells every process that [listens](Self::on_cancel) that the call with this id has been
     /// cancelled. If Redis is down, none is told.
     pub async fn cancel(&self, id: u128) {
-        let publish = redis::Cmd::publish(CHANNEL, id.to_string());
-        self.store.run(async |mut redis| publish.exec_async(&mut redis).await).await;
+        self.store.run(&redis::Cmd::publish(CHANNEL, id.to_string())).await;
     }
 
     /// Gives `cancelled` each id that is passed to [`cancel`](Self::cancel), until it is dropped.

@@ -2,6 +2,8 @@ use http::{HeaderMap, header};
 use sha2::{Digest, Sha256};
 use url::form_urlencoded;
 
+use crate::Policy;
+
 /// How the names of such headers end.
 const CREDENTIAL_HEADERS: [&str; 7] = [
     "authorization",
@@ -19,24 +21,31 @@ const CREDENTIAL_PARAMETERS: [&str; 4] = ["apikey", "api_key", "api-key", "acces
 pub(crate) struct Key(pub(crate) u128);
 
 impl Key {
-    pub(crate) fn new(origin: &str, query: Option<&str>, headers: &HeaderMap) -> Self {
+    pub(crate) fn new(
+        policy: &Policy,
+        origin: &str,
+        query: Option<&str>,
+        headers: &HeaderMap,
+    ) -> Self {
         let mut hash = Sha256::new_with_prefix(origin);
         let mut add = |credential: &[u8]| {
             hash.update([0]);
             hash.update(credential);
         };
-        for (name, value) in headers {
+        let parameters = || {
+            form_urlencoded::parse(query.unwrap_or_default().as_bytes()).filter(|(name, _)| {
+                CREDENTIAL_PARAMETERS.iter().any(|it| it.eq_ignore_ascii_case(name))
+            })
+        };
+        let are_relayed = policy.relays_headers() && parameters().next().is_some();
+        for (name, value) in headers.iter().filter(|_| !are_relayed) {
             if CREDENTIAL_HEADERS.iter().any(|end| name.as_str().ends_with(end))
                 && !is_signature(name, value.as_bytes())
             {
                 add(value.as_bytes());
             }
         }
-        for (name, value) in form_urlencoded::parse(query.unwrap_or_default().as_bytes()) {
-            if CREDENTIAL_PARAMETERS.iter().any(|it| it.eq_ignore_ascii_case(&name)) {
-                add(value.as_bytes());
-            }
-        }
+        parameters().for_each(|(_, value)| add(value.as_bytes()));
         Self(hash.finalize().iter().take(16).fold(0, |key, byte| key << 8 | u128::from(*byte)))
     }
 }

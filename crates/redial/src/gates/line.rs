@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use redial_policy::{Gate, Queue, Rank, Signal, Ticket};
+use tokio::runtime::Handle;
 use tokio::sync::{Notify, oneshot};
 use tokio::task::AbortHandle;
 
@@ -16,6 +17,8 @@ pub(crate) struct Waiter {
     pub(crate) deadline: Option<Duration>,
     /// Dropped unanswered if the gate is shut.
     reply: oneshot::Sender<Ticket>,
+    /// Where its timer can run. Whatever makes one necessary may be outside any runtime.
+    pub(super) runtime: Handle,
 }
 
 #[derive(Debug, Default)]
@@ -45,6 +48,10 @@ pub(crate) struct Tie {
     /// What the fleet has not been told yet.
     pub(crate) events: Vec<Event>,
     pub(crate) changed: Arc<Notify>,
+    /// The client's slots that are set aside for attempts which the fleet has yet to let go.
+    pub(crate) lent: usize,
+    /// The fleet has said to wait, so slots would only lie idle here.
+    pub(crate) is_held: bool,
 }
 
 /// Something that a gate must know.
@@ -66,6 +73,19 @@ impl Event {
 impl Line {
     pub(crate) fn is_idle(&self) -> bool {
         self.calls == 0 && self.in_flight == 0
+    }
+
+    /// How many of the client's slots it has.
+    pub(super) fn occupied(&self) -> usize {
+        self.in_flight + self.tie.as_ref().map_or(0, |tie| tie.lent)
+    }
+
+    /// Whether it could use another.
+    pub(super) fn wants_slot(&self) -> bool {
+        match self.tie.as_ref().filter(|tie| tie.live) {
+            Some(tie) => self.waiting.len() > tie.lent && !tie.is_held,
+            None => !self.waiting.is_empty(),
+        }
     }
 
     pub(super) fn follows_fleet(&self) -> bool {
@@ -103,7 +123,8 @@ impl Line {
     ) -> (Place, oneshot::Receiver<Ticket>) {
         let (reply, ticket) = oneshot::channel();
         self.arrivals += 1;
-        self.waiting.insert((rank, self.arrivals), Waiter { deadline, reply });
+        self.waiting
+            .insert((rank, self.arrivals), Waiter { deadline, reply, runtime: Handle::current() });
         self.wake_fleet();
         ((rank, self.arrivals), ticket)
     }
@@ -118,6 +139,11 @@ impl Line {
         let admitted = waiter.is_some_and(|waiter| waiter.reply.send(ticket).is_ok());
         self.in_flight += usize::from(admitted);
         admitted
+    }
+
+    pub(super) fn lend_slot(&mut self) {
+        self.tie.iter_mut().for_each(|tie| tie.lent += 1);
+        self.wake_fleet();
     }
 
     pub(super) fn end(&mut self, taken: bool) {

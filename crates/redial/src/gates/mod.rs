@@ -9,7 +9,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use redial_policy::{Rank, Signal, Ticket};
-use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until};
 
@@ -34,7 +33,7 @@ pub(crate) struct Gates {
 
 impl Gates {
     pub(crate) fn new(policy: &Policy, concurrency: usize) -> Self {
-        let slots = concurrency.min(usize::MAX / 4) as isize;
+        let slots = concurrency.min(usize::MAX / 4);
         Self {
             table: Table::new(slots, policy.uses_gate().then(|| policy.budget())).into(),
             epoch: Instant::now(),
@@ -86,15 +85,14 @@ impl Gates {
         self.epoch.elapsed()
     }
 
-    /// Shows `look` a line, the time and how many more requests the client allows.
+    /// Shows `look` a line and the time.
     #[cfg(feature = "fleet")]
     pub(crate) fn inspect<T>(
         &self,
         key: Key,
-        look: impl FnOnce(&Line, Duration, usize) -> T,
+        look: impl FnOnce(&Line, Duration) -> T,
     ) -> Option<T> {
-        let table = self.lock();
-        Some(look(table.lines.get(&key)?, self.now(), table.free_slots.try_into().unwrap_or(0)))
+        Some(look(self.lock().lines.get(&key)?, self.now()))
     }
 
     fn lock(&self) -> MutexGuard<'_, Table> {
@@ -113,11 +111,12 @@ impl Gates {
         if line.alarm.as_ref().is_some_and(|(set, timer)| *set <= at && !timer.is_finished()) {
             return;
         }
-        let (Ok(runtime), Some(then)) = (Handle::try_current(), self.epoch.checked_add(at)) else {
+        let (Some(waiter), Some(then)) = (line.waiting.values().next(), self.epoch.checked_add(at))
+        else {
             return;
         };
         let gates = Arc::downgrade(self);
-        let timer = runtime.spawn(async move {
+        let timer = waiter.runtime.spawn(async move {
             sleep_until(then).await;
             if let Some(gates) = gates.upgrade() {
                 gates.change(key, |line, _| line.alarm = None);

@@ -20,15 +20,14 @@ pub(super) struct Table {
     /// The lines that may have someone to let go, by their requests in flight. The first is served
     /// first, so that a slow origin cannot gather all of the client's slots.
     ready: BTreeSet<(usize, Key)>,
-    /// Below zero only if a fleet has let two lines take the same slot.
-    pub(super) free_slots: isize,
+    free_slots: usize,
     /// The policy's budget, if it uses the gate.
     pub(super) budget: Option<Duration>,
     sweep_at: (usize, Duration),
 }
 
 impl Table {
-    pub(super) fn new(free_slots: isize, budget: Option<Duration>) -> Self {
+    pub(super) fn new(free_slots: usize, budget: Option<Duration>) -> Self {
         let (lines, ready, sweep_at) = Default::default();
         Self { lines, ready, free_slots, budget, sweep_at }
     }
@@ -74,15 +73,15 @@ impl Table {
         change: impl FnOnce(&mut Line) -> T,
     ) -> Option<T> {
         let line = self.lines.get_mut(&key)?;
-        let before = line.in_flight;
+        let before = line.occupied();
         if !line.waiting.is_empty() {
             self.ready.remove(&(before, key));
         }
         line.last_used = now;
         let result = change(line);
-        self.free_slots += before as isize - line.in_flight as isize;
-        if !line.waiting.is_empty() && !line.follows_fleet() {
-            self.ready.insert((line.in_flight, key));
+        self.free_slots = self.free_slots + before - line.occupied();
+        if line.wants_slot() {
+            self.ready.insert((line.occupied(), key));
         }
         Some(result)
     }
@@ -111,6 +110,10 @@ impl Table {
             && let Some((_, key)) = self.ready.pop_first()
             && let Some(line) = self.lines.get_mut(&key)
         {
+            if line.follows_fleet() {
+                self.change(now, key, Line::lend_slot);
+                continue;
+            }
             let (queue, offset) = (line.queue(), line.clock_offset);
             match self
                 .budget
