@@ -23,6 +23,7 @@ enum Protocol {
     Plain,
     Tls,
     Http2,
+    MutualTls { http2: bool },
 }
 
 pub(crate) struct Script {
@@ -67,6 +68,11 @@ impl Server {
     /// Like [`tls`](Self::tls), over HTTP/2.
     pub fn http2(replies: impl IntoIterator<Item = Reply>) -> Self {
         Self::spawn(Protocol::Http2, in_order(replies))
+    }
+
+    /// A TLS server that turns away every client, for having no certificate.
+    pub fn mutual_tls(http2: bool) -> Self {
+        Self::spawn(Protocol::MutualTls { http2 }, |_| Reply::close())
     }
 
     fn spawn(protocol: Protocol, answer: impl Fn(&Hit) -> Reply + Send + Sync + 'static) -> Self {
@@ -173,8 +179,17 @@ async fn converse(
     socket.set_nodelay(true)?;
     let ending = match protocol {
         Protocol::Plain => http1::serve(&mut socket, script).await?,
-        Protocol::Tls => http1::serve(tls::accept(&mut socket, "http/1.1").await?, script).await?,
-        Protocol::Http2 => return http2::serve(tls::accept(socket, "h2").await?, script).await,
+        Protocol::Tls => {
+            http1::serve(tls::accept(&mut socket, "http/1.1", false).await?, script).await?
+        }
+        Protocol::Http2 => {
+            return http2::serve(tls::accept(socket, "h2", false).await?, script).await;
+        }
+        Protocol::MutualTls { http2 } => {
+            drop(tls::accept(&mut socket, if http2 { "h2" } else { "http/1.1" }, true).await);
+            // Closing with unread bytes would reset the connection, and lose the alert.
+            return tokio::io::copy(&mut socket, &mut tokio::io::sink()).await.map(drop);
+        }
     };
     if ending == http1::Ending::Reset {
         socket.set_zero_linger()?;

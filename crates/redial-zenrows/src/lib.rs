@@ -28,6 +28,7 @@ mod rules;
 
 pub use api_error::{ApiError, ApiErrorKind};
 pub use client::{DEFAULT_BASE_URL, ZenRows, ZenRowsBuilder};
+pub use origin::Inspector;
 pub use params::{ExtractMode, Params, ResponseType, ScreenshotFormat};
 pub use redial;
 pub use request::Request;

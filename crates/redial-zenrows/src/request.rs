@@ -5,9 +5,8 @@ use http::{HeaderMap, Method};
 use redial::{Body, CancellationToken, Error, Hooks, InvalidInput, Redirects, Report, Streaming};
 use secrecy::ExposeSecret;
 
-use crate::origin::WhoseStatus;
 use crate::response::Traits;
-use crate::{ApiError, ApiErrorKind, ExtractMode, Params, Response, ZenRows};
+use crate::{ApiError, ApiErrorKind, ExtractMode, Inspector, Params, Response, ZenRows};
 
 /// The parameters that each choose a way to turn a page into data.
 const EXTRACTORS: [&str; 4] = ["extract", "autoparse", "css_extractor", "outputs"];
@@ -176,8 +175,7 @@ impl Request {
             request = request.follow_up(earlier);
         }
 
-        let inner =
-            request.stream_with(&mut WhoseStatus { policy: client.policy(), params }).await?;
+        let inner = request.stream_with(&mut Inspector::new(client.clone())).await?;
         let status_allowed = params.allows_status(inner.status());
         let traits = Traits { status_allowed, wraps_data: params.is_on("extract"), fell_back };
         Ok(Response { inner, traits })

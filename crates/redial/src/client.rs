@@ -1,7 +1,8 @@
 use std::sync::Arc;
 
 use http::Method;
-use reqwest::Certificate;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 
 use crate::engine::Engine;
 use crate::gates::Gates;
@@ -63,6 +64,11 @@ impl Client {
     /// The policy that its calls follow.
     pub fn policy(&self) -> &Policy {
         &self.0.engine.policy
+    }
+
+    /// The most bytes of a body that it holds in memory.
+    pub fn body_limit(&self) -> usize {
+        self.0.body_limit
     }
 
     /// What it has done so far, and what its gates are doing now.
@@ -157,7 +163,7 @@ impl ClientBuilder {
         }
         let mut roots = Vec::new();
         for pem in &self.extra_roots {
-            match Certificate::from_pem_bundle(pem) {
+            match CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>() {
                 Ok(bundle) if !bundle.is_empty() => roots.extend(bundle),
                 _ => {
                     return Err(InvalidInput::new(
@@ -169,7 +175,7 @@ impl ClientBuilder {
         Ok(self.finish(roots))
     }
 
-    fn finish(self, extra_roots: Vec<Certificate>) -> Client {
+    fn finish(self, extra_roots: Vec<CertificateDer<'static>>) -> Client {
         let Self {
             policy,
             concurrency,
@@ -186,6 +192,7 @@ impl ClientBuilder {
             system_proxy,
             public_only,
             extra_roots,
+            tls: Default::default(),
             pools: Default::default(),
         };
         let gates = Gates::new(&policy, concurrency);

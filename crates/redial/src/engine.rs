@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use http::{HeaderMap, Method, StatusCode};
+use http::{HeaderMap, Method};
 use redial_policy::{Decision, Outcome, Progress, Rank};
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use url::{Position, Url};
@@ -14,7 +14,7 @@ use crate::failure::Failure;
 use crate::gates::{Gates, Key, Slot, Visit};
 use crate::retry::Observer;
 use crate::{Attempt, CancellationToken, Cause, Fate, Hooks, Policy, Report, Retry, Stop};
-use crate::{Verdict, Wait};
+use crate::{Response, Streaming, Verdict, Wait};
 
 #[cfg(test)]
 mod tests;
@@ -22,10 +22,7 @@ mod tests;
 /// How long and how far a response that will be retried is read, so that its connection can be
 /// used again.
 const RELEASE_TIME: Duration = Duration::from_millis(250);
-pub(crate) const RELEASE_BYTES: usize = 64 << 10;
-
-/// Why such a response is cut short, if it turns out to be the call's last.
-pub(crate) const DISCARDED: &str = "the rest was discarded for a retry that could not start";
+const RELEASE_BYTES: usize = 64 << 10;
 
 /// What all calls of one client share.
 #[derive(Debug)]
@@ -38,23 +35,13 @@ pub(crate) struct Engine {
 
 /// A request and the means to send it.
 pub(crate) trait Exchange {
-    type Response;
-
     /// Puts the request on the wire once, and returns when the response's headers are in.
-    async fn send(&mut self, now: Instant) -> Result<Self::Response, Failure>;
-
-    fn head(response: &Self::Response) -> (StatusCode, &HeaderMap);
+    async fn send(&mut self, now: Instant) -> Result<Box<Response<Streaming>>, Failure>;
 
     /// Reads as much of the body as it takes to know the response's fate.
-    async fn inspect(&mut self, _response: &mut Self::Response) -> Verdict {
+    async fn inspect(&mut self, _response: &mut Response<Streaming>) -> Verdict {
         Verdict::ByStatus
     }
-
-    /// Reads ahead in a response that is to be retried. It may be cut short at any point.
-    async fn read_ahead(_response: &mut Self::Response) {}
-
-    /// Frees the connection of a response that is to be retried, keeping what was read of it.
-    fn release(_response: &mut Self::Response) {}
 
     async fn is_replayable(&mut self) -> bool;
 }
@@ -64,32 +51,17 @@ pub(crate) trait Exchange {
 pub(crate) struct Target<'a> {
     origin: Cow<'a, str>,
     gate: Key,
-    pub(crate) idempotent: bool,
+    idempotent: bool,
 }
 
 impl<'a> Target<'a> {
-    pub(crate) fn new(
-        policy: &Policy,
-        method: &Method,
-        origin: Cow<'a, str>,
-        query: Option<&str>,
-        headers: &HeaderMap,
-    ) -> Self {
-        let gate = Key::new(&origin, query, headers);
-        Self { origin, gate, idempotent: policy.is_idempotent(method, headers) }
-    }
-
-    pub(crate) fn of_url(
-        policy: &Policy,
-        method: &Method,
-        url: &'a Url,
-        headers: &HeaderMap,
-    ) -> Self {
-        let origin = match &url[..Position::BeforePath] {
+    pub(crate) fn new(policy: &Policy, method: &Method, url: &'a Url, headers: &HeaderMap) -> Self {
+        let origin: Cow<'_, str> = match &url[..Position::BeforePath] {
             origin if !origin.contains('@') => origin.into(),
             _ => url.origin().ascii_serialization().into(),
         };
-        Self::new(policy, method, origin, url.query(), headers)
+        let gate = Key::new(policy, &origin, url.query(), headers);
+        Self { origin, gate, idempotent: policy.is_idempotent(method, headers) }
     }
 }
 
@@ -104,7 +76,7 @@ pub(crate) struct Call<'a> {
 }
 
 /// A response with the slot that it occupies until its body has been read.
-pub(crate) type Answer<R> = Result<(R, Option<Slot>), Failure>;
+pub(crate) type Answer = Result<(Box<Response<Streaming>>, Option<Slot>), Failure>;
 
 impl<'a> Call<'a> {
     pub(crate) fn new(engine: &'a Engine, hooks: Hooks) -> Self {
@@ -120,14 +92,30 @@ impl<'a> Call<'a> {
             self.budget_start = Instant::now().checked_sub(earlier.elapsed + held);
         }
         self.report = earlier;
+        self.report.followed_up();
+    }
+
+    /// Notes that the last answer is a redirect which is followed.
+    pub(crate) fn redirected(&mut self, to_result: bool) {
+        self.report.redirected(to_result);
+        self.tell_worst_fate();
+    }
+
+    fn add(&mut self, attempt: Attempt, outcome: &Outcome) {
+        self.report.add(attempt, outcome.free);
+        self.tell_worst_fate();
+    }
+
+    fn tell_worst_fate(&self) {
+        self.hooks.on_worst_fate.iter().for_each(|observer| observer(self.report.worst_fate()));
     }
 
     /// Sends the request until the policy says stop, and returns the last response or failure.
-    pub(crate) async fn run<X: Exchange>(
+    pub(crate) async fn run(
         &mut self,
         target: &Target<'_>,
-        exchange: &mut X,
-    ) -> Answer<X::Response> {
+        exchange: &mut impl Exchange,
+    ) -> Answer {
         let mut visit = self.engine.gates.enter(target.gate, &target.origin);
         let mut started = (!self.report.attempts.is_empty()).then(Instant::now);
         let mut due = visit.passed.is_none().then(Instant::now);
@@ -168,20 +156,21 @@ impl<'a> Call<'a> {
             let wait = match decision {
                 Decision::Retry(wait) => wait,
                 Decision::Stop(stop) => {
-                    self.report.attempts.push(attempt);
+                    self.add(attempt, &outcome);
                     break (result.map(|response| (response, Some(slot))), stop, ended);
                 }
             };
             attempt.wait = Some(wait);
             self.retries += 1;
             self.announce(target, &attempt, wait);
-            self.report.attempts.push(attempt);
+            self.add(attempt, &outcome);
 
             due = Some(Instant::now() + wait.duration);
             if let Ok(response) = &mut result {
-                let reading = timeout(RELEASE_TIME.min(wait.duration), X::read_ahead(response));
+                let reading =
+                    timeout(RELEASE_TIME.min(wait.duration), response.body.fill(RELEASE_BYTES));
                 unless_cancelled(&self.hooks.cancel, Box::pin(reading)).await;
-                X::release(response);
+                response.body.release();
             }
             previous = Some(Box::new(result.map(|response| (response, None))));
         };
@@ -228,16 +217,20 @@ impl<'a> Call<'a> {
             }
             self.hooks.on_send.iter().for_each(|on_send| on_send());
         }
-        if is_cancelled(&self.hooks.cancel) { Err(Stop::Cancelled) } else { Ok(()) }
+        if is_cancelled(&self.hooks.cancel) {
+            self.tell_worst_fate();
+            return Err(Stop::Cancelled);
+        }
+        Ok(())
     }
 
     /// Sends the request once, and tells the gate what became of it.
-    async fn attempt<X: Exchange>(
+    async fn attempt(
         &self,
-        exchange: &mut X,
+        exchange: &mut impl Exchange,
         slot: &mut Slot,
         sent: Instant,
-    ) -> (Result<X::Response, Failure>, Outcome) {
+    ) -> (Result<Box<Response<Streaming>>, Failure>, Outcome) {
         let policy = &self.engine.policy;
         slot.fate = Some(Fate::MaybeServed);
         let judged = pin!(async {
@@ -251,8 +244,7 @@ impl<'a> Call<'a> {
         let now = SystemTime::now();
         let (outcome, headers) = match &judged {
             Ok((verdict, response)) => {
-                let (status, headers) = X::head(response);
-                (policy.judge(status, headers, *verdict, now), headers)
+                (policy.judge(response.status, &response.headers, *verdict, now), &response.headers)
             }
             Err(failure) => (Outcome::failed(failure.cause), &HeaderMap::new()),
         };

@@ -1,46 +1,16 @@
 //! One request to one address, sent through reqwest.
 
 use http::header::CONTENT_LENGTH;
-use http::{HeaderMap, Method, StatusCode};
+use http::{HeaderMap, Method};
 use tokio::time::Instant;
 use url::Url;
 
 use crate::client::Shared;
-use crate::engine::{Exchange, RELEASE_BYTES, Target};
+use crate::engine::{Exchange, Target};
 use crate::failure::Failure;
-use crate::{Body, Cause, Report, Response, Streaming, Verdict, public};
-
-/// Looks at each response of a call before its fate is decided.
-///
-/// Some APIs put the truth in the body: a 503 may be the answer that was asked for, and a 200 may
-/// end in an error. The inspection is part of the attempt and runs under its timeouts.
-///
-/// ```
-/// use redial::{Inspect, Response, Streaming, Verdict};
-///
-/// struct BusyInBody;
-///
-/// impl Inspect for BusyInBody {
-///     async fn inspect(&mut self, response: &mut Response<Streaming>) -> Verdict {
-///         if response.peek(4).await.starts_with(b"busy") { Verdict::Refused } else { Verdict::ByStatus }
-///     }
-/// }
-/// ```
-pub trait Inspect: Send {
-    /// Gives a verdict. What it reads with [`Response::peek`] stays for the caller; what it reads
-    /// with [`Response::chunk`] does not. Redirects are shown to it too.
-    fn inspect(
-        &mut self,
-        response: &mut Response<Streaming>,
-    ) -> impl Future<Output = Verdict> + Send;
-}
-
-/// Lets the status decide.
-impl Inspect for () {
-    async fn inspect(&mut self, _: &mut Response<Streaming>) -> Verdict {
-        Verdict::ByStatus
-    }
-}
+use crate::inspect::AnyInspect;
+use crate::transport::Download;
+use crate::{Body, Cause, Response, Streaming, Verdict, public};
 
 pub(crate) struct Message {
     pub(crate) method: Method,
@@ -74,25 +44,22 @@ impl Message {
     }
 }
 
-pub(crate) struct Hop<'a, I> {
+pub(crate) struct Hop<'a, 'i> {
     pub(crate) client: &'a Shared,
     pub(crate) message: &'a Message,
     pub(crate) compression: bool,
-    pub(crate) inspector: &'a mut I,
+    pub(crate) inspector: &'a mut Option<&'i mut dyn AnyInspect>,
 }
 
-impl<'a, I> Hop<'a, I> {
+impl<'a> Hop<'a, '_> {
     pub(crate) fn target(&self) -> Target<'a> {
         let Message { method, url, headers, .. } = self.message;
-        Target::of_url(&self.client.engine.policy, method, url, headers)
+        Target::new(&self.client.engine.policy, method, url, headers)
     }
 }
 
-impl<I: Inspect> Exchange for Hop<'_, I> {
-    /// Boxed, since it passes through many futures.
-    type Response = Box<Response<Streaming>>;
-
-    async fn send(&mut self, now: Instant) -> Result<Self::Response, Failure> {
+impl Exchange for Hop<'_, '_> {
+    async fn send(&mut self, now: Instant) -> Result<Box<Response<Streaming>>, Failure> {
         let Message { url, body, .. } = self.message;
         if self.client.transport.public_only {
             public::check_literal(url)
@@ -105,31 +72,20 @@ impl<I: Inspect> Exchange for Hop<'_, I> {
         let transport = self.client.transport.client(self.compression, url)?;
         let sending = transport.execute(self.message.to_request(body));
         let mut response = sending.await.map_err(Failure::of_request)?;
+        let (status, version) = (response.status(), response.version());
+        let headers = std::mem::take(response.headers_mut());
+        let download = Box::pin(Download { response, _client: transport });
+        let mut body = Streaming::new(download, self.client.body_limit);
         let timeouts = self.client.engine.policy.timeouts();
-        Ok(Box::new(Response {
-            status: response.status(),
-            version: response.version(),
-            headers: std::mem::take(response.headers_mut()),
-            url: url.clone(),
-            report: Report::never_sent(),
-            body: Streaming::new(response, now, timeouts, self.client.body_limit),
-        }))
+        (body.deadline, body.idle) = (timeouts.whole.map(|whole| now + whole), timeouts.idle);
+        Ok(Response::new(status, version, headers, url.clone(), body))
     }
 
-    fn head(response: &Self::Response) -> (StatusCode, &HeaderMap) {
-        (response.status, &response.headers)
-    }
-
-    async fn inspect(&mut self, response: &mut Self::Response) -> Verdict {
-        self.inspector.inspect(response).await
-    }
-
-    async fn read_ahead(response: &mut Self::Response) {
-        response.peek(RELEASE_BYTES).await;
-    }
-
-    fn release(response: &mut Self::Response) {
-        response.body.release();
+    async fn inspect(&mut self, response: &mut Response<Streaming>) -> Verdict {
+        match self.inspector {
+            Some(inspector) => inspector.inspect_boxed(response).await,
+            None => Verdict::ByStatus,
+        }
     }
 
     async fn is_replayable(&mut self) -> bool {

@@ -11,6 +11,23 @@ use crate::{Cause, InvalidInput};
 
 pub(crate) type BoxError = Box<dyn Error + Send + Sync>;
 
+/// In TLS 1.3 a server judges the client's certificate, or the lack of one, only after the client
+/// has begun to send. It has then read none of the request.
+const CERTIFICATE_ALERTS: [&str; 8] = [
+    "alert: CertificateRequired",
+    "alert: HandshakeFailure",
+    "alert: BadCertificate",
+    "alert: UnsupportedCertificate",
+    "alert: CertificateRevoked",
+    "alert: CertificateExpired",
+    "alert: CertificateUnknown",
+    "alert: UnknownCA",
+];
+
+/// A forward proxy that wants credentials, or whose URL is not an `http` or `https` one.
+const PROXY_FAULTS: [&str; 3] =
+    ["proxy authorization required", "scheme is not http", "unsupported scheme"];
+
 #[derive(Debug)]
 pub(crate) struct Failure {
     pub(crate) cause: Cause,
@@ -33,6 +50,8 @@ impl Failure {
             Cause::InvalidRequest
         } else if reqwest_says(reqwest::Error::is_redirect) {
             Cause::BadRedirect
+        } else if says(&*error, &CERTIFICATE_ALERTS) {
+            Cause::Tls
         } else if reqwest_says(reqwest::Error::is_connect)
             || find(&*error).any(PoolError::is_connect)
         {
@@ -49,17 +68,21 @@ impl Failure {
 }
 
 fn connect_cause(error: &(dyn Error + 'static)) -> Cause {
-    // hyper-util marks a failed look-up by its message alone.
-    let is_dns = chain(error).any(|error| error.to_string() == "dns error");
     match find(error).map(io::Error::kind).last() {
         _ if find::<rustls::Error>(error).next().is_some() => Cause::Tls,
         _ if find::<PrivateAddress>(error).next().is_some() => Cause::PrivateAddress,
-        _ if is_dns => Cause::Dns,
+        _ if says(error, &["dns error"]) => Cause::Dns,
+        _ if says(error, &PROXY_FAULTS) => Cause::Proxy,
         _ if is_timeout(error) => Cause::ConnectTimeout,
         Some(ErrorKind::ConnectionRefused) => Cause::ConnectionRefused,
         Some(ErrorKind::HostUnreachable | ErrorKind::NetworkUnreachable) => Cause::Unreachable,
         _ => Cause::Connect,
     }
+}
+
+/// For what other crates mark by its message alone.
+fn says(error: &(dyn Error + 'static), phrases: &[&str]) -> bool {
+    chain(error).map(ToString::to_string).any(|text| phrases.iter().any(|it| text.contains(it)))
 }
 
 fn is_timeout(error: &(dyn Error + 'static)) -> bool {

@@ -2,7 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::retry::Observer;
-use crate::{CancellationToken, Retry};
+use crate::{CancellationToken, Fate, Retry};
 
 /// The ways in which a caller steers and watches one call.
 #[derive(Clone, Default)]
@@ -11,6 +11,7 @@ pub struct Hooks {
     pub(crate) cancel: Option<CancellationToken>,
     pub(crate) on_retry: Option<Observer>,
     pub(crate) on_send: Option<Arc<dyn Fn() + Send + Sync>>,
+    pub(crate) on_worst_fate: Option<Arc<dyn Fn(Fate) + Send + Sync>>,
 }
 
 impl Hooks {
@@ -34,6 +35,13 @@ impl Hooks {
     /// the call's token, the attempt is not sent.
     pub fn on_send(self, observer: impl Fn() + Send + Sync + 'static) -> Self {
         Self { on_send: Some(Arc::new(observer)), ..self }
+    }
+
+    /// Gives `observer` the call's [worst fate](crate::Report::worst_fate) so far whenever nothing
+    /// of it is in flight any more. With [`on_send`](Self::on_send), that is all a log needs to know
+    /// whether the call may be made again after a crash.
+    pub fn on_worst_fate(self, observer: impl Fn(Fate) + Send + Sync + 'static) -> Self {
+        Self { on_worst_fate: Some(Arc::new(observer)), ..self }
     }
 }
 

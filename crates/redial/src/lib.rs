@@ -42,6 +42,7 @@
 mod adapters;
 mod body;
 mod client;
+mod decode;
 mod engine;
 mod error;
 mod exchange;
@@ -51,13 +52,14 @@ mod fleet;
 mod gates;
 mod hooks;
 mod input;
+mod inspect;
 mod public;
 mod redirect;
 mod report;
 mod request;
 mod response;
 mod retry;
-mod secret;
+mod secrets;
 mod stats;
 mod stream;
 mod transport;
@@ -69,11 +71,11 @@ pub use adapters::{ResponseBody, RetryLayer, RetryService, SendOnce};
 pub use body::Body;
 pub use client::{Client, ClientBuilder, DEFAULT_BODY_LIMIT};
 pub use error::{Error, InvalidInput};
-pub use exchange::Inspect;
 #[cfg(feature = "fleet")]
 pub use fleet::Fleet;
 pub use hooks::Hooks;
 pub use input::{parse_header, parse_url};
+pub use inspect::Inspect;
 pub use redial_policy::{
     Cause, Fate, HintForm, Policy, PolicyBuilder, PolicyError, Resend, Stop, Timeouts, Verdict,
     Wait,
@@ -83,6 +85,7 @@ pub use report::{Attempt, Report};
 pub use request::Request;
 pub use response::Response;
 pub use retry::Retry;
+pub use secrets::without_credentials;
 pub use stats::{GateStats, Stats};
 pub use stream::Streaming;
 pub use tokio_util::sync::CancellationToken;

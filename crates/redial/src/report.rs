@@ -10,8 +10,14 @@ pub struct Report {
     pub(crate) attempts: Vec<Attempt>,
     pub(crate) stop: Stop,
     pub(crate) elapsed: Duration,
-    /// A request that is unsafe to repeat was answered with a redirect to its result.
-    pub(crate) acted: bool,
+    /// The fate of the last attempt at the address that is now being called.
+    last: Fate,
+    /// What that attempt counts as: an answer that cost nothing counts as a refusal.
+    last_counts_as: Fate,
+    /// The worst that the attempts before it count as.
+    earlier: Fate,
+    /// A request was answered with a redirect to its result.
+    acted: bool,
 }
 
 /// One request on the wire. Following a redirect is an attempt too, but spends no retry.
@@ -34,7 +40,34 @@ pub struct Attempt {
 
 impl Report {
     pub(crate) fn never_sent() -> Self {
-        Self { attempts: Vec::new(), stop: Stop::Permanent, elapsed: Duration::ZERO, acted: false }
+        Self {
+            attempts: Vec::new(),
+            stop: Stop::Permanent,
+            elapsed: Duration::ZERO,
+            last: Fate::NotSent,
+            last_counts_as: Fate::NotSent,
+            earlier: Fate::NotSent,
+            acted: false,
+        }
+    }
+
+    pub(crate) fn add(&mut self, attempt: Attempt, free: bool) {
+        self.earlier = self.worst_fate();
+        (self.last, self.last_counts_as) =
+            (attempt.fate, if free { Fate::Refused } else { attempt.fate });
+        self.attempts.push(attempt);
+    }
+
+    /// Notes that the last answer is a redirect which is followed. One that keeps the method asks
+    /// for the same request elsewhere, and so has done no work.
+    pub(crate) fn redirected(&mut self, to_result: bool) {
+        self.acted |= to_result;
+        (self.last, self.last_counts_as) = (Fate::NotSent, Fate::NotSent);
+    }
+
+    /// Notes that another request follows, which has not been sent yet.
+    pub(crate) fn followed_up(&mut self) {
+        self.last = Fate::NotSent;
     }
 
     /// The attempts, in order. There are none if the call ended before it could send.
@@ -54,21 +87,18 @@ impl Report {
 
     /// The fate of the last attempt.
     ///
-    /// A `POST` that was answered with a redirect to its result is [`Fate::Served`], whatever
-    /// became of the request for that result.
+    /// A request that was answered with a redirect to its result, as a `POST` may be, is
+    /// [`Fate::Served`], whatever became of the request for that result.
     pub fn fate(&self) -> Fate {
-        match self.attempts.last() {
-            _ if self.acted => Fate::Served,
-            Some(attempt) => attempt.fate,
-            None => Fate::NotSent,
-        }
+        if self.acted { Fate::Served } else { self.last }
     }
 
-    /// Like [`fate`](Self::fate), but it also counts an earlier attempt that may have been served.
+    /// The most that the server may have done, over all attempts, redirects and follow-ups.
     /// Below [`Fate::MaybeServed`], making the whole call again cannot do the work twice.
+    ///
+    /// A redirect that keeps the method, and a [free](crate::Verdict::Free) answer, did no work.
     pub fn worst_fate(&self) -> Fate {
-        let retried = self.attempts.iter().filter(|attempt| attempt.wait.is_some());
-        retried.map(|attempt| attempt.fate).fold(self.fate(), Fate::max)
+        if self.acted { Fate::Served } else { self.earlier.max(self.last_counts_as) }
     }
 }
 

@@ -1,6 +1,7 @@
 use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
+use futures_util::future::BoxFuture;
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, Method};
 use percent_encoding::percent_decode_str;
@@ -9,10 +10,14 @@ use crate::engine::Call;
 use crate::exchange::{Hop, Message};
 use crate::failure::Failure;
 use crate::input::without_secrets;
+use crate::inspect::AnyInspect;
 use crate::redirect::MAX_REDIRECTS;
-use crate::secret::Secret;
+use crate::response::Asked;
+use crate::secrets::Secrets;
 use crate::{Body, CancellationToken, Cause, Client, Error, Inspect, InvalidInput, Redirects};
 use crate::{Hooks, Report, Response, Stop, Streaming, parse_header, parse_url};
+
+type Answered = Result<Box<Response<Streaming>>, Error>;
 
 /// A call that is being put together. A bad URL or header is reported when it is sent.
 #[must_use]
@@ -21,7 +26,7 @@ pub struct Request {
     message: Result<Box<Message>, InvalidInput>,
     redirects: Redirects,
     compression: bool,
-    secret: Option<Secret>,
+    secrets: Secrets,
     hooks: Hooks,
     earlier: Option<Report>,
 }
@@ -30,8 +35,8 @@ impl Request {
     pub(crate) fn new(client: Client, method: Method, url: &str) -> Self {
         let message = parse_url(url)
             .map(|url| Box::new(Message { method, url, headers: HeaderMap::new(), body: None }));
-        let (redirects, secret, hooks, earlier) = Default::default();
-        Self { client, message, redirects, compression: true, secret, hooks, earlier }
+        let (redirects, secrets, hooks, earlier) = Default::default();
+        Self { client, message, redirects, compression: true, secrets, hooks, earlier }
     }
 
     /// Adds a header line.
@@ -79,10 +84,14 @@ impl Request {
         Self { compression, ..self }
     }
 
-    /// Names a credential of six bytes or more that the URL carries. Asterisks replace it in the
-    /// response's URL and headers, in a redirect's target, and in the first 64 KiB of an error body.
-    pub fn secret(self, secret: &str) -> Self {
-        Self { secret: Secret::new(secret), ..self }
+    /// Names a credential of six bytes or more. Asterisks replace it in the response's URL and
+    /// headers, in a redirect's target, and in the body of an error.
+    ///
+    /// The body of an error is blanked without this for the request's password, and for every
+    /// header and parameter that is named like a key, a token or a cookie.
+    pub fn secret(mut self, secret: &str) -> Self {
+        self.secrets.add(secret);
+        self
     }
 
     /// Ends the call with [`Cause::Cancelled`] as soon as `token` is cancelled.
@@ -109,7 +118,7 @@ impl Request {
     ///
     /// If there is no whole response. An error status is not an error.
     pub async fn send(self) -> Result<Response, Error> {
-        self.call(&mut ()).await?.buffered().await
+        self.call(None).await?.buffered().await
     }
 
     /// Makes the call and returns as soon as the headers are in.
@@ -121,7 +130,7 @@ impl Request {
     ///
     /// If there is no response. An error status is not an error.
     pub async fn stream(self) -> Result<Response<Streaming>, Error> {
-        self.call(&mut ()).await.map(|response| *response)
+        self.call(None).await.map(|response| *response)
     }
 
     /// Like [`stream`](Self::stream), with `inspector` judging each response.
@@ -133,12 +142,17 @@ impl Request {
         self,
         inspector: &mut impl Inspect,
     ) -> Result<Response<Streaming>, Error> {
-        self.call(inspector).await.map(|response| *response)
+        self.call(Some(inspector)).await.map(|response| *response)
+    }
+
+    /// Boxed, so that it is compiled here once and not in each crate that awaits it.
+    fn call(self, inspector: Option<&mut dyn AnyInspect>) -> BoxFuture<'_, Answered> {
+        Box::pin(self.follow_redirects(inspector))
     }
 
     /// Runs the retry loop for each address that the redirects lead to.
-    async fn call(self, inspector: &mut impl Inspect) -> Result<Box<Response<Streaming>>, Error> {
-        let Self { client, compression, secret, .. } = self;
+    async fn follow_redirects(self, mut inspector: Option<&mut dyn AnyInspect>) -> Answered {
+        let Self { client, compression, secrets, .. } = self;
         let mut message = self.message?;
         move_credentials(&mut message)?;
         let mut call = Call::new(&client.0.engine, self.hooks);
@@ -146,8 +160,9 @@ impl Request {
             call.follow(earlier);
         }
 
-        let mut redirects = 0;
+        let (mut redirects, mut first) = (0, None);
         let answer = loop {
+            let inspector = &mut inspector;
             let mut hop = Hop { client: &client.0, message: &message, compression, inspector };
             let target = hop.target();
             let (mut response, slot) = match call.run(&target, &mut hop).await {
@@ -155,9 +170,7 @@ impl Request {
                 Err(failure) => return Err(Error::new(failure, call.report)),
             };
             response.body.hold(slot);
-            if let Some(secret) = &secret {
-                secret.blank_headers(&mut response.headers);
-            }
+            secrets.blank_headers(&mut response.headers);
 
             let next = match self.redirects.next(&message, response.status, &response.headers) {
                 Ok(None) => break (response, None),
@@ -172,18 +185,25 @@ impl Request {
                 call.report.stop = Stop::CannotBeReplayed;
                 break (response, None);
             }
-            call.report.acted |= !target.idempotent && next.method != message.method;
+            call.redirected(next.method != message.method);
             redirects += 1;
-            message = next;
+            first.get_or_insert(std::mem::replace(&mut message, next));
         };
 
         let (mut response, failure) = answer;
         (response.report, response.body.cancel) = (call.report, call.hooks.cancel);
-        if let Some(failure) = failure {
+        secrets.blank_url(&mut response.url);
+        let Message { url, headers, .. } = *first.unwrap_or(message);
+        response.asked = Some(Box::new(Asked { url, headers, named: secrets }));
+        if let Some(mut failure) = failure {
+            failure.source = failure.source.map(|why| response.blank(&why.to_string()).into());
             return Err(response.error(failure));
         }
-        if let Some(secret) = &secret {
-            Box::pin(secret.blank_rest(&mut response)).await;
+        if !response.status.is_success() {
+            let secrets = response.secrets();
+            if !secrets.is_empty() {
+                response.body.blank(secrets);
+            }
         }
         Ok(response)
     }

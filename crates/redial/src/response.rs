@@ -7,7 +7,8 @@ use url::Url;
 
 use crate::failure::Failure;
 use crate::input::without_secrets;
-use crate::{Cause, Error, Report, Stop, Streaming};
+use crate::secrets::Secrets;
+use crate::{Cause, Error, Report, Stop, Streaming, decode};
 
 /// The last response of a call, whatever its status. Its body is in memory or [`Streaming`].
 pub struct Response<B = Bytes> {
@@ -17,6 +18,15 @@ pub struct Response<B = Bytes> {
     pub(crate) url: Url,
     pub(crate) report: Report,
     pub(crate) body: B,
+    pub(crate) asked: Option<Box<Asked>>,
+}
+
+/// The parts of a request that may hold credentials. They are searched only when that is needed.
+pub(crate) struct Asked {
+    pub(crate) url: Url,
+    pub(crate) headers: HeaderMap,
+    /// Those that the caller has named.
+    pub(crate) named: Secrets,
 }
 
 impl<B> Response<B> {
@@ -49,6 +59,19 @@ impl<B> Response<B> {
     pub fn report(&self) -> &Report {
         &self.report
     }
+
+    /// `text` with `***` in place of the request's credentials, for showing what a server has
+    /// said. The body of an error comes blanked already.
+    pub fn blank(&self, text: &str) -> String {
+        self.secrets().blank_text(text)
+    }
+
+    pub(crate) fn secrets(&self) -> Secrets {
+        let Some(asked) = &self.asked else { return Secrets::default() };
+        let mut secrets = asked.named.clone();
+        secrets.add_request(&asked.url, &asked.headers);
+        secrets
+    }
 }
 
 impl Response {
@@ -64,6 +87,18 @@ impl Response {
 }
 
 impl Response<Streaming> {
+    /// Boxed, since it passes through many futures.
+    pub(crate) fn new(
+        status: StatusCode,
+        version: Version,
+        headers: HeaderMap,
+        url: Url,
+        body: Streaming,
+    ) -> Box<Self> {
+        let report = Report::never_sent();
+        Box::new(Self { status, version, headers, url, report, body, asked: None })
+    }
+
     /// The next piece of the body, or `None` at its end.
     ///
     /// # Errors
@@ -81,6 +116,18 @@ impl Response<Streaming> {
         &self.body.ahead
     }
 
+    /// Like [`peek`](Self::peek) at the start of the body, with any `Content-Encoding` undone. The
+    /// body itself stays as it was sent.
+    pub async fn peek_decoded(&mut self, bytes: usize) -> Cow<'_, [u8]> {
+        self.body.fill(bytes).await;
+        self.decoded_start(bytes)
+    }
+
+    /// What has been read ahead, decompressed to at most `bytes`.
+    pub(crate) fn decoded_start(&self, bytes: usize) -> Cow<'_, [u8]> {
+        decode::start_of(self.header("content-encoding").unwrap_or(""), &self.body.ahead, bytes)
+    }
+
     /// Reads the rest of the body into memory.
     ///
     /// # Errors
@@ -88,8 +135,8 @@ impl Response<Streaming> {
     /// As [`chunk`](Self::chunk), and if it is larger than the client's body limit.
     pub async fn buffered(mut self) -> Result<Response, Error> {
         let body = self.body.collect().await.map_err(|failure| self.error(failure))?;
-        let Self { status, version, headers, url, report, .. } = self;
-        Ok(Response { status, version, headers, url, report, body })
+        let Self { status, version, headers, url, report, asked, .. } = self;
+        Ok(Response { status, version, headers, url, report, body, asked })
     }
 
     pub(crate) fn error(&mut self, failure: Failure) -> Error {

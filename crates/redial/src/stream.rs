@@ -1,52 +1,51 @@
 use std::fmt;
 use std::future::poll_fn;
-use std::pin::pin;
-use std::task::Poll;
+use std::pin::{Pin, pin};
+use std::sync::{Mutex, PoisonError};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
+use http::HeaderMap;
+use http_body::{Body, Frame};
 use tokio::time::{Instant, timeout_at};
 
-use crate::engine::{DISCARDED, unless_cancelled};
-use crate::failure::Failure;
+use crate::engine::unless_cancelled;
+use crate::failure::{BoxError, Failure};
 use crate::gates::Slot;
-use crate::{CancellationToken, Cause, Timeouts};
+use crate::secrets::Secrets;
+use crate::{CancellationToken, Cause};
+
+/// A body as any transport delivers it.
+pub(crate) type Frames = Pin<Box<dyn Body<Data = Bytes, Error = BoxError> + Send>>;
 
 /// A body that is still arriving. See [`Request::stream`](crate::Request::stream).
 pub struct Streaming {
     /// Read from the wire, and not yet handed to the caller.
     pub(crate) ahead: BytesMut,
     wire: Wire,
-    deadline: Option<Instant>,
-    idle: Option<Duration>,
+    pub(crate) trailers: Option<Box<HeaderMap>>,
+    pub(crate) deadline: Option<Instant>,
+    pub(crate) idle: Option<Duration>,
     limit: usize,
     pub(crate) cancel: Option<CancellationToken>,
     slot: Option<Slot>,
 }
 
 enum Wire {
-    Open(Box<reqwest::Response>),
+    /// The lock is never contended. It only makes the body `Sync`.
+    Open(Mutex<Frames>),
     Ended,
     /// Kept until the bytes before it have been handed over.
     Failed(Failure),
 }
 
 impl Streaming {
-    pub(crate) fn new(
-        response: reqwest::Response,
-        started: Instant,
-        timeouts: Timeouts,
-        limit: usize,
-    ) -> Self {
-        Self {
-            ahead: BytesMut::new(),
-            wire: Wire::Open(response.into()),
-            deadline: timeouts.whole.map(|whole| started + whole),
-            idle: timeouts.idle,
-            limit,
-            cancel: None,
-            slot: None,
-        }
+    /// A body with no time limit, of which at most `limit` bytes are collected in memory.
+    pub(crate) fn new(frames: Frames, limit: usize) -> Self {
+        let (ahead, trailers, deadline, idle, cancel, slot) = Default::default();
+        let wire = if frames.is_end_stream() { Wire::Ended } else { Wire::Open(frames.into()) };
+        Self { ahead, wire, trailers, deadline, idle, limit, cancel, slot }
     }
 
     /// Keeps the request's slot for as long as the server is still sending.
@@ -54,14 +53,27 @@ impl Streaming {
         self.slot = slot.filter(|_| matches!(self.wire, Wire::Open(_)));
     }
 
-    /// Drops the connection if the body has not ended.
+    /// Drops the connection of a response that is to be retried, keeping what was read of it.
     pub(crate) fn release(&mut self) {
         if matches!(self.wire, Wire::Open(_)) {
-            self.close(Wire::Failed(Failure::new(Cause::BodyCut, DISCARDED)));
+            let why = "the rest was discarded for a retry that could not start";
+            self.close(Wire::Failed(Failure::new(Cause::BodyCut, why)));
         }
     }
 
-    /// Reads until at least `bytes` are ahead, or no more will come.
+    /// Blanks `secrets` in all that has not been handed over yet.
+    pub(crate) fn blank(&mut self, secrets: Secrets) {
+        secrets.blank(&mut self.ahead);
+        self.wire = match std::mem::replace(&mut self.wire, Wire::Ended) {
+            Wire::Open(frames) => {
+                let frames = frames.into_inner().unwrap_or_else(PoisonError::into_inner);
+                Wire::Open(secrets.blank_stream(&mut self.ahead, frames).into())
+            }
+            closed => closed,
+        };
+    }
+
+    /// Reads until at least `bytes` are ahead, or no more will come. Dropping it loses nothing.
     pub(crate) async fn fill(&mut self, bytes: usize) {
         while self.ahead.len() < bytes
             && let Some(chunk) = self.read().await
@@ -74,10 +86,7 @@ impl Streaming {
         if !self.ahead.is_empty() {
             return Ok(Some(self.ahead.split().freeze()));
         }
-        match (self.read().await, &mut self.wire) {
-            (None, Wire::Failed(failure)) => Err(std::mem::replace(failure, failure.cause.into())),
-            (chunk, _) => Ok(chunk),
-        }
+        self.read().await.map_or_else(|| self.ending().map(|()| None), |chunk| Ok(Some(chunk)))
     }
 
     /// The rest of the body, if it is within the limit.
@@ -99,35 +108,57 @@ impl Streaming {
         Err(Failure::new(Cause::BodyTooLarge, why))
     }
 
+    /// The next piece from the wire, under the time limits and the call's token.
     async fn read(&mut self) -> Option<Bytes> {
-        let end = {
-            let Wire::Open(response) = &mut self.wire else { return None };
-            let (deadline, idle) = (self.deadline, self.idle);
+        let (deadline, idle, cancel) = (self.deadline, self.idle, self.cancel.clone());
+        let cause = {
             let reading = pin!(async {
-                let mut chunk = pin!(response.chunk());
                 // A piece that is there already needs no timer.
-                if let Poll::Ready(chunk) =
-                    poll_fn(|context| Poll::Ready(chunk.as_mut().poll(context))).await
-                {
+                if let Poll::Ready(chunk) = poll_fn(|it| Poll::Ready(self.poll_wire(it))).await {
                     return Ok(chunk);
                 }
+                let chunk = poll_fn(|context| self.poll_wire(context));
                 match deadline.into_iter().chain(idle.map(|idle| Instant::now() + idle)).min() {
                     Some(deadline) => timeout_at(deadline, chunk).await,
                     None => Ok(chunk.await),
                 }
             });
-            match unless_cancelled(&self.cancel, reading).await {
-                Some(Ok(Ok(Some(chunk)))) => return Some(chunk),
-                Some(Ok(Ok(None))) => Wire::Ended,
-                Some(Ok(Err(error))) => {
-                    Wire::Failed(Failure::new(Cause::BodyCut, error.without_url()))
-                }
-                Some(Err(_)) => Wire::Failed(Cause::BodyTimeout.into()),
-                None => Wire::Failed(Cause::Cancelled.into()),
+            match unless_cancelled(&cancel, reading).await {
+                Some(Ok(chunk)) => return chunk,
+                Some(Err(_)) => Cause::BodyTimeout,
+                None => Cause::Cancelled,
             }
         };
-        self.close(end);
+        if matches!(self.wire, Wire::Open(_)) {
+            self.close(Wire::Failed(cause.into()));
+        }
         None
+    }
+
+    pub(crate) fn poll_wire(&mut self, context: &mut Context<'_>) -> Poll<Option<Bytes>> {
+        while let Wire::Open(frames) = &mut self.wire {
+            let frames = frames.get_mut().unwrap_or_else(PoisonError::into_inner);
+            match ready!(frames.as_mut().poll_frame(context)).map(|it| it.map(Frame::into_data)) {
+                Some(Ok(Ok(chunk))) => {
+                    if frames.is_end_stream() {
+                        self.close(Wire::Ended);
+                    }
+                    return Poll::Ready(Some(chunk));
+                }
+                Some(Ok(Err(other))) => self.trailers = other.into_trailers().ok().map(Box::new),
+                Some(Err(error)) => self.close(Wire::Failed(Failure::new(Cause::BodyCut, error))),
+                None => self.close(Wire::Ended),
+            }
+        }
+        Poll::Ready(None)
+    }
+
+    /// How the wire ended, once it has.
+    pub(crate) fn ending(&mut self) -> Result<(), Failure> {
+        match &mut self.wire {
+            Wire::Failed(failure) => Err(std::mem::replace(failure, failure.cause.into())),
+            _ => Ok(()),
+        }
     }
 
     fn close(&mut self, end: Wire) {
@@ -139,5 +170,23 @@ impl Streaming {
 impl fmt::Debug for Streaming {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Streaming").finish_non_exhaustive()
+    }
+}
+
+/// What an HTTP server asks of a body that it passes on.
+#[cfg(any(feature = "middleware", feature = "tower"))]
+impl Streaming {
+    pub(crate) fn is_over(&self) -> bool {
+        matches!(self.wire, Wire::Ended) && self.ahead.is_empty() && self.trailers.is_none()
+    }
+
+    /// How many bytes are left, if that is known and nothing follows them.
+    pub(crate) fn remaining(&self) -> Option<u64> {
+        let on_wire = match &self.wire {
+            Wire::Open(frames) => frames.lock().ok()?.size_hint().exact()?,
+            Wire::Ended if self.trailers.is_none() => 0,
+            _ => return None,
+        };
+        Some(on_wire + self.ahead.len() as u64)
     }
 }

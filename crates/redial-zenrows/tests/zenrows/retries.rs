@@ -94,3 +94,12 @@ async fn five_requests_are_in_flight_at_once() {
     let waited = |index: usize| hits[index].at - hits[0].at >= Duration::from_millis(300);
     assert_eq!((waited(4), waited(5)), (false, true));
 }
+
+#[tokio::test]
+async fn calls_with_one_key_share_a_gate_whatever_they_send_to_their_sites() {
+    let api = Server::start([Reply::ok("unread").stall_after(1)]);
+    let zenrows = zenrows(&api);
+    let call = |token| zenrows.fetch("http://site.test/").header("authorization", token).stream();
+    let _open = (call("Bearer one").await.unwrap(), call("Bearer two").await.unwrap());
+    assert_eq!(zenrows.engine().stats().gates.len(), 1);
+}

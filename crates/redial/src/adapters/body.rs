@@ -1,58 +1,25 @@
-use std::collections::VecDeque;
 use std::fmt;
-use std::future::poll_fn;
+use std::marker::PhantomData;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use http_body::{Body, Frame, SizeHint};
 
-use crate::Bytes;
-use crate::engine::{DISCARDED, RELEASE_BYTES};
 use crate::failure::BoxError;
-use crate::gates::Slot;
+use crate::{Bytes, Streaming};
 
 /// The body of a response that came through the retry layer. The request counts as in flight
 /// until this has been read or dropped.
 #[cfg_attr(not(feature = "tower"), expect(unreachable_pub, reason = "only the layer exports it"))]
 pub struct ResponseBody<B> {
-    ahead: VecDeque<Result<Frame<Bytes>, BoxError>>,
-    rest: Option<Pin<Box<B>>>,
-    pub(super) slot: Option<Slot>,
+    /// Gone once its end or its failure has been reported.
+    body: Option<Streaming>,
+    inner: PhantomData<fn() -> B>,
 }
 
-impl<B: Body<Data = Bytes, Error: Into<BoxError>>> ResponseBody<B> {
-    pub(super) fn new(body: B) -> Self {
-        Self { ahead: VecDeque::new(), rest: Some(Box::pin(body)), slot: None }
-    }
-
-    pub(super) async fn read_ahead(&mut self) {
-        while self.bytes_ahead() < RELEASE_BYTES
-            && let Some(frame) = poll_fn(|context| self.poll_rest(context)).await
-        {
-            self.ahead.push_back(frame);
-        }
-    }
-
-    pub(super) fn release(&mut self) {
-        if self.rest.take().is_some() {
-            self.ahead.push_back(Err(DISCARDED.into()));
-        }
-    }
-
-    fn bytes_ahead(&self) -> usize {
-        self.ahead.iter().filter_map(|frame| frame.as_ref().ok()?.data_ref()).map(Bytes::len).sum()
-    }
-
-    fn poll_rest(
-        &mut self,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        let Some(rest) = &mut self.rest else { return Poll::Ready(None) };
-        let frame = ready!(rest.as_mut().poll_frame(context));
-        if !matches!(frame, Some(Ok(_))) || rest.is_end_stream() {
-            (self.rest, self.slot) = (None, None);
-        }
-        Poll::Ready(frame.map(|frame| frame.map_err(Into::into)))
+impl<B> ResponseBody<B> {
+    pub(super) fn new(body: Streaming) -> Self {
+        Self { body: Some(body), inner: PhantomData }
     }
 }
 
@@ -64,22 +31,28 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>>> Body for ResponseBody<B> {
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        match self.ahead.pop_front() {
-            Some(frame) => Poll::Ready(Some(frame)),
-            None => self.poll_rest(context),
+        let Some(body) = &mut self.body else { return Poll::Ready(None) };
+        if !body.ahead.is_empty() {
+            return Poll::Ready(Some(Ok(Frame::data(body.ahead.split().freeze()))));
         }
+        if let Some(chunk) = ready!(body.poll_wire(context)) {
+            return Poll::Ready(Some(Ok(Frame::data(chunk))));
+        }
+        let last = match body.ending() {
+            Ok(()) => body.trailers.take().map(|trailers| Ok(Frame::trailers(*trailers))),
+            Err(failure) => Some(Err(failure.source.unwrap_or(failure.cause.to_string().into()))),
+        };
+        self.body = None;
+        Poll::Ready(last)
     }
 
     fn is_end_stream(&self) -> bool {
-        self.ahead.is_empty() && self.rest.as_ref().is_none_or(|rest| rest.is_end_stream())
+        self.body.as_ref().is_none_or(Streaming::is_over)
     }
 
     fn size_hint(&self) -> SizeHint {
-        let rest = self.rest.as_ref().map_or(Some(0), |rest| rest.size_hint().exact());
-        let whole = rest.filter(|_| self.ahead.iter().all(Result::is_ok));
-        whole.map_or_else(SizeHint::new, |rest| {
-            SizeHint::with_exact(rest + self.bytes_ahead() as u64)
-        })
+        let remaining = self.body.as_ref().map_or(Some(0), Streaming::remaining);
+        remaining.map_or_else(SizeHint::new, SizeHint::with_exact)
     }
 }
 

@@ -1,24 +1,28 @@
+use std::fmt;
 use std::future::poll_fn;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use http::{Request, Response};
+use http::{Request, Response, Uri};
 use http_body::Body;
 use tower::{Layer, Service};
 
-use super::{Foreign, ResponseBody, call, hooks_in};
+use super::{Adapted, Foreign, ResponseBody, hooks_in};
 use crate::engine::Target;
 use crate::failure::{BoxError, Failure};
-use crate::{Bytes, Cause, Client, Error};
+use crate::inspect::AnyInspect;
+use crate::{Bytes, Cause, Client, Error, Inspect, InvalidInput, Url};
 
 /// Gives any `http` service the policy and the gates of a [`Client`].
 ///
 /// The request's body must be `Clone`, or the request marked [`SendOnce`]. [`Hooks`](crate::Hooks)
 /// are taken from the request's extensions, and the [`Report`](crate::Report) is in the response's.
 ///
-/// The inner service may put a [`Verdict`](crate::Verdict) there to overrule a status.
+/// An [inspector](Self::inspect) can overrule a status, and so can the inner service, by putting a
+/// [`Verdict`](crate::Verdict) in the response's extensions.
 ///
-/// It must neither follow redirects nor retry. Its errors count as `maybe-served`
+/// That service must neither follow redirects nor retry. Its errors count as `maybe-served`
 /// unless they come from hyper-util's or reqwest's connector or are HTTP/2 refusals. Give it a
 /// connect timeout below the policy's timeout, which covers an attempt up to its headers.
 ///
@@ -33,13 +37,28 @@ use crate::{Bytes, Cause, Client, Error};
 /// assert_eq!(report.map(|report| report.fate()), Some(redial::Fate::Served));
 /// # Ok(()) }
 /// ```
-#[derive(Clone, Debug, Default)]
-pub struct RetryLayer(Client);
+#[derive(Clone, Default)]
+pub struct RetryLayer {
+    client: Client,
+    new_inspector: Option<Arc<dyn Fn() -> Box<dyn AnyInspect> + Send + Sync>>,
+}
 
 impl RetryLayer {
     /// Shares the policy, the gates and the concurrency of `client`, but not its connections.
     pub fn new(client: Client) -> Self {
-        Self(client)
+        Self { client, new_inspector: None }
+    }
+
+    /// Has a clone of `inspector` judge the responses of each call.
+    #[must_use]
+    pub fn inspect(self, inspector: impl Inspect + Clone + Sync + 'static) -> Self {
+        Self { new_inspector: Some(Arc::new(move || Box::new(inspector.clone()))), ..self }
+    }
+}
+
+impl fmt::Debug for RetryLayer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("RetryLayer").field(&self.client).finish()
     }
 }
 
@@ -47,14 +66,14 @@ impl<S> Layer<S> for RetryLayer {
     type Service = RetryService<S>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        RetryService { client: self.0.clone(), inner }
+        RetryService { layer: self.clone(), inner }
     }
 }
 
 /// The service that [`RetryLayer`] makes.
 #[derive(Clone, Debug)]
 pub struct RetryService<S> {
-    client: Client,
+    layer: RetryLayer,
     inner: S,
 }
 
@@ -80,15 +99,25 @@ where
     }
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
-        let Self { client, inner } = self.clone();
-        let (uri, hooks) = (request.uri(), hooks_in(request.extensions()));
-        let address = uri.authority().and_then(|it| it.as_str().rsplit('@').next());
-        let origin = [uri.scheme_str().unwrap_or("http"), "://", address.unwrap_or("")].concat();
-        let (method, headers) = (request.method(), request.headers());
-        let target = Target::new(client.policy(), method, origin.into(), uri.query(), headers);
-        let mut sending = Sending { inner, request };
-        Box::pin(async move { call(&client, &target, hooks, &mut sending).await })
+        let Self { layer: RetryLayer { client, new_inspector }, inner } = self.clone();
+        Box::pin(async move {
+            let (url, hooks) = (url_of(request.uri())?, hooks_in(request.extensions()));
+            let target = Target::new(client.policy(), request.method(), &url, request.headers());
+            let mut sending = Sending { inner, request };
+            let mut adapted = Adapted::new(&client, &url, &mut sending);
+            adapted.inspector = new_inspector.map(|new| new());
+            Ok(adapted.call(&target, hooks).await?.map(ResponseBody::new))
+        })
     }
+}
+
+/// A service that knows its own server may be given no host, or one that is no web address.
+fn url_of(uri: &Uri) -> Result<Url, InvalidInput> {
+    let target = uri.path_and_query().map_or("", |target| target.as_str());
+    let target = if target.starts_with('/') { target } else { "/" };
+    let at = |host: &str| [uri.scheme_str().unwrap_or("http"), "://", host, target].concat();
+    let named = uri.authority().and_then(|host| Url::parse(&at(host.as_str())).ok());
+    named.map_or_else(|| crate::parse_url(&format!("http://localhost{target}")), Ok)
 }
 
 struct Sending<S, In> {
@@ -100,7 +129,7 @@ impl<S, In, Out> Foreign for Sending<S, In>
 where
     S: Service<Request<In>, Response = Response<Out>, Error: Into<BoxError>>,
     In: Clone,
-    Out: Body<Data = Bytes, Error: Into<BoxError>>,
+    Out: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
     type Body = Out;
 

@@ -2,7 +2,8 @@ use http::{Extensions, Response};
 use reqwest::{ResponseBuilderExt, Url};
 use reqwest_middleware::{Middleware, Next};
 
-use super::{Foreign, call, hooks_in};
+use super::body::ResponseBody;
+use super::{Adapted, Foreign, hooks_in};
 use crate::engine::Target;
 use crate::failure::Failure;
 use crate::{Cause, Client};
@@ -46,15 +47,16 @@ impl Middleware for RetryMiddleware {
         next: Next<'_>,
     ) -> reqwest_middleware::Result<reqwest::Response> {
         let url = request.url().clone();
-        let target = Target::of_url(self.0.policy(), request.method(), &url, request.headers());
+        let target = Target::new(self.0.policy(), request.method(), &url, request.headers());
         let hooks = hooks_in(extensions);
         let mut sending = Sending { request: Some(request), url: url.clone(), extensions, next };
-        let answer = call(&self.0, &target, hooks, &mut sending).await;
+        let answer = Adapted::new(&self.0, &url, &mut sending).call(&target, hooks).await;
         let (mut parts, mut body) =
             answer.map_err(reqwest_middleware::Error::middleware)?.into_parts();
 
         // reqwest's users collect responses before they read them, which must not hold up others.
-        body.slot = None;
+        body.hold(None);
+        let body = ResponseBody::<reqwest::Body>::new(body);
         let mut with_url = Response::builder().url(sending.url);
         parts.extensions.extend(with_url.extensions_mut().map(std::mem::take).unwrap_or_default());
         Ok(Response::from_parts(parts, reqwest::Body::wrap(body)).into())

@@ -8,55 +8,58 @@ mod middleware;
 
 #[cfg(feature = "tower")]
 pub use body::ResponseBody;
-use http::{Extensions, HeaderMap, Response, StatusCode};
+use http::Extensions;
 use http_body::Body;
+use http_body_util::BodyExt;
 #[cfg(feature = "tower")]
 pub use layer::{RetryLayer, RetryService, SendOnce};
 #[cfg(feature = "middleware")]
 pub use middleware::RetryMiddleware;
 use tokio::time::Instant;
 
-use self::body::ResponseBody as Kept;
 use crate::engine::{Call, Exchange, Target};
 use crate::failure::{BoxError, Failure};
-use crate::{Bytes, Client, Error, Hooks, Report, Verdict};
+use crate::inspect::AnyInspect;
+use crate::{Bytes, Client, Error, Hooks, Report, Response, Streaming, Url, Verdict};
 
 /// A request and someone else's means to send it.
 trait Foreign {
-    type Body: Body<Data = Bytes, Error: Into<BoxError>>;
+    type Body: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static;
 
-    async fn send(&mut self) -> Result<Response<Self::Body>, Failure>;
+    async fn send(&mut self) -> Result<http::Response<Self::Body>, Failure>;
 
     fn is_replayable(&self) -> bool;
 }
 
-struct Adapted<'a, F>(&'a mut F);
+struct Adapted<'a, F> {
+    client: &'a Client,
+    url: &'a Url,
+    foreign: &'a mut F,
+    inspector: Option<Box<dyn AnyInspect>>,
+    /// Those of the last response.
+    extensions: Extensions,
+}
 
 impl<F: Foreign> Exchange for Adapted<'_, F> {
-    type Response = Response<Kept<F::Body>>;
-
-    async fn send(&mut self, _: Instant) -> Result<Self::Response, Failure> {
-        Ok(self.0.send().await?.map(Kept::new))
+    async fn send(&mut self, now: Instant) -> Result<Box<Response<Streaming>>, Failure> {
+        let (head, body) = self.foreign.send().await?.into_parts();
+        let mut body = Streaming::new(Box::pin(body.map_err(Into::into)), self.client.0.body_limit);
+        // It covers what is read inside the attempt. The caller reads the rest with no limit.
+        body.deadline = Some(now + self.client.policy().timeouts().headers);
+        self.extensions = head.extensions;
+        Ok(Response::new(head.status, head.version, head.headers, self.url.clone(), body))
     }
 
-    fn head(response: &Self::Response) -> (StatusCode, &HeaderMap) {
-        (response.status(), response.headers())
-    }
-
-    async fn inspect(&mut self, response: &mut Self::Response) -> Verdict {
-        response.extensions().get().copied().unwrap_or(Verdict::ByStatus)
-    }
-
-    async fn read_ahead(response: &mut Self::Response) {
-        response.body_mut().read_ahead().await;
-    }
-
-    fn release(response: &mut Self::Response) {
-        response.body_mut().release();
+    async fn inspect(&mut self, response: &mut Response<Streaming>) -> Verdict {
+        match (self.extensions.get(), &mut self.inspector) {
+            (Some(verdict), _) => *verdict,
+            (None, Some(inspector)) => inspector.inspect_boxed(response).await,
+            (None, None) => Verdict::ByStatus,
+        }
     }
 
     async fn is_replayable(&mut self) -> bool {
-        self.0.is_replayable()
+        self.foreign.is_replayable()
     }
 }
 
@@ -64,20 +67,29 @@ fn hooks_in(extensions: &Extensions) -> Hooks {
     extensions.get().cloned().unwrap_or_default()
 }
 
-/// Makes the call. The response carries its [`Report`] as an extension.
-async fn call<F: Foreign>(
-    client: &Client,
-    target: &Target<'_>,
-    hooks: Hooks,
-    foreign: &mut F,
-) -> Result<Response<Kept<F::Body>>, Error> {
-    let mut call = Call::new(&client.0.engine, hooks);
-    match call.run(target, &mut Adapted(foreign)).await {
-        Ok((mut response, slot)) => {
-            response.body_mut().slot = slot;
-            response.extensions_mut().insert::<Report>(call.report);
-            Ok(response)
-        }
-        Err(failure) => Err(Error::new(failure, call.report)),
+impl<'a, F: Foreign> Adapted<'a, F> {
+    fn new(client: &'a Client, url: &'a Url, foreign: &'a mut F) -> Self {
+        Self { client, url, foreign, inspector: None, extensions: Extensions::new() }
+    }
+
+    /// Makes the call. The response carries its [`Report`] as an extension.
+    async fn call(
+        mut self,
+        target: &Target<'_>,
+        hooks: Hooks,
+    ) -> Result<http::Response<Streaming>, Error> {
+        let mut call = Call::new(&self.client.0.engine, hooks);
+        let (mut response, slot) = match call.run(target, &mut self).await {
+            Ok(answer) => answer,
+            Err(failure) => return Err(Error::new(failure, call.report)),
+        };
+        response.body.hold(slot);
+        self.extensions.insert::<Report>(call.report);
+
+        let Response { status, version, headers, body, .. } = *response;
+        let (mut head, ()) = http::Response::new(()).into_parts();
+        (head.status, head.version, head.headers) = (status, version, headers);
+        head.extensions = self.extensions;
+        Ok(http::Response::from_parts(head, body))
     }
 }

@@ -1,13 +1,17 @@
 //! The loop in virtual time, on an exchange that needs no socket.
 
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 
+use http::Version;
+use http_body_util::{BodyExt, Empty};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use tokio::time::sleep;
 
 use super::*;
 use crate::{Client, Fate, HintForm};
+
+static URL: LazyLock<Url> = LazyLock::new(|| "http://api.test".parse().unwrap());
 
 /// Always gives the same answer, and notes when it was asked.
 struct Fixed {
@@ -24,20 +28,22 @@ impl Fixed {
 }
 
 impl Exchange for Fixed {
-    type Response = http::Response<usize>;
-
-    async fn send(&mut self, now: Instant) -> Result<Self::Response, Failure> {
+    async fn send(&mut self, now: Instant) -> Result<Box<Response<Streaming>>, Failure> {
         self.sent.push(now);
         sleep(self.takes).await;
-        let mut response = http::Response::builder().status(self.status);
+        let mut headers = HeaderMap::new();
+        headers.insert("number", self.sent.len().into());
         if let Ok(value) = http::HeaderValue::from_bytes(&self.retry_after) {
-            response = response.header("retry-after", value);
+            headers.insert("retry-after", value);
         }
-        Ok(response.body(self.sent.len()).unwrap())
-    }
-
-    fn head(response: &Self::Response) -> (StatusCode, &HeaderMap) {
-        (response.status(), response.headers())
+        let body = Streaming::new(Box::pin(Empty::new().map_err(Into::into)), 0);
+        Ok(Response::new(
+            self.status.try_into().unwrap(),
+            Version::HTTP_11,
+            headers,
+            URL.clone(),
+            body,
+        ))
     }
 
     async fn is_replayable(&mut self) -> bool {
@@ -57,19 +63,18 @@ fn client(preset: Policy, retries: u32) -> Client {
 }
 
 fn target() -> Target<'static> {
-    Target::new(
-        &Policy::standard(),
-        &Method::GET,
-        "http://api.test".into(),
-        None,
-        &HeaderMap::new(),
-    )
+    Target::new(&Policy::standard(), &Method::GET, &URL, &HeaderMap::new())
 }
 
 /// The number of the response that came back, and the report.
 async fn finish(mut call: Call<'_>, server: &mut Fixed) -> (Result<usize, Cause>, Report) {
     let answer = call.run(&target(), server).await;
-    (answer.map(|(response, _)| *response.body()).map_err(|failure| failure.cause), call.report)
+    (
+        answer
+            .map(|(response, _)| response.header("number").unwrap().parse().unwrap())
+            .map_err(|failure| failure.cause),
+        call.report,
+    )
 }
 
 async fn call(client: &Client, server: &mut Fixed) -> (Result<usize, Cause>, Report) {

@@ -45,3 +45,17 @@ async fn calls_that_give_up_or_are_cancelled_leave_no_slot_or_socket_behind() {
     assert!(last.await.unwrap().iter().all(|it| it.as_ref().unwrap().text() == "last"));
     eventually("every socket is closed", || server.open_connections() == 0).await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_slot_that_is_dropped_outside_the_runtime_still_wakes_those_who_wait() {
+    let quota = Reply::ok("unread").stall_after(1).header("ratelimit", "\"all\";r=0;t=1");
+    let server = Server::start([quota, Reply::ok("next")]);
+    let client = builder(quick(Policy::standard())).concurrency(1).build().unwrap();
+    let first = client.get(server.url("/")).stream().await.unwrap();
+    let second = tokio::spawn(client.get(server.url("/")).send());
+    eventually("the second waits", || client.stats().gates[0].waiting == 1).await;
+
+    std::thread::spawn(|| drop(first)).join().unwrap();
+    eventually("the second is sent", || second.is_finished()).await;
+    assert_eq!(second.await.unwrap().unwrap().text(), "next");
+}

@@ -172,3 +172,17 @@ async fn bad_input_is_named_and_nothing_is_sent() {
     assert!(Client::builder().concurrency(0).build().is_err());
     assert!(Client::builder().root_certificates("junk").build().is_err());
 }
+
+#[tokio::test]
+async fn a_server_that_wants_a_certificate_has_read_nothing() {
+    for http2 in [false, true] {
+        let server = Server::mutual_tls(http2);
+        let error = client().post(server.url("/")).body("order").send().await.unwrap_err();
+        assert_eq!(
+            (error.cause(), error.report().stop()),
+            (Cause::Tls, Stop::Permanent),
+            "{error:?}"
+        );
+        assert_eq!(fates(error.report()), [redial::Fate::NotSent]);
+    }
+}

@@ -1,5 +1,6 @@
 use redial::Fate::{NotSent, Refused, Served};
-use redial::{Cause, Redirects};
+use redial::http::Method;
+use redial::{Cause, Hooks, Redirects};
 use redial_testkit::{Reply, Server, closed_port};
 
 use crate::{client, fates};
@@ -76,4 +77,27 @@ async fn a_redirect_can_be_the_answer() {
     let server = Server::start([Reply::redirect(302, "/moved")]);
     let response = client().get(server.url("/")).redirects(Redirects::Never).send().await.unwrap();
     assert_eq!((response.header("location"), server.hit_count()), (Some("/moved"), 1));
+}
+
+#[tokio::test]
+async fn the_worst_fate_so_far_counts_a_redirect_to_a_result_and_no_other() {
+    for (method, status, told) in [
+        (Method::PUT, 303, [Served; 5]),
+        (Method::POST, 307, [Served, NotSent, Refused, Refused, Refused]),
+    ] {
+        let server = Server::start([Reply::redirect(status, "/next"), Reply::status(503)]);
+        let (sender, fates) = std::sync::mpsc::channel();
+        let hooks = Hooks::new().on_worst_fate(move |fate| sender.send(fate).unwrap());
+        let response = client().request(method, server.url("/")).hooks(hooks).send().await.unwrap();
+        assert_eq!(fates.try_iter().collect::<Vec<_>>(), told);
+        assert_eq!(response.report().worst_fate(), told[4]);
+    }
+}
+
+#[tokio::test]
+async fn a_follow_up_keeps_the_doubt_of_the_call_before_it() {
+    let server = Server::start([Reply::close(), Reply::status(429)]);
+    let dropped = client().post(server.url("/")).send().await.unwrap_err();
+    let refused = client().post(server.url("/")).follow_up(dropped.report().clone()).send().await;
+    assert_eq!(refused.unwrap().report().worst_fate(), redial::Fate::MaybeServed);
 }
