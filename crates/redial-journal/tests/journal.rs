@@ -46,7 +46,7 @@ fn a_log_cut_at_any_byte_keeps_its_whole_lines_and_goes_on() {
 fn a_log_that_cannot_be_continued_is_refused_and_left_alone() {
     let (file, text) = log_of(&[1, 2]);
     for (text, job, resume, why) in [
-        (text.clone(), "job", false, "--resume"),
+        (text.clone(), "job", false, "resume it"),
         (text.clone(), "other", true, "another job"),
         (text.replace(":1,", ":2,"), "job", true, "newer redial"),
         (text.replace("\n1\n", "\nx\n"), "job", true, "line 2 is damaged"),

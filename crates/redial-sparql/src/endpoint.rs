@@ -7,7 +7,7 @@ use redial::{Client, InvalidInput, Policy, Redirects, Request, Response, Streami
 use url::{Position, form_urlencoded};
 
 use crate::answer::{self, Check, Rdf, Reader, Reading, Row, Rows};
-use crate::{Construct, Error, ErrorKind, Graph};
+use crate::{Construct, Error, ErrorKind, Graph, Mend};
 
 const TOOL: &str = concat!("redial/", env!("CARGO_PKG_VERSION"));
 
@@ -86,11 +86,12 @@ impl Endpoint {
             let cap = self.cap.or((query.limit == Some(received)).then_some(0));
             let sign = answer::cap(response.headers(), received, cap);
             sign.map(|sign| {
-                format!("the result is likely incomplete ({sign}; --verify counts them)")
+                format!("the result is likely incomplete ({sign}; verifying counts them)")
             })
         };
         shortfall.map_or(Ok(graph), |message| {
             let mut error = Error::new(ErrorKind::TooMuch, message).after(response.report());
+            error.0.mends.extend((!self.reading.verify).then_some(Mend::Verify));
             error.0.response = Some((response.status(), response.headers().clone()));
             Err(error)
         })
@@ -121,7 +122,7 @@ impl Endpoint {
         let result = check.result.filter(|_| !lost_query(response.url()));
         let error = match result {
             Some(Ok(output)) => return Ok((output, response)),
-            Some(Err(error)) => self.without_secrets(error).after(response.report()),
+            Some(Err(error)) => without_secrets(error, &response).after(response.report()),
             None => {
                 Error::new(ErrorKind::Status, "a redirect drops the query").after(response.report())
             }
@@ -135,22 +136,6 @@ impl Endpoint {
         } else {
             error
         })
-    }
-
-    /// A server may echo what it was sent. Text under six bytes would turn up by chance.
-    fn without_secrets(&self, mut error: Error) -> Error {
-        let credential = self
-            .credentials
-            .iter()
-            .map(|(Credentials::Basic(_, it) | Credentials::Bearer(it))| it.as_str());
-        let given = self.headers.iter().filter(|(name, _)| ![ACCEPT, USER_AGENT].contains(name));
-        let given = given.filter_map(|(_, value)| value.to_str().ok()?.rsplit(' ').next());
-        for secret in credential.chain(given).filter(|secret| secret.len() >= 6) {
-            for text in [&mut error.0.message, &mut error.0.body_start] {
-                *text = text.replace(secret, "***");
-            }
-        }
-        error
     }
 
     fn request(&self, url: &Url, query: &str, accept: &str) -> Request {
@@ -187,6 +172,14 @@ impl Endpoint {
     }
 }
 
+/// A server may echo what it was sent.
+fn without_secrets(mut error: Error, response: &Response<Streaming>) -> Error {
+    for text in [&mut error.0.message, &mut error.0.body_start] {
+        *text = response.blank(text);
+    }
+    error
+}
+
 impl EndpointBuilder {
     /// The client, and with it the policy, that queries go through.
     pub fn client(self, client: Client) -> Self {
@@ -199,7 +192,10 @@ impl EndpointBuilder {
     }
 
     /// Headers for every request, in place of any with the same names.
-    pub fn headers(self, headers: HeaderMap) -> Self {
+    pub fn headers(self, mut headers: HeaderMap) -> Self {
+        // An endpoint needs few headers but these, so any other is most likely a credential.
+        let given = headers.iter_mut().filter(|(name, _)| ![ACCEPT, USER_AGENT].contains(name));
+        given.for_each(|(_, value)| value.set_sensitive(true));
         self.change(|endpoint| endpoint.headers = headers)
     }
 

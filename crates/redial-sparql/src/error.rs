@@ -12,6 +12,24 @@ pub(crate) struct Details {
     pub(crate) response: Option<(StatusCode, HeaderMap)>,
     pub(crate) body_start: String,
     pub(crate) report: Option<Report>,
+    pub(crate) mends: Vec<Mend>,
+}
+
+/// A change of settings that may get past an [`Error`]. Its message says so in plain words, and
+/// this lets a front end name its own setting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mend {
+    /// Harvest in batches: [`Harvest::select`](crate::Harvest::select).
+    Select,
+    /// Switch [`EndpointBuilder::verify`](crate::EndpointBuilder::verify) on.
+    Verify,
+    /// Switch it off.
+    DoNotVerify,
+    /// Switch [`EndpointBuilder::skip_invalid`](crate::EndpointBuilder::skip_invalid) on.
+    SkipInvalid,
+    /// Resume the harvest.
+    Resume,
 }
 
 /// The kind of an [`Error`].
@@ -30,7 +48,7 @@ pub enum ErrorKind {
     Broken,
     /// The answer is not of a type that can be read. It may be an HTML page.
     WrongType,
-    /// The answer holds an invalid IRI or language tag, or a row that cannot be sent back.
+    /// The answer holds an invalid IRI or language tag, too large a term, or a row that cannot be sent back.
     InvalidTerm,
     /// A local file cannot be written.
     Io,
@@ -38,13 +56,25 @@ pub enum ErrorKind {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        let (response, body_start, report) = Default::default();
-        Self(Box::new(Details { kind, message: message.into(), response, body_start, report }))
+        let (response, body_start, report, mends) = Default::default();
+        Self(Box::new(Details {
+            kind,
+            message: message.into(),
+            response,
+            body_start,
+            report,
+            mends,
+        }))
     }
 
     /// Adds the mend, or other words, to the message.
     pub(crate) fn and(mut self, more: &str) -> Self {
         self.0.message = format!("{}; {more}", self.0.message);
+        self
+    }
+
+    pub(crate) fn mended_by(mut self, mend: Mend) -> Self {
+        self.0.mends.push(mend);
         self
     }
 
@@ -59,6 +89,11 @@ impl Error {
     /// What kind of error it is.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
+    }
+
+    /// The settings that may help.
+    pub fn mends(&self) -> &[Mend] {
+        &self.0.mends
     }
 
     /// The status of the last response.

@@ -27,7 +27,7 @@ mod harvest;
 mod query;
 
 pub use endpoint::{Endpoint, EndpointBuilder};
-pub use error::{Error, ErrorKind};
+pub use error::{Error, ErrorKind, Mend};
 pub use graph::Graph;
 pub use harvest::{Format, Harvest, Summary};
 pub use query::{Construct, Select};

@@ -12,7 +12,7 @@ use oxrdfio::{RdfFormat, RdfParseError, RdfParser};
 use super::readers::{CONTEXT, Download, Tail};
 use super::terms::{self, Invalid};
 use super::{Reading, decoded, ntriples, signs};
-use crate::{Error, ErrorKind, Graph, fingerprint};
+use crate::{Error, ErrorKind, Graph, Mend, fingerprint};
 
 /// How much the parser hands over at a time. Waking the writer for less costs more than it saves.
 const BLOCK: usize = 512 << 10;
@@ -102,6 +102,12 @@ fn explain(fault: Fault, body: &Tail<impl Read>, triple: u64) -> Error {
     // An IRI that runs over a line is one that error text has broken into.
     let is_whole_term = matches!(&fault, Fault::Term(term) if !term.written.contains('\n'));
     match (signs::after_syntax_error(&text).filter(|_| !is_whole_term), fault) {
+        // The parsers mark their limit by its message alone. Asking again would not help.
+        (_, Fault::Syntax(error)) if error.to_string().contains("buffer maximal size") => {
+            let message =
+                format!("triple {triple} of the result holds a term over the limit of 16 MiB");
+            Error::new(ErrorKind::InvalidTerm, message)
+        }
         (Some(error), _) => error,
         (None, Fault::Syntax(error)) => Error::new(
             ErrorKind::Broken,
@@ -119,7 +125,8 @@ fn explain(fault: Fault, body: &Tail<impl Read>, triple: u64) -> Error {
                 "triple {triple} of the result{line} holds {written}, which is invalid ({why})"
             );
             Error::new(ErrorKind::InvalidTerm, message)
-                .and("--skip-invalid leaves such triples out")
+                .and("such triples can be skipped")
+                .mended_by(Mend::SkipInvalid)
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Many queries into one result.
 
 mod batches;
+mod checkpoint;
 mod format;
 mod pager;
 mod run;
@@ -10,11 +11,12 @@ use std::io::Write;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use self::checkpoint::{Checkpoint, Done};
 pub use self::format::Format;
 use self::format::Formatter;
 use self::run::Plan;
-use self::sink::{Done, Sink};
-use crate::{Construct, Endpoint, Error, ErrorKind, Select};
+use self::sink::Sink;
+use crate::{Construct, Endpoint, Error, ErrorKind, Mend, Select};
 
 /// A `CONSTRUCT` that is written out whole, in batches of the rows of a `SELECT` if there is one.
 ///
@@ -41,6 +43,7 @@ pub struct Harvest {
     concurrency: usize,
     deduplicate: bool,
     format: Format,
+    sync: bool,
     summary: Arc<Mutex<Summary>>,
 }
 
@@ -77,7 +80,7 @@ impl Summary {
 impl Harvest {
     /// A harvest of one query into N-Triples.
     pub fn new(endpoint: Endpoint, construct: Construct) -> Self {
-        let (select, graph, deduplicate, format, summary) = Default::default();
+        let (select, graph, deduplicate, format, sync, summary) = Default::default();
         Self {
             endpoint,
             construct,
@@ -88,6 +91,7 @@ impl Harvest {
             concurrency: 2,
             deduplicate,
             format,
+            sync,
             summary,
         }
     }
@@ -127,6 +131,16 @@ impl Harvest {
         Self { format, ..self }
     }
 
+    /// Whether a file and its checkpoint outlive a loss of power, at the cost of waiting for the disk.
+    pub fn sync(self, sync: bool) -> Self {
+        Self { sync, ..self }
+    }
+
+    /// Whether a harvest into `path` has left work behind that can be resumed.
+    pub fn is_unfinished(path: &Path) -> bool {
+        Checkpoint::exists(path)
+    }
+
     /// What it has done so far.
     pub fn progress(&self) -> Summary {
         *self.summary.lock().unwrap_or_else(PoisonError::into_inner)
@@ -150,12 +164,12 @@ impl Harvest {
     /// If any part cannot be had whole, or there is a checkpoint that this run cannot resume.
     pub async fn to_file(&self, path: &Path, resume: bool) -> Result<Summary, Error> {
         let plan = Plan::of(self)?;
-        let (sink, done) =
-            Sink::to_file(path, self.formatter(), self.deduplicate, &self.job(), resume)?;
+        let (checkpoint, done) = Checkpoint::open(path, &self.job(), resume, self.sync)?;
         if self.endpoint.reading.verify && done.has_unverified {
-            let problem = "the part that is done was not verified; resume without --verify, or remove the .part and .checkpoint files to start again";
-            return Err(Error::new(ErrorKind::Usage, problem));
+            let problem = "the part that is done was not verified; resume without verifying, or remove the .part and .checkpoint files to start again";
+            return Err(Error::new(ErrorKind::Usage, problem).mended_by(Mend::DoNotVerify));
         }
+        let sink = Sink::to_file(checkpoint, self.formatter(), self.deduplicate)?;
         self.run(plan, sink, done).await
     }
 

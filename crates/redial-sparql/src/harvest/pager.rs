@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::{Endpoint, Error, ErrorKind, Select, fingerprint};
+use crate::{Endpoint, Error, ErrorKind, Mend, Select, fingerprint};
 
 /// Below this it is the sorting that is too much, and not the page.
 const SMALLEST_PAGE: usize = 1000;
@@ -51,10 +51,12 @@ impl Pager {
                 Err(_) if endpoint.reading.skip_invalid => self.skipped += 1,
                 Err(why) => {
                     let message = format!(
-                        "row {} of the SELECT {why}; filter such rows out, or add --skip-invalid",
+                        "row {} of the SELECT {why}; filter such rows out, or have them skipped",
                         self.offset
                     );
-                    return Err(Error::new(ErrorKind::InvalidTerm, message));
+                    return Err(
+                        Error::new(ErrorKind::InvalidTerm, message).mended_by(Mend::SkipInvalid)
+                    );
                 }
             }
         }

@@ -6,11 +6,12 @@ use std::sync::{Arc, PoisonError};
 use tokio::task::{JoinSet, spawn_blocking};
 
 use super::batches::Batches;
+use super::checkpoint::Done;
 use super::pager::Pager;
-use super::sink::{Done, Sink};
+use super::sink::Sink;
 use super::{Harvest, Summary};
 use crate::query::Batched;
-use crate::{Construct, Endpoint, Error, ErrorKind, Graph, Select, fingerprint};
+use crate::{Construct, Endpoint, Error, ErrorKind, Graph, Mend, Select, fingerprint};
 
 /// The queries, checked and scoped before anything is sent or written.
 pub(super) enum Plan {
@@ -56,11 +57,10 @@ impl Harvest {
         let mut run = Run { harvest: self, endpoint: endpoint.into(), sink: Some(sink) };
         run.count(|summary| *summary = done.summary);
         match plan {
+            _ if done.is_complete => {}
             Plan::Single(_) if done.summary.responses > 0 => {}
             Plan::Single(query) => {
-                let mend = "nothing can be split: add --select with a query for the subjects, and they are harvested in batches";
-                let graph =
-                    run.endpoint.construct(&query).await.map_err(|error| with_mend(error, mend))?;
+                let graph = run.endpoint.construct(&query).await.map_err(advise_batches)?;
                 run.keep(graph, &[]).await?;
             }
             Plan::Batched(query, select) => {
@@ -131,6 +131,15 @@ impl Run<'_> {
     fn count(&self, change: impl FnOnce(&mut Summary)) {
         change(&mut self.harvest.summary.lock().unwrap_or_else(PoisonError::into_inner));
     }
+}
+
+fn advise_batches(mut error: Error) -> Error {
+    if error.kind() == ErrorKind::TooMuch {
+        error.0.mends.push(Mend::Select);
+    }
+    let mend =
+        "nothing can be split: add a SELECT for the subjects, and they are harvested in batches";
+    with_mend(error, mend)
 }
 
 fn with_mend(error: Error, mend: &str) -> Error {

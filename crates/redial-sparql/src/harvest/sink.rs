@@ -1,34 +1,17 @@
 //! Where whole responses go: to a writer, or to a draft with a checkpoint.
 
 use std::collections::HashSet;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use redial_journal::{Journal, Kind};
-use serde::{Deserialize, Serialize};
+use redial_journal::Draft;
 
-use super::Summary;
+use super::checkpoint::Checkpoint;
 use super::format::Formatter;
-use crate::{Error, ErrorKind, Graph, fingerprint};
-
-const KIND: Kind = Kind { name: "redial-checkpoint", version: 1 };
+use crate::{Graph, fingerprint};
 
 const BUFFER: usize = 256 << 10;
-
-/// One response that is in the draft.
-#[derive(Serialize, Deserialize)]
-struct Entry {
-    /// The fingerprints of the rows that it answers.
-    rows: Vec<String>,
-    /// The draft's length with it.
-    length: u64,
-    triples: u64,
-    skipped: u64,
-    proven: bool,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    verified: bool,
-}
 
 pub(super) struct Sink {
     target: Target,
@@ -41,19 +24,7 @@ pub(super) struct Sink {
 
 enum Target {
     Writer(Box<dyn Write + Send>),
-    File { path: PathBuf, draft: File, checkpoint: Journal, has_entries: bool },
-}
-
-/// What an earlier run has done.
-#[derive(Default)]
-pub(super) struct Done {
-    pub(super) rows: HashSet<u128>,
-    pub(super) summary: Summary,
-    pub(super) has_unverified: bool,
-}
-
-fn beside(path: &Path, suffix: &str) -> PathBuf {
-    path.with_added_extension(suffix)
+    File(Checkpoint),
 }
 
 impl Sink {
@@ -71,65 +42,23 @@ impl Sink {
     }
 
     pub(super) fn to_file(
-        path: &Path,
+        checkpoint: Checkpoint,
         formatter: Formatter,
         deduplicate: bool,
-        job: &str,
-        resume: bool,
-    ) -> Result<(Self, Done), Error> {
-        let usage = |message: String| Error::new(ErrorKind::Usage, message);
-        let draft_path = beside(path, "part");
-        if draft_path.exists() && !beside(path, "checkpoint").exists() {
-            return Err(usage(format!(
-                "{} is in the way; move it, or write somewhere else",
-                draft_path.display()
-            )));
-        }
-        let (mut done, mut length) = (Done::default(), 0);
-        let replay = |entry: Entry| {
-            for row in &entry.rows {
-                done.rows.insert(u128::from_str_radix(row, 16).ok()?);
-            }
-            length = entry.length;
-            done.has_unverified |= !entry.verified;
-            done.summary.add(entry.rows.len(), entry.triples, entry.skipped, entry.proven);
-            Some(())
-        };
-        let checkpoint = Journal::open(&beside(path, "checkpoint"), KIND, job, resume, replay);
-        let checkpoint = checkpoint.map_err(|error| usage(error.to_string()))?;
-
-        let mut draft = File::options()
-            .read(true)
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .open(&draft_path)?;
-        if draft.metadata()?.len() < length {
-            return Err(usage(format!(
-                "{} is shorter than its checkpoint says; remove both to start again",
-                draft_path.display()
-            )));
-        }
-        draft.set_len(length)?;
+    ) -> io::Result<Self> {
         let mut seen = deduplicate.then(HashSet::new);
-        if let Some(seen) = &mut seen {
-            each_line(&draft, |line| Ok(_ = seen.insert(fingerprint(line))))?;
+        if let (Some(seen), Some(mut draft)) = (&mut seen, checkpoint.draft.as_ref()) {
+            draft.rewind()?;
+            each_line(draft, |line| Ok(_ = seen.insert(fingerprint(line))))?;
         }
-        draft.seek(io::SeekFrom::End(0))?;
-        let target = Target::File {
-            path: path.to_owned(),
-            draft,
-            has_entries: checkpoint.was_resumed(),
-            checkpoint,
-        };
-        Ok((Self { target, formatter, seen, lent: false }, done))
+        Ok(Self { target: Target::File(checkpoint), formatter, seen, lent: false })
     }
 
     /// The path of the draft, if a harvest's only response can go there as it is.
     pub(super) fn lend_draft(&mut self) -> Option<PathBuf> {
-        let (Target::File { path, .. }, None) = (&self.target, &self.seen) else { return None };
+        let (Target::File(checkpoint), None) = (&self.target, &self.seen) else { return None };
         self.lent = true;
-        Some(beside(path, "part"))
+        Some(checkpoint.draft_path())
     }
 
     /// Adds the answer to these rows, and returns how many triples were new.
@@ -150,10 +79,10 @@ impl Sink {
                 })?;
                 formatter.finish(&mut out).and_then(|()| out.flush())?;
             }
-            Target::File { draft, checkpoint, has_entries, .. } => {
+            Target::File(checkpoint) => {
+                let draft = checkpoint.draft.as_mut().ok_or(io::ErrorKind::NotFound)?;
                 if *lent {
-                    *draft = graph.spool;
-                    draft.seek(io::SeekFrom::End(0))?;
+                    *draft = graph.spool.try_clone()?;
                 } else if copy_all {
                     io::copy(&mut graph.spool, draft)?;
                 } else {
@@ -163,45 +92,23 @@ impl Sink {
                     })?;
                     out.flush()?;
                 }
-                let (rows, length) =
-                    (rows.iter().map(|row| format!("{row:x}")).collect(), draft.stream_position()?);
-                checkpoint.append(&Entry {
-                    rows,
-                    length,
-                    triples,
-                    skipped: graph.skipped,
-                    proven: graph.end_is_proven,
-                    verified: graph.verified,
-                })?;
-                *has_entries = true;
+                checkpoint.note(&graph, rows, triples)?;
             }
         }
         Ok(triples)
     }
 
     /// Gives the file its name.
-    pub(super) fn finish(mut self) -> io::Result<()> {
-        let Target::File { path, draft, has_entries, .. } = &mut self.target else { return Ok(()) };
-        if self.formatter.changes_nothing() {
-            fs::rename(beside(path, "part"), path)?;
-        } else {
-            let mut out = BufWriter::with_capacity(BUFFER, File::create(beside(path, "tmp"))?);
-            draft.rewind()?;
-            each_line(&*draft, |line| self.formatter.write(line, &mut out))?;
-            self.formatter.finish(&mut out).and_then(|()| out.flush())?;
-            fs::rename(beside(path, "tmp"), path)?;
-        }
-        *has_entries = false;
-        Ok(())
-    }
-}
-
-/// Leaves nothing behind unless there is something to resume.
-impl Drop for Sink {
-    fn drop(&mut self) {
-        if let Target::File { path, has_entries: false, .. } = &self.target {
-            let _ = ["part", "checkpoint"].map(|suffix| fs::remove_file(beside(path, suffix)));
-        }
+    pub(super) fn finish(self) -> io::Result<()> {
+        let Self { target: Target::File(checkpoint), mut formatter, .. } = self else {
+            return Ok(());
+        };
+        let is_needed = !formatter.changes_nothing();
+        checkpoint.finish(is_needed.then_some(|triples: &File, file: &mut Draft| {
+            let mut out = BufWriter::with_capacity(BUFFER, file);
+            each_line(triples, |line| formatter.write(line, &mut out))?;
+            formatter.finish(&mut out).and_then(|()| out.flush())
+        }))
     }
 }
 

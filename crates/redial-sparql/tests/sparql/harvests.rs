@@ -113,7 +113,9 @@ async fn a_failed_harvest_leaves_no_file_and_resumes_where_it_was() {
 
     let other_graph = harvest.clone().graph("a:g").to_file(&out, true).await.unwrap_err();
     assert!(other_graph.to_string().contains("another job"), "{other_graph}");
-    assert!(harvest.to_file(&out, false).await.unwrap_err().to_string().contains("--resume"));
+    assert!(
+        harvest.to_file(&out, false).await.unwrap_err().mends() == [redial_sparql::Mend::Resume]
+    );
 
     let verifying =
         Harvest::new(endpoint(&server).verify(true).build().unwrap(), QUERY.parse().unwrap());

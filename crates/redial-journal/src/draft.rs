@@ -1,0 +1,126 @@
+//! The one writer of files that appear whole.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use crate::crash;
+
+const PREFIX: &str = ".redial-";
+const SUFFIX: &str = ".part";
+
+/// A hidden file that gets its name on [`commit`](Self::commit), and is removed if it is dropped.
+#[derive(Debug)]
+pub struct Draft {
+    file: File,
+    /// Gone once the file has its name.
+    draft: Option<PathBuf>,
+    path: PathBuf,
+}
+
+impl Draft {
+    /// A draft of `path`, under a name that no other file has.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot be created.
+    pub fn new(path: &Path) -> io::Result<Self> {
+        Self::create(path, &format!("x{:016x}", fastrand::u64(..)), |it| File::create_new(it))
+    }
+
+    /// A draft whose name follows from `tag`, so that it replaces the one that a killed run has
+    /// left. The caller must be the only one to use that tag in that folder.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot be created.
+    pub fn tagged(path: &Path, tag: &str) -> io::Result<Self> {
+        Self::create(path, tag, |draft| match File::create_new(draft) {
+            // It is not opened as it is, since it might be a link to somewhere else.
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                fs::remove_file(draft).and_then(|()| File::create_new(draft))
+            }
+            created => created,
+        })
+    }
+
+    fn create(path: &Path, tag: &str, open: fn(&Path) -> io::Result<File>) -> io::Result<Self> {
+        let draft = path.with_file_name([PREFIX, tag, SUFFIX].concat());
+        let file = open(&draft)?;
+        let draft = Self { file, draft: Some(draft), path: path.to_owned() };
+        keep_permissions(&draft.file, path)?;
+        crash::point();
+        Ok(draft)
+    }
+
+    /// The tag in a file's name, if it is a draft's.
+    pub fn tag_in(file_name: &str) -> Option<&str> {
+        file_name.strip_prefix(PREFIX)?.strip_suffix(SUFFIX)
+    }
+
+    /// The name that it will have.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Gives the file its name. With `sync`, it then outlives a loss of power.
+    ///
+    /// # Errors
+    ///
+    /// If that fails. A file that had the name before is then as it was.
+    pub fn commit(mut self, sync: bool) -> io::Result<()> {
+        self.draft.iter().try_for_each(|draft| rename(&self.file, draft, &self.path, sync))?;
+        self.draft = None;
+        Ok(())
+    }
+}
+
+/// Like [`Draft::commit`], for a `file` at `draft` that was kept over several runs.
+///
+/// # Errors
+///
+/// As [`Draft::commit`].
+pub fn publish(file: &File, draft: &Path, path: &Path, sync: bool) -> io::Result<()> {
+    keep_permissions(file, path).and_then(|()| rename(file, draft, path, sync))
+}
+
+fn keep_permissions(file: &File, replaced: &Path) -> io::Result<()> {
+    fs::metadata(replaced).map_or(Ok(()), |replaced| file.set_permissions(replaced.permissions()))
+}
+
+fn rename(file: &File, draft: &Path, path: &Path, sync: bool) -> io::Result<()> {
+    if sync {
+        file.sync_data()?;
+    }
+    crash::point();
+    fs::rename(draft, path)?;
+    crash::point();
+    if sync { sync_name(path) } else { Ok(()) }
+}
+
+/// A file's name is its folder's data. Only Unix can sync a folder, and not on every file system.
+pub(crate) fn sync_name(path: &Path) -> io::Result<()> {
+    let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    match File::open(folder).map(|folder| folder.sync_all()) {
+        Ok(Err(error)) if cfg!(unix) && error.kind() != ErrorKind::InvalidInput => Err(error),
+        _ => Ok(()),
+    }
+}
+
+impl Write for Draft {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        if let Some(draft) = &self.draft {
+            let _ = fs::remove_file(draft);
+        }
+    }
+}

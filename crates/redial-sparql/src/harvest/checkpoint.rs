@@ -1,0 +1,196 @@
+//! The draft of a harvest's file, and the log of what is in it.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use redial_journal::{Draft, Journal, Kind, Problem};
+use serde::{Deserialize, Serialize};
+
+use super::Summary;
+use crate::{Error, ErrorKind, Graph, Mend, fingerprint};
+
+const KIND: Kind = Kind { name: "redial-checkpoint", version: 1 };
+
+const START_AGAIN: &str = "remove it and the checkpoint to start again";
+
+/// One response that is in the draft, or the word that there are no more.
+#[derive(Default, Serialize, Deserialize)]
+struct Entry {
+    /// The fingerprints of the rows that it answers.
+    rows: Vec<String>,
+    /// The draft's length with it.
+    length: u64,
+    triples: u64,
+    skipped: u64,
+    proven: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    verified: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    complete: bool,
+}
+
+/// What an earlier run has done.
+#[derive(Default)]
+pub(super) struct Done {
+    pub(super) rows: HashSet<u128>,
+    pub(super) summary: Summary,
+    pub(super) has_unverified: bool,
+    /// It had every response, and was ended while it gave the file its name.
+    pub(super) is_complete: bool,
+    length: u64,
+}
+
+impl Done {
+    fn add(&mut self, entry: Entry) -> Option<()> {
+        for row in &entry.rows {
+            self.rows.insert(u128::from_str_radix(row, 16).ok()?);
+        }
+        (self.length, self.is_complete) = (entry.length, entry.complete);
+        if !entry.complete {
+            self.has_unverified |= !entry.verified;
+            self.summary.add(entry.rows.len(), entry.triples, entry.skipped, entry.proven);
+        }
+        Some(())
+    }
+}
+
+pub(super) struct Checkpoint {
+    path: PathBuf,
+    journal: Journal,
+    /// N-Triples. There is none if an earlier run has given the file its name already.
+    pub(super) draft: Option<File>,
+    has_entries: bool,
+}
+
+impl Checkpoint {
+    pub(super) fn exists(path: &Path) -> bool {
+        path.with_added_extension("checkpoint").exists()
+    }
+
+    pub(super) fn open(
+        path: &Path,
+        job: &str,
+        resume: bool,
+        sync: bool,
+    ) -> Result<(Self, Done), Error> {
+        let draft_path = path.with_added_extension("part");
+        let refuse =
+            |why: &str| Error::new(ErrorKind::Usage, format!("{} {why}", draft_path.display()));
+        if draft_path.exists() && !Self::exists(path) {
+            return Err(refuse("is in the way; move it, or write somewhere else"));
+        }
+        let (mut done, log) = (Done::default(), path.with_added_extension("checkpoint"));
+        let journal =
+            Journal::open(&log, KIND, job, resume, |entry| done.add(entry)).map_err(explain)?;
+        let has_entries = journal.was_resumed();
+        let mut checkpoint = Self { path: path.to_owned(), journal, draft: None, has_entries };
+        if done.is_complete && !draft_path.exists() && path.exists() {
+            return Ok((checkpoint, done));
+        }
+
+        let mut draft = File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(&draft_path)?;
+        if draft.metadata()?.len() < done.length {
+            return Err(refuse("is shorter than its checkpoint says").and(START_AGAIN));
+        }
+        // An entry that was taken out leaves triples in the draft that would be fetched again.
+        let lines = count_lines((&draft).take(done.length))?;
+        if lines != done.summary.triples {
+            let why =
+                format!("has {lines} triples where its checkpoint lists {}", done.summary.triples);
+            return Err(refuse(&why).and(START_AGAIN));
+        }
+        draft.set_len(done.length)?;
+        draft.seek(SeekFrom::End(0))?;
+        if sync {
+            draft.sync_data().and_then(|()| checkpoint.journal.sync())?;
+        }
+        checkpoint.draft = Some(draft);
+        Ok((checkpoint, done))
+    }
+
+    pub(super) fn draft_path(&self) -> PathBuf {
+        self.path.with_added_extension("part")
+    }
+
+    /// Notes that the draft now ends with the `triples` that were new in the answer to `rows`.
+    pub(super) fn note(&mut self, graph: &Graph, rows: &[u128], triples: u64) -> io::Result<()> {
+        self.append(Entry {
+            rows: rows.iter().map(|row| format!("{row:x}")).collect(),
+            triples,
+            skipped: graph.skipped,
+            proven: graph.end_is_proven,
+            verified: graph.verified,
+            ..Entry::default()
+        })
+    }
+
+    fn append(&mut self, entry: Entry) -> io::Result<()> {
+        let draft = self.draft.as_mut().ok_or(io::ErrorKind::NotFound)?;
+        if self.journal.is_synced() {
+            // The draft of a single query is a new file, whose name has not been synced yet.
+            draft.sync_data().and_then(|()| self.journal.sync())?;
+        }
+        self.journal.append(&Entry { length: draft.seek(SeekFrom::End(0))?, ..entry })?;
+        self.has_entries = true;
+        Ok(())
+    }
+
+    /// Gives the file its name: the draft itself, or what `rewrite` makes of it.
+    pub(super) fn finish(
+        mut self,
+        rewrite: Option<impl FnOnce(&File, &mut Draft) -> io::Result<()>>,
+    ) -> io::Result<()> {
+        if self.draft.is_some() {
+            self.append(Entry { complete: true, ..Entry::default() })?;
+        }
+        let (sync, draft_path) = (self.journal.is_synced(), self.draft_path());
+        match (self.draft.as_mut(), rewrite) {
+            (None, _) => {}
+            (Some(draft), None) => redial_journal::publish(draft, &draft_path, &self.path, sync)?,
+            (Some(draft), Some(rewrite)) => {
+                // The checkpoint's lock makes this tag ours alone.
+                let name = self.path.file_name().unwrap_or_default().as_encoded_bytes();
+                let mut file = Draft::tagged(&self.path, &format!("h{:x}", fingerprint(name)))?;
+                draft.rewind().and_then(|()| rewrite(draft, &mut file))?;
+                file.commit(sync)?;
+            }
+        }
+        self.has_entries = false;
+        Ok(())
+    }
+}
+
+/// Leaves nothing behind unless there is something to resume.
+impl Drop for Checkpoint {
+    fn drop(&mut self) {
+        if !self.has_entries {
+            self.journal.remove_with(&self.draft_path());
+        }
+    }
+}
+
+fn explain(error: redial_journal::Error) -> Error {
+    let usage = Error::new(ErrorKind::Usage, error.to_string());
+    match error.problem() {
+        Problem::Exists => usage.mended_by(Mend::Resume),
+        Problem::Damaged(_) => {
+            usage.and("remove it and all lines after it, and their work is done again")
+        }
+        _ => usage,
+    }
+}
+
+fn count_lines(file: impl Read) -> io::Result<u64> {
+    let (mut file, mut lines) = (BufReader::new(file), 0);
+    while file.skip_until(b'\n')? > 0 {
+        lines += 1;
+    }
+    Ok(lines)
+}
