@@ -84,7 +84,7 @@ impl Page {
         let head = Head {
             api_error: response.peek_api_error().await,
             success: response.is_success(),
-            final_url: response.final_url().map(str::to_owned),
+            final_url: response.final_url().map(|url| response.blank(url)),
             credits: response.credits(),
             request_id: response.request_id().map(str::to_owned),
             fell_back: response.fell_back_to_autoparse(),
@@ -100,7 +100,7 @@ impl Page {
     ) -> Self {
         let redirected =
             response.report().attempts().iter().rev().skip(1).any(|it| it.wait.is_none());
-        let final_url = redirected.then(|| response.url().to_string());
+        let final_url = redirected.then(|| response.blank(response.url().as_str()));
         let mut head = Head { final_url, ..Head::of(&response) };
 
         let wants_data = reading.as_ref().is_some_and(Reading::gives_data);
@@ -133,6 +133,16 @@ impl Page {
             Source::Ended => None,
             whole => Some(std::mem::replace(whole, Source::Ended).bytes().await?),
         })
+    }
+
+    /// Whether the body, before any conversion, is longer than `bytes`. None of it is consumed.
+    pub async fn is_longer_than(&mut self, bytes: usize) -> bool {
+        let response: &mut Response<Streaming> = match &mut self.body {
+            Source::ZenRows(response) => response,
+            Source::Direct(response) | Source::Unread(response, _) => response,
+            Source::NotHtml | Source::Ended => return false,
+        };
+        response.peek(bytes.saturating_add(1)).await.len() > bytes
     }
 
     /// The whole body.

@@ -10,8 +10,7 @@ mod page_writer;
 mod parse;
 mod prose;
 mod selectors;
-
-use std::time::{Duration, Instant};
+mod work_limit;
 
 use redial::Url;
 use scraper::{ElementRef, Html};
@@ -20,6 +19,7 @@ pub(crate) use self::charset::decode;
 pub(crate) use self::data::Output;
 pub(crate) use self::parse::without_self_closing;
 pub(crate) use self::selectors::Selectors;
+use self::work_limit::WorkLimit;
 use crate::Error;
 
 /// How many times larger than its page a result may be. Only a crafted page comes near it.
@@ -97,20 +97,19 @@ impl Document {
 /// What is left of the size and the time that a result may take.
 struct Allowance {
     bytes: usize,
-    deadline: Instant,
+    page_bytes: usize,
+    work: WorkLimit,
 }
 
 impl Allowance {
     fn for_page(page_bytes: usize) -> Self {
-        // The time is over fifty times what a real page takes.
-        let time = Duration::from_secs(2) + Duration::from_micros(2 * page_bytes as u64);
-        Self { bytes: MOST_GROWTH * page_bytes + (1 << 20), deadline: Instant::now() + time }
+        Self { bytes: MOST_GROWTH * page_bytes + (1 << 20), page_bytes, work: WorkLimit::start() }
     }
 
     fn spend(&mut self, bytes: usize) -> Result<(), Error> {
         let refusal = match self.bytes.checked_sub(bytes) {
             None => format!("the result would be over {MOST_GROWTH} times as large as the page"),
-            Some(_) if Instant::now() > self.deadline => {
+            Some(_) if self.work.is_passed(self.page_bytes) => {
                 "it takes too long; a selector with ~ or :has may be the cause".into()
             }
             Some(left) => {

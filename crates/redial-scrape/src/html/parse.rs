@@ -1,11 +1,10 @@
 //! Parses in pieces, so that a page which is built to be slow is refused early.
 
-use std::time::{Duration, Instant};
-
 use html5ever::tendril::TendrilSink;
 use html5ever::{ParseOpts, parse_document};
 use scraper::{Html, HtmlTreeSink};
 
+use super::work_limit::WorkLimit;
 use crate::Error;
 
 /// The parser's work for each tag grows with the depth. Old pages that never close a `<font>` stay
@@ -20,7 +19,7 @@ pub(super) fn parse(page: &str) -> Result<Html, Error> {
     options.tree_builder.scripting_enabled = false;
     let mut parser = parse_document(HtmlTreeSink::new(Html::new_document()), options);
 
-    let (start, mut done, mut nodes, mut attributes) = (Instant::now(), 0, 0, 0);
+    let (limit, mut done, mut nodes, mut attributes) = (WorkLimit::start(), 0, 0, 0);
     while done < page.len() {
         let end = page.ceil_char_boundary(done + PIECE);
         parser.process(page[done..end].into());
@@ -38,9 +37,7 @@ pub(super) fn parse(page: &str) -> Result<Html, Error> {
             new.filter_map(|node| node.as_element()).map(|it| it.attrs.len()).sum::<usize>();
         nodes = html.tree.values().len();
         // Unclosed formatting is copied into each paragraph, and attributes are compared in pairs.
-        // The time allowed is over fifty times what a real page takes.
-        let allowed = Duration::from_secs(2) + Duration::from_micros(2 * done as u64);
-        if nodes + attributes > done + 1000 || start.elapsed() > allowed {
+        if nodes + attributes > done + 1000 || limit.is_passed(done) {
             return Err(Error::Content("the page's markup is too tangled to be read".into()));
         }
     }

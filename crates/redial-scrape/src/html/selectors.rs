@@ -9,6 +9,9 @@ use super::{Allowance, Document};
 use crate::Error;
 
 const LONGEST_JSON: usize = 16 << 10;
+const LONGEST_SELECTOR: usize = 1000;
+
+const NO_SELECTOR: &str = "is not a CSS selector";
 
 /// The selector parser recurses into parentheses.
 const MOST_PARENTHESES: usize = 32;
@@ -38,9 +41,9 @@ impl Selectors {
             let texts =
                 selectors.as_array().map_or(std::slice::from_ref(&selectors), Vec::as_slice);
             let picks = texts.iter().map(|text| {
-                text.as_str().and_then(Pick::parse).ok_or_else(|| {
-                    InvalidInput::new(format!("{text} (for {name:?}) is not a CSS selector"))
-                })
+                let pick = text.as_str().map_or(Err(NO_SELECTOR.into()), Pick::parse);
+                let shown = || text.to_string().chars().take(100).collect::<String>();
+                pick.map_err(|why| InvalidInput::new(format!("{} (for {name:?}) {why}", shown())))
             });
             Ok((name.clone(), picks.collect::<Result<_, InvalidInput>>()?))
         });
@@ -85,7 +88,7 @@ impl Pick {
         Box::new(elements.map(|element| self.selector.matches(&element).then_some(element)))
     }
 
-    fn parse(text: &str) -> Option<Self> {
+    fn parse(text: &str) -> Result<Self, String> {
         let is_name = |name: &str| {
             !name.is_empty() && name.chars().all(|it| it.is_alphanumeric() || "-_:".contains(it))
         };
@@ -95,11 +98,13 @@ impl Pick {
         };
         let may_be_quadratic =
             selector.contains('~') || selector.to_ascii_lowercase().contains(":has");
-        let simple = selector.matches('(').count() <= MOST_PARENTHESES && selector.len() <= 1000;
-        Some(Self {
-            selector: simple.then(|| Selector::parse(selector).ok())??,
-            attribute,
-            may_be_quadratic,
-        })
+        if selector.len() > LONGEST_SELECTOR {
+            return Err(format!("is over the limit of {LONGEST_SELECTOR} bytes"));
+        }
+        if selector.matches('(').count() > MOST_PARENTHESES {
+            return Err(format!("is over the limit of {MOST_PARENTHESES} parentheses"));
+        }
+        let selector = Selector::parse(selector).map_err(|_| NO_SELECTOR)?;
+        Ok(Self { selector, attribute, may_be_quadratic })
     }
 }
