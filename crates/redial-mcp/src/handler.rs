@@ -14,7 +14,7 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 
-use crate::tools::{self, Event, Tool};
+use crate::tools::{self, Event, Means, Tool};
 use crate::{Settings, prompts};
 
 type Context = RequestContext<RoleServer>;
@@ -23,8 +23,7 @@ type Context = RequestContext<RoleServer>;
 pub(crate) enum Handler {
     /// The token is cancelled when the client has left.
     Stdio(Scraper, Settings, CancellationToken),
-    /// Only checks a tool call and frames an empty result, which the front then fills. Waiting in
-    /// here would keep 50 KB of rmcp's channels for each call.
+    /// Only checks a tool call and frames an empty result. `hosted/framing.rs` says why.
     Hosted,
 }
 
@@ -65,7 +64,8 @@ impl ServerHandler for Handler {
                 () = gone.cancelled() => {}
             }
         };
-        let events = tool.run(request.arguments.unwrap_or_default(), scraper.clone(), *settings);
+        let means = Means { scraper: scraper.clone(), settings: *settings, memory: None };
+        let events = tool.run(request.arguments.unwrap_or_default(), means);
         let mut events = pin!(events.take_until(cancelled));
         while let Some(event) = events.next().await {
             match (event, context.meta.get_progress_token()) {

@@ -22,7 +22,7 @@ mod tools;
 
 pub use hosted::Hosted;
 pub use redial_serve::Calls;
-pub use settings::Settings;
+pub use settings::{Guard, Settings};
 pub use stdio::serve_stdio;
 
 const LARGEST_MESSAGE: usize = 1 << 20;

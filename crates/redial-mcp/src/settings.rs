@@ -13,6 +13,19 @@ pub struct Settings {
     pub response_type: Option<ResponseType>,
     /// Is given the tool's name before the wait of each retry.
     pub on_retry: fn(&str, &Retry<'_>),
+    /// Says how the operator lifts a guard, in the words of the program's own settings.
+    pub how_to_lift: fn(Guard) -> &'static str,
+}
+
+/// Something that is refused unless the operator allows it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Guard {
+    /// A direct fetch from an address that is not public.
+    PrivateAddress,
+    /// A `Host` that is not known to be the server's.
+    Host,
+    /// A browser on another site.
+    Origin,
 }
 
 impl Default for Settings {
@@ -22,6 +35,7 @@ impl Default for Settings {
             premium_proxy: false,
             response_type: Some(ResponseType::Markdown),
             on_retry: |_, _| (),
+            how_to_lift: |_| "in the server's settings",
         }
     }
 }

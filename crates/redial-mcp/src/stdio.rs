@@ -1,5 +1,6 @@
 use std::io;
 
+use futures_util::future::BoxFuture;
 use redial::CancellationToken;
 use redial_scrape::Scraper;
 use rmcp::model::{ClientJsonRpcMessage, RequestId, ServerJsonRpcMessage};
@@ -26,6 +27,19 @@ pub async fn serve_stdio(
     settings: Settings,
     stop: CancellationToken,
 ) -> io::Result<()> {
+    start(scraper, settings, stop).await
+}
+
+/// Not `async`, so that the server is compiled here and not in each crate that awaits it.
+fn start(
+    scraper: Scraper,
+    settings: Settings,
+    stop: CancellationToken,
+) -> BoxFuture<'static, io::Result<()>> {
+    Box::pin(converse(scraper, settings, stop))
+}
+
+async fn converse(scraper: Scraper, settings: Settings, stop: CancellationToken) -> io::Result<()> {
     let (stdin, stdout) = rmcp::transport::io::stdio_pipes();
     let ((replies, to_write), (read, messages)) = (mpsc::channel(16), mpsc::channel(16));
     let gone = stop.child_token();

@@ -1,20 +1,29 @@
-//! Bodies of which a part, or all, has been read already.
+//! A request's body, kept for a retry if it is small enough.
 
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use http::HeaderMap;
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use redial::Bytes;
+use redial_serve::{Memory, guarded};
+use tokio::time::{Instant, timeout_at};
+
+/// A body up to this size never waits for memory, so that large uploads cannot hold up the rest.
+const SMALL: usize = 64 << 10;
+
+/// How long a client may take to send the part of its body that is kept, with any wait for memory.
+const UPLOAD_TIME: Duration = Duration::from_secs(300);
 
 /// Clones have the same bytes if it is [whole](Self::is_whole). If not, the first to be read takes
 /// the rest.
 #[derive(Debug, Default)]
 pub(crate) struct Kept {
-    pub(crate) start: Bytes,
+    start: Bytes,
     trailers: Option<Box<HeaderMap>>,
     rest: Rest,
 }
@@ -25,41 +34,71 @@ enum Rest {
     None,
     Own(Incoming),
     Shared(Arc<Mutex<Option<Incoming>>>),
-    /// Reported once the bytes before it have been read.
-    Failed(Option<hyper::Error>),
 }
 
-impl Kept {
-    pub(crate) fn unread(body: Incoming) -> Self {
-        Self { rest: Rest::Own(body), ..Self::default() }
-    }
+/// The limits under which bodies are kept.
+#[derive(Debug)]
+pub(crate) struct Keeper {
+    pub(crate) largest: usize,
+    pub(crate) memory: Memory,
+}
 
-    /// Reads until the body ends or is known to be over `limit`.
-    pub(crate) async fn read(mut body: Incoming, limit: usize) -> Self {
-        let (mut start, mut trailers) = (Vec::new(), None);
+pub(crate) enum Unread {
+    /// It was cut short, or the client fell silent.
+    Broken,
+    /// Other bodies took all of the memory for too long.
+    NoRoom,
+}
+
+impl Keeper {
+    /// Reads until the body ends or is known to be too large to keep.
+    pub(crate) async fn read(
+        &self,
+        mut body: Incoming,
+        patience: Duration,
+    ) -> Result<Kept, Unread> {
+        if body.is_end_stream() {
+            return Ok(Kept::default());
+        }
+        let (deadline, length) = (Instant::now() + UPLOAD_TIME, body.size_hint().exact());
+        let (mut start, mut trailers, mut share) = (Vec::new(), None, None);
         let rest = loop {
+            let at_least = length.map_or(start.len(), |it| it.try_into().unwrap_or(usize::MAX));
             if body.is_end_stream() {
                 break Rest::None;
-            }
-            if body.size_hint().lower().saturating_add(start.len() as u64) > limit as u64 {
+            } else if at_least > self.largest {
                 break Rest::Shared(Arc::new(Mutex::new(Some(body))));
+            } else if at_least > SMALL && share.is_none() {
+                let at_most = length.map_or(self.largest, |_| at_least);
+                let reserving = share.insert(self.memory.share()).reserve(at_most);
+                timeout_at(deadline, reserving).await.map_err(|_| Unread::NoRoom)?;
+                // A buffer that grew by doubling would take up to twice its share. If the system
+                // will not give so much at once, it may still give what is needed.
+                let _ = start.try_reserve_exact(at_most.saturating_add(redial_serve::BUFFER));
             }
-            match body.frame().await.map(|frame| frame.map(Frame::into_data)) {
+            let frame = timeout_at(deadline.min(Instant::now() + patience), body.frame()).await;
+            match frame.map_err(|_| Unread::Broken)?.map(|frame| frame.map(Frame::into_data)) {
                 Some(Ok(Ok(data))) => start.extend_from_slice(&data),
                 Some(Ok(Err(other))) => trailers = other.into_trailers().ok().map(Box::new),
-                Some(Err(error)) => break Rest::Failed(Some(error)),
+                Some(Err(_)) => return Err(Unread::Broken),
                 None => break Rest::None,
             }
         };
-        Self { start: start.into(), trailers, rest }
+        let start = match share {
+            Some(share) => {
+                start.shrink_to_fit();
+                share.resize(start.len());
+                guarded(start, share)
+            }
+            None => start.into(),
+        };
+        Ok(Kept { start, trailers, rest })
     }
+}
 
+impl Kept {
     pub(crate) fn is_whole(&self) -> bool {
         matches!(self.rest, Rest::None)
-    }
-
-    pub(crate) fn has_failed(&self) -> bool {
-        matches!(self.rest, Rest::Failed(_))
     }
 }
 
@@ -86,7 +125,6 @@ impl Body for Kept {
         }
         match &mut self.rest {
             Rest::Own(rest) => Pin::new(rest).poll_frame(context),
-            Rest::Failed(error) => Poll::Ready(error.take().map(Err)),
             Rest::None => Poll::Ready(self.trailers.take().map(|it| Ok(Frame::trailers(*it)))),
             Rest::Shared(shared) => {
                 let rest = shared.lock().ok().and_then(|mut rest| rest.take());
@@ -100,7 +138,7 @@ impl Body for Kept {
         let rest_ended = match &self.rest {
             Rest::None => self.trailers.is_none(),
             Rest::Own(rest) => rest.is_end_stream(),
-            Rest::Shared(_) | Rest::Failed(_) => false,
+            Rest::Shared(_) => false,
         };
         self.start.is_empty() && rest_ended
     }

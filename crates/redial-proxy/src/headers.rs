@@ -1,7 +1,8 @@
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
-use redial::Fate;
+use redial::{Fate, Report};
 
 const FATE: HeaderName = HeaderName::from_static("redial-fate");
+const WORST_FATE: HeaderName = HeaderName::from_static("redial-worst-fate");
 const ATTEMPTS: HeaderName = HeaderName::from_static("redial-attempts");
 
 fn is_hop_by_hop(name: &HeaderName) -> bool {
@@ -36,7 +37,10 @@ pub(crate) fn strip_hop_by_hop(headers: &mut HeaderMap) {
     }
 }
 
-pub(crate) fn add_fate(headers: &mut HeaderMap, fate: Fate, attempts: usize) {
-    headers.insert(FATE, HeaderValue::from_static(fate.as_str()));
-    headers.insert(ATTEMPTS, attempts.into());
+/// There is no report if the proxy made no call.
+pub(crate) fn add_report(headers: &mut HeaderMap, report: Option<&Report>) {
+    let fate = |of: fn(&Report) -> Fate| report.map_or(Fate::NotSent, of).as_str();
+    headers.insert(FATE, HeaderValue::from_static(fate(Report::fate)));
+    headers.insert(WORST_FATE, HeaderValue::from_static(fate(Report::worst_fate)));
+    headers.insert(ATTEMPTS, report.map_or(0, |report| report.attempts().len()).into());
 }

@@ -1,6 +1,6 @@
 use std::sync::Arc;
-use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use http::header::{CONTENT_LENGTH, EXPECT, HOST, RETRY_AFTER, TRANSFER_ENCODING};
 use http::{HeaderValue, Method, Request, Response, StatusCode, Version};
 use http_body_util::{Either, Full};
@@ -9,20 +9,17 @@ use redial::{
     Bytes, CancellationToken, Cause, Client, Fate, InvalidInput, Report, ResponseBody, RetryLayer,
     SendOnce,
 };
-use redial_serve::{Calls, Holding};
+use redial_serve::{Calls, Holding, Limits, Memory};
+use redial_zenrows::Inspector;
 use tokio::net::TcpListener;
 use tokio::sync::OwnedSemaphorePermit;
-use tokio::time::timeout;
-use tower::{Layer, Service, service_fn};
+use tower::{Layer, Service};
 
-use crate::body::Kept;
-use crate::headers::{add_fate, strip_hop_by_hop};
+use crate::body::{Keeper, Unread};
+use crate::headers::{add_report, strip_hop_by_hop};
 use crate::upstream::Upstream;
 
-/// How long a client may take to send the part of its body that is kept.
-const UPLOAD_TIME: Duration = Duration::from_secs(300);
-
-type Answer = Response<Either<Holding<ResponseBody<Kept>, OwnedSemaphorePermit>, Full<Bytes>>>;
+type Answer = Response<Either<Holding<ResponseBody<Incoming>, OwnedSemaphorePermit>, Full<Bytes>>>;
 
 /// A reverse proxy for one upstream.
 #[derive(Debug)]
@@ -31,7 +28,8 @@ pub struct Proxy {
     upstream: Upstream,
     client: Client,
     calls: Calls,
-    replay_limit: usize,
+    layer: RetryLayer,
+    keeper: Keeper,
 }
 
 impl Proxy {
@@ -43,13 +41,17 @@ impl Proxy {
     /// If `upstream` is not an `http` or `https` URL, or has a query or credentials.
     pub fn new(upstream: &str, client: Client) -> Result<Self, InvalidInput> {
         let upstream = Upstream::new(upstream, client.policy())?;
-        Ok(Self { upstream, client, calls: Calls::new(16_384), replay_limit: 8 << 20 })
+        let (layer, calls) = (RetryLayer::new(client.clone()), Calls::new(16_384));
+        let keeper = Keeper { largest: 8 << 20, memory: Memory::default() };
+        Ok(Self { upstream, client, calls, layer, keeper })
     }
 
     /// Whether the upstream is ZenRows, which may pass on, and charge for, its target's 429 or 503.
-    pub fn zenrows(mut self, zenrows: bool) -> Self {
-        self.upstream.zenrows = zenrows.then(|| self.client.policy().clone());
-        self
+    pub fn zenrows(self, zenrows: bool) -> Self {
+        let layer = RetryLayer::new(self.client.clone());
+        let layer =
+            if zenrows { layer.inspect(Inspector::new(self.client.clone())) } else { layer };
+        Self { layer, ..self }
     }
 
     /// The calls that may be in progress, 16,384 by default. One more is answered with 503.
@@ -59,17 +61,30 @@ impl Proxy {
 
     /// The largest request body that is kept for a retry, 8 MiB by default. A larger one streams
     /// through and is sent once.
-    pub fn replay_limit(self, bytes: usize) -> Self {
-        Self { replay_limit: bytes, ..self }
+    pub fn replay_limit(mut self, bytes: usize) -> Self {
+        self.keeper.largest = bytes;
+        self
+    }
+
+    /// The most that the kept bodies of over 64 KiB take together, 256 MiB by default. Beyond it,
+    /// uploads wait.
+    pub fn memory_limit(mut self, bytes: usize) -> Self {
+        self.keeper.memory = Memory::new(bytes);
+        self
     }
 
     /// Serves until `stop` is cancelled and the calls in progress have ended.
     pub async fn serve(self, listener: TcpListener, stop: CancellationToken) {
-        let proxy = Arc::new(self);
-        redial_serve::serve(listener, stop, move |request| proxy.clone().answer(request)).await;
+        self.start(listener, stop).await;
     }
 
-    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Answer {
+    /// Not `async`, so that the server is compiled here and not in each crate that awaits it.
+    fn start(self, listener: TcpListener, stop: CancellationToken) -> BoxFuture<'static, ()> {
+        let (limits, proxy) = (Limits::new(&self.calls, self.client.policy()), Arc::new(self));
+        limits.serve(listener, stop, move |request| proxy.clone().answer(request, limits))
+    }
+
+    async fn answer(self: Arc<Self>, request: Request<Incoming>, limits: Limits) -> Answer {
         let (mut head, body) = request.into_parts();
         let uri = self.upstream.uri_for(&head.uri).filter(|_| head.method != Method::CONNECT);
         let Some(uri) = uri else {
@@ -82,13 +97,16 @@ impl Proxy {
         let Some(place) = self.calls.enter() else {
             return own_answer(StatusCode::SERVICE_UNAVAILABLE, "the proxy's queue is full", None);
         };
-        let body = timeout(UPLOAD_TIME, Kept::read(body, self.replay_limit)).await.ok();
-        let Some(body) = body.filter(|body| !body.has_failed()) else {
-            return own_answer(
-                StatusCode::BAD_REQUEST,
-                "the request's body did not arrive whole",
-                None,
-            );
+        let body = match self.keeper.read(body, limits.patience()).await {
+            Ok(body) => body,
+            Err(Unread::Broken) => {
+                let why = "the request's body did not arrive whole";
+                return own_answer(StatusCode::BAD_REQUEST, why, None);
+            }
+            Err(Unread::NoRoom) => {
+                let why = "the proxy's memory for request bodies is full";
+                return own_answer(StatusCode::SERVICE_UNAVAILABLE, why, None);
+            }
         };
 
         (head.uri, head.version) = (uri, Version::HTTP_11);
@@ -103,12 +121,8 @@ impl Proxy {
             }
         }
         let budget = self.client.policy().budget();
-        let layer = RetryLayer::new(self.client.clone());
-        let upstream = service_fn(move |request| {
-            let proxy = self.clone();
-            async move { proxy.upstream.send(request).await }
-        });
-        let call = layer.layer(upstream).call(Request::from_parts(head, body));
+        let upstream = self.upstream.connections.clone();
+        let call = self.layer.layer(upstream).call(Request::from_parts(head, body));
 
         match call.await {
             Ok(mut response) => {
@@ -148,6 +162,6 @@ fn finish(mut answer: Answer, report: Option<&Report>) -> Answer {
     let (fate, attempts) = report.map_or((Fate::NotSent, 0), |it| (it.fate(), it.attempts().len()));
     let (status, stop) = (answer.status().as_u16(), report.map(|it| it.stop().as_str()));
     tracing::info!(target: "redial", status, fate = fate.as_str(), attempts, stop, "call");
-    add_fate(answer.headers_mut(), fate, attempts);
+    add_report(answer.headers_mut(), report);
     answer
 }

@@ -1,22 +1,21 @@
 //! The connections to the upstream. They use hyper directly, since reqwest would tidy the path.
 
 use std::error::Error;
-use std::io::Read;
+use std::task::{Context, Poll};
+use std::time::Duration;
 
-use flate2::read::GzDecoder;
+use futures_util::future::BoxFuture;
+use http::Uri;
 use http::uri::{Authority, PathAndQuery, Scheme};
-use http::{Request, Response, Uri};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use redial::{InvalidInput, Policy};
-use redial_zenrows::{ApiError, Params};
+use tokio::time::timeout;
+use tower::Service;
 
 use crate::body::Kept;
-
-/// The most of a body that is read to tell ZenRows' refusal from its target's.
-const ERROR_BYTES: usize = 16 << 10;
 
 #[derive(Debug)]
 pub(crate) struct Upstream {
@@ -24,9 +23,7 @@ pub(crate) struct Upstream {
     authority: Authority,
     /// Its path, with no slash at the end.
     prefix: String,
-    connections: Client<HttpsConnector<HttpConnector>, Kept>,
-    /// Set if it is ZenRows, whose statuses may be the target's.
-    pub(crate) zenrows: Option<Policy>,
+    pub(crate) connections: Client<Connector, Kept>,
 }
 
 impl Upstream {
@@ -48,10 +45,13 @@ impl Upstream {
             .with_provider_and_platform_verifier(rustls::crypto::aws_lc_rs::default_provider())
             .map_err(|error| InvalidInput::new(format!("cannot set up TLS: {error}")))?;
         let connector = tls.https_or_http().enable_all_versions().wrap_connector(tcp);
-        let connections =
-            Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector);
+        let connector = Connector { https: connector, limit: policy.timeouts().connect };
+        let connections = Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .http1_max_buf_size(redial_serve::BUFFER)
+            .build(connector);
         let prefix = url.path().trim_end_matches('/').to_owned();
-        Ok(Self { scheme, authority, prefix, connections, zenrows: None })
+        Ok(Self { scheme, authority, prefix, connections })
     }
 
     /// The upstream's URI for a request's. Whatever host that names is ignored.
@@ -68,32 +68,26 @@ impl Upstream {
             .build()
             .ok()
     }
+}
 
-    pub(crate) async fn send(
-        &self,
-        request: Request<Kept>,
-    ) -> Result<Response<Kept>, Box<dyn Error + Send + Sync>> {
-        let Some(policy) = &self.zenrows else {
-            return Ok(self.connections.request(request).await?.map(Kept::unread));
-        };
-        let query =
-            url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
-        let params = query.fold(Params::new(), |params, (name, value)| params.set(&name, value));
-        let (mut head, body) = self.connections.request(request).await?.into_parts();
-        let (verdict, body) = match params.verdict(policy, head.status, &head.headers) {
-            Some(verdict) => (verdict, Kept::unread(body)),
-            None => {
-                let body = Kept::read(body, ERROR_BYTES).await;
-                // The client may have asked for gzip. What is not gzip gives nothing here.
-                let mut unzipped = Vec::new();
-                let _ = GzDecoder::new(&body.start[..])
-                    .take(ERROR_BYTES as u64)
-                    .read_to_end(&mut unzipped);
-                let start = if unzipped.is_empty() { &body.start[..] } else { &unzipped };
-                (ApiError::new(head.status, start).verdict(), body)
-            }
-        };
-        head.extensions.insert(verdict);
-        Ok(Response::from_parts(head, body))
+/// Counts the TLS handshake as connecting, since a call that times out there has sent nothing.
+#[derive(Clone, Debug)]
+pub(crate) struct Connector {
+    https: HttpsConnector<HttpConnector>,
+    limit: Duration,
+}
+
+impl Service<Uri> for Connector {
+    type Response = <HttpsConnector<HttpConnector> as Service<Uri>>::Response;
+    type Error = Box<dyn Error + Send + Sync>;
+    type Future = BoxFuture<'static, Result<Self::Response, Self::Error>>;
+
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
+        self.https.poll_ready(context)
+    }
+
+    fn call(&mut self, uri: Uri) -> Self::Future {
+        let connecting = timeout(self.limit, self.https.call(uri));
+        Box::pin(async { connecting.await? })
     }
 }

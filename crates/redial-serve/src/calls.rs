@@ -9,7 +9,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 #[derive(Clone, Debug)]
 pub struct Calls {
     room: Arc<Semaphore>,
-    limit: usize,
+    pub(crate) limit: usize,
 }
 
 impl Calls {
@@ -22,6 +22,11 @@ impl Calls {
     /// A place for one more until it is dropped, if there is room.
     pub fn enter(&self) -> Option<OwnedSemaphorePermit> {
         self.room.clone().try_acquire_owned().ok()
+    }
+
+    /// The semaphore is never closed, so there is always a place in the end.
+    pub(crate) async fn wait(&self) -> Option<OwnedSemaphorePermit> {
+        self.room.clone().acquire_owned().await.ok()
     }
 
     pub(crate) fn count(&self) -> usize {

@@ -1,9 +1,11 @@
-//! What redial's proxy and hosted MCP server share: listening, draining, a limit on calls in
-//! progress, and metrics.
+//! What redial's proxy and hosted MCP server share: listening, draining, limits on calls and
+//! memory, and metrics.
 
 mod calls;
 mod listen;
+mod memory;
 mod metrics;
+mod socket;
 
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Response, StatusCode};
@@ -11,7 +13,8 @@ use http_body_util::Full;
 use redial::Bytes;
 
 pub use self::calls::{Calls, Holding};
-pub use self::listen::serve;
+pub use self::listen::{BUFFER, Limits, serve};
+pub use self::memory::{Memory, Share, guarded};
 pub use self::metrics::serve_metrics;
 
 /// A response that the server makes by itself.

@@ -1,21 +1,113 @@
-use std::convert::Infallible;
 use std::error::Error;
-use std::pin::pin;
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
+use bytes::Buf;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use http::{Request, Response};
-use http_body::Body;
+use http_body::{Body, Frame, SizeHint};
+use http_body_util::combinators::UnsyncBoxBody;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use redial::CancellationToken;
-use tokio::net::{TcpListener, TcpStream};
+use redial::{Bytes, CancellationToken, Policy};
+use tokio::net::TcpListener;
 use tokio_util::task::TaskTracker;
+
+use crate::Calls;
+use crate::socket::Socket;
 
 /// How long a connection may be idle or take over its headers. Clients keep theirs for up to 90 s,
 /// and a request that crosses our close would look dropped.
 const IDLE: Duration = Duration::from_secs(120);
+
+/// How long a client may take nothing of an answer, while it holds a slot that others wait for.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// The connections beyond the limit on calls: idle ones, and those that are being refused.
+const SPARE_CONNECTIONS: usize = 4096;
+
+/// The most that a connection buffers in each direction, and so the largest head of a message.
+pub const BUFFER: usize = 128 << 10;
+
+type BoxError = Box<dyn Error + Send + Sync>;
+type Answer = Response<UnsyncBoxBody<Bytes, io::Error>>;
+type Handler = Box<dyn Fn(Request<Incoming>) -> BoxFuture<'static, Answer> + Send>;
+
+/// What a server's clients may hold.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    connections: usize,
+    patience: Duration,
+}
+
+impl Limits {
+    /// For a server that makes these calls under this policy.
+    pub fn new(calls: &Calls, policy: &Policy) -> Self {
+        let patience = PATIENCE.min(policy.timeouts().headers);
+        Self { connections: calls.limit.saturating_add(SPARE_CONNECTIONS), patience }
+    }
+
+    /// How long a client may be silent in the middle of a body, in either direction.
+    pub fn patience(&self) -> Duration {
+        self.patience
+    }
+
+    /// Like [`serve`], within these limits. A further connection waits to be accepted.
+    pub fn serve<H, F, B>(
+        self,
+        listener: TcpListener,
+        stop: CancellationToken,
+        handler: H,
+    ) -> BoxFuture<'static, ()>
+    where
+        H: Fn(Request<Incoming>) -> F + Clone + Send + 'static,
+        F: Future<Output = Response<B>> + Send + 'static,
+        B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
+    {
+        // The types are erased, so that hyper's server is compiled once and not for each handler.
+        let erase = |body: B| UnsyncBoxBody::new(AsBytes(Box::pin(body)));
+        let new_handler = move || -> Handler {
+            let handler = handler.clone();
+            Box::new(move |request| handler(request).map(move |answer| answer.map(erase)).boxed())
+        };
+        self.accept(listener, stop, Box::new(new_handler))
+    }
+
+    fn accept(
+        self,
+        listener: TcpListener,
+        stop: CancellationToken,
+        new_handler: Box<dyn Fn() -> Handler + Send>,
+    ) -> BoxFuture<'static, ()> {
+        Box::pin(async move {
+            let (connections, room) = (TaskTracker::new(), Calls::new(self.connections));
+            let next = async || (room.wait().await, listener.accept().await);
+            while let Some((place, accepted)) = stop.run_until_cancelled(next()).await {
+                match accepted {
+                    Ok((stream, _)) => {
+                        let socket = Socket::new(stream, self.patience);
+                        let talk = converse(socket, stop.child_token(), new_handler());
+                        connections.spawn(talk.map(|()| drop(place)));
+                    }
+                    // Out of file descriptors, most likely. Accepting again at once would spin.
+                    Err(error) => {
+                        tracing::warn!(target: "redial", %error, "cannot accept a connection");
+                        let _ = tokio::time::timeout(Duration::from_millis(100), stop.cancelled())
+                            .await;
+                    }
+                }
+            }
+            drop(listener);
+            connections.close();
+            connections.wait().await;
+        })
+    }
+}
 
 /// Answers HTTP/1.1 until `stop` is cancelled and the requests in progress have been answered.
 ///
@@ -26,41 +118,46 @@ where
     F: Future<Output = Response<B>> + Send + 'static,
     B: Body<Data: Send, Error: Into<Box<dyn Error + Send + Sync>>> + Send + 'static,
 {
-    let connections = TaskTracker::new();
-    while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
-        match accepted {
-            Ok((socket, _)) => {
-                drop(connections.spawn(converse(socket, stop.child_token(), handler.clone())))
-            }
-            // Out of file descriptors, most likely. Accepting again at once would spin.
-            Err(error) => {
-                tracing::warn!(target: "redial", %error, "cannot accept a connection");
-                let _ = tokio::time::timeout(Duration::from_millis(100), stop.cancelled()).await;
-            }
-        }
-    }
-    drop(listener);
-    connections.close();
-    connections.wait().await;
+    Limits { connections: usize::MAX, patience: PATIENCE }.serve(listener, stop, handler).await;
 }
 
-async fn converse<H, F, B>(socket: TcpStream, stop: CancellationToken, handler: H)
-where
-    H: Fn(Request<Incoming>) -> F,
-    F: Future<Output = Response<B>>,
-    B: Body<Error: Into<Box<dyn Error + Send + Sync>>> + 'static,
-{
-    let _ = socket.set_nodelay(true);
-    let service = service_fn(move |request| {
-        // Boxed, so that an idle connection does not hold room for it.
-        let answer = Box::pin(handler(request));
-        async { Ok::<_, Infallible>(answer.await) }
-    });
+fn converse(socket: Socket, stop: CancellationToken, handler: Handler) -> BoxFuture<'static, ()> {
+    let service = service_fn(move |request| handler(request).never_error());
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(IDLE);
-    let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service));
-    if stop.run_until_cancelled(connection.as_mut()).await.is_none() {
-        connection.as_mut().graceful_shutdown();
-        let _ = connection.await;
+    builder.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(BUFFER);
+    let mut connection = builder.serve_connection(TokioIo::new(socket), service);
+    Box::pin(async move {
+        if stop.run_until_cancelled(&mut connection).await.is_none() {
+            Pin::new(&mut connection).graceful_shutdown();
+            let _ = connection.await;
+        }
+    })
+}
+
+/// Unlike `BodyExt::map_frame`, it keeps the length. `Bytes` pass without a copy.
+struct AsBytes<B>(Pin<Box<B>>);
+
+impl<B: Body<Error: Into<BoxError>>> Body for AsBytes<B> {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, io::Error>>> {
+        let as_bytes = |mut data: B::Data| data.copy_to_bytes(data.remaining());
+        self.0
+            .as_mut()
+            .poll_frame(context)
+            .map_ok(|it| it.map_data(as_bytes))
+            .map_err(io::Error::other)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.0.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.0.size_hint()
     }
 }

@@ -6,6 +6,8 @@ use http::header::{self, HeaderMap, HeaderValue};
 use http::request::Parts;
 use http::uri::Authority;
 
+use crate::Guard;
+
 /// The names and browser origins that are allowed beyond loopback. `*` allows all.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Access {
@@ -15,7 +17,7 @@ pub(super) struct Access {
 
 impl Access {
     /// Guards against DNS rebinding, which needs a name, and against other sites' scripts.
-    pub(super) fn check(&self, request: &Parts) -> Result<(), &'static str> {
+    pub(super) fn check(&self, request: &Parts) -> Result<(), Guard> {
         let listed = |list: &[String], value: &str| {
             list.iter().any(|it| it == "*" || it.trim_end_matches('/').eq_ignore_ascii_case(value))
         };
@@ -28,15 +30,12 @@ impl Access {
                 || listed(&self.hosts, name)
                 || listed(&self.hosts, host.as_str())
         });
-        let host =
-            host.ok_or("this Host is not allowed; the operator can add it with --allow-host")?;
+        let host = host.ok_or(Guard::Host)?;
 
         let Some(origin) = request.headers.get(header::ORIGIN) else { return Ok(()) };
         let origin = origin.to_str().unwrap_or_default();
         let is_own = origin.split_once("://").is_some_and(|(_, authority)| host == authority);
-        (is_own || listed(&self.origins, origin))
-            .then_some(())
-            .ok_or("this Origin is not allowed; the operator can add it with --allow-origin")
+        (is_own || listed(&self.origins, origin)).then_some(()).ok_or(Guard::Origin)
     }
 }
 

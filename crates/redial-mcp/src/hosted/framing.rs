@@ -1,6 +1,15 @@
 //! Puts a call's events into the JSON-RPC frame that rmcp made for its revision of the protocol.
+//!
+//! Both transports run a call through `Tool::run`. Over stdio, rmcp's handler awaits it. Here the
+//! handler returns an empty result at once, and the real one is put in its place, because:
+//!
+//! - rmcp knows what each revision asks of a request's headers and of a reply's frame, so it must
+//!   see the call, and a second copy of those rules would drift from it;
+//! - without sessions it builds a whole service for each request, and a call that waited inside
+//!   would keep that service's 50 KB of channels, nearly as much again as all else that it holds;
+//! - it would serialise the reply itself, into bytes that no limit on calls or memory could count
+//!   until the client has taken them.
 
-use redial::Bytes;
 use serde_json::{Value, json};
 
 use crate::tools::Event;
@@ -50,8 +59,8 @@ impl Framing {
 }
 
 impl Message {
-    pub(super) fn as_event(&self) -> Bytes {
+    pub(super) fn as_event(&self) -> Vec<u8> {
         let (Self::Progress(json) | Self::Reply(json)) = self;
-        [b"data: ", &json[..], b"\n\n"].concat().into()
+        [b"data: ", &json[..], b"\n\n"].concat()
     }
 }

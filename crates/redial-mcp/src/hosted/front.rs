@@ -3,31 +3,29 @@
 use std::convert::Infallible;
 use std::future::ready;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use http::header::{ALLOW, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::request::Parts;
 use http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited, StreamBody};
-use hyper::body::{Body, Frame, Incoming};
+use http_body_util::{BodyExt, Full, StreamBody};
+use hyper::body::{Frame, Incoming};
 use redial::Bytes;
 use redial_scrape::Scraper;
-use redial_serve::Holding;
+use redial_serve::guarded;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::framing::{Framing, Message};
 use super::running::{Running, call_id};
+use super::upload::{Unread, Upload, Uploads};
 use super::{Hosted, access};
-use crate::LARGEST_MESSAGE;
+use crate::Guard;
 use crate::handler::Handler;
-use crate::tools::Tool;
-
-const UPLOAD_TIME: Duration = Duration::from_secs(30);
+use crate::tools::{Means, Tool};
 
 /// rmcp takes some 40 KB while it checks a call, which a burst of calls must not multiply.
 const CHECKS_AT_ONCE: usize = 32;
@@ -42,8 +40,16 @@ type Answer = Response<UnsyncBoxBody<Bytes, Infallible>>;
 pub(super) struct Front {
     hosted: Hosted,
     running: Running,
+    uploads: Uploads,
     checks: Semaphore,
     rmcp: StreamableHttpService<Handler, NeverSessionManager>,
+}
+
+/// A message with its turn at being checked.
+struct Parsed<'a> {
+    upload: Upload,
+    message: Value,
+    turn: Option<SemaphorePermit<'a>>,
 }
 
 impl Front {
@@ -56,7 +62,13 @@ impl Front {
             Arc::default(),
             config.disable_allowed_hosts(),
         );
-        Self { hosted, running: Running::default(), checks: Semaphore::new(CHECKS_AT_ONCE), rmcp }
+        Self {
+            hosted,
+            running: Running::default(),
+            uploads: Uploads::new(),
+            checks: Semaphore::new(CHECKS_AT_ONCE),
+            rmcp,
+        }
     }
 
     /// Takes the cancels that land on other replicas, for ever.
@@ -73,8 +85,11 @@ impl Front {
         if head.uri.path() == "/health" {
             return reply(StatusCode::OK, "application/json", r#"{"ok":true}"#);
         }
-        if let Err(why) = self.hosted.access.check(&head) {
-            return refusal(StatusCode::FORBIDDEN, why);
+        if let Err(guard) = self.hosted.access.check(&head) {
+            let header = if guard == Guard::Host { "Host" } else { "Origin" };
+            let how = (self.hosted.settings.how_to_lift)(guard);
+            let why = format!("this {header} is not allowed; the operator can add it {how}");
+            return refusal(StatusCode::FORBIDDEN, &why);
         }
         let mut cors = http::HeaderMap::new();
         access::allow_origin(&head.headers, &mut cors);
@@ -91,18 +106,18 @@ impl Front {
     }
 
     async fn post(&self, head: Parts, body: Incoming) -> Answer {
-        let too_large = || refusal(StatusCode::PAYLOAD_TOO_LARGE, "a message may be at most 1 MiB");
-        if body.size_hint().lower() > LARGEST_MESSAGE as u64 {
-            return too_large();
-        }
-        let body =
-            match tokio::time::timeout(UPLOAD_TIME, Limited::new(body, LARGEST_MESSAGE).collect())
-                .await
-            {
-                Ok(Ok(body)) => body.to_bytes(),
-                Ok(Err(error)) if error.is::<LengthLimitError>() => return too_large(),
-                _ => return refusal(StatusCode::BAD_REQUEST, "the message did not arrive whole"),
-            };
+        let upload = match self.uploads.read(body).await {
+            Ok(upload) => upload,
+            Err(Unread::TooLarge) => {
+                return refusal(StatusCode::PAYLOAD_TOO_LARGE, "a message may be at most 1 MiB");
+            }
+            Err(Unread::Broken) => {
+                return refusal(StatusCode::BAD_REQUEST, "the message did not arrive whole");
+            }
+            Err(Unread::NoRoom) => return busy("too many large messages are in progress"),
+        };
+        let turn = self.checks.acquire().await.ok();
+        let body = upload.bytes.clone();
         let message = match serde_json::from_slice(&body) {
             Ok(message @ Value::Object(_)) => message,
             Ok(_) => return rpc_error(StatusCode::BAD_REQUEST, -32600, "send one JSON-RPC object"),
@@ -118,7 +133,8 @@ impl Front {
         match message["method"].as_str() {
             Some("tools/call") if message.get("id").is_some() => {
                 let id = id_of(&message["id"]);
-                self.call(head, body, message, key, id).await
+                drop(body);
+                self.call(head, Parsed { upload, message, turn }, key, id).await
             }
             Some("initialize") => {
                 let session = format!("{:032x}", fastrand::u128(..));
@@ -126,6 +142,7 @@ impl Front {
             }
             Some("notifications/cancelled") => {
                 if let Some(id) = id_of(&message["params"]["requestId"]) {
+                    drop(turn);
                     self.cancel(id).await;
                 }
                 self.forward(head, body).await
@@ -137,8 +154,7 @@ impl Front {
     async fn call(
         &self,
         head: Parts,
-        body: Bytes,
-        mut message: Value,
+        Parsed { upload, mut message, turn }: Parsed<'_>,
         key: Option<String>,
         id: Option<u128>,
     ) -> Answer {
@@ -148,18 +164,12 @@ impl Front {
             return with(answer, WWW_AUTHENTICATE, r#"Bearer realm="redial""#);
         };
         let Some(place) = self.hosted.calls.enter() else {
-            return with(
-                refusal(StatusCode::SERVICE_UNAVAILABLE, "too many calls are in progress"),
-                RETRY_AFTER,
-                "1",
-            );
+            return busy("too many calls are in progress");
         };
         let (gone, listing) = id.map(|id| self.running.add(id)).unzip();
         let gone = gone.unwrap_or_default();
 
-        let turn = self.checks.acquire().await;
-        let (checked, frame) = self.forward(head, body).await.into_parts();
-        drop(turn);
+        let (checked, frame) = self.forward(head, upload.bytes.clone()).await.into_parts();
         let Ok(frame) = frame.collect().await.map(|frame| frame.to_bytes());
         let tool = message["params"]["name"].as_str().and_then(Tool::named);
         let (Some(tool), Some(framing)) = (tool, Framing::of(&frame, &message)) else {
@@ -167,21 +177,36 @@ impl Front {
         };
         let arguments =
             serde_json::from_value(message["params"]["arguments"].take()).unwrap_or_default();
-        drop((message, frame, checked));
+        drop((message, frame, checked, turn));
 
-        let events = tool.run(arguments, Scraper::zenrows(zenrows), self.hosted.settings);
+        let memory = Arc::new(self.hosted.memory.share());
+        let (scraper, settings) = (Scraper::zenrows(zenrows), self.hosted.settings);
+        let events = tool.run(arguments, Means { scraper, settings, memory: Some(memory.clone()) });
         let events = events.take_until(Box::pin(gone.cancelled_owned()));
         let mut messages = events.filter_map(move |event| ready(framing.message(event)));
+
+        // The call counts until the last of its bytes has gone to the client.
+        let held = Arc::new((place, listing, upload.into_arguments()));
+        let counted = move |mut bytes: Vec<u8>| {
+            bytes.shrink_to_fit();
+            memory.resize(bytes.len());
+            guarded(bytes, (memory.clone(), held.clone()))
+        };
         match messages.next().await {
             // A cancelled call gets no reply, and its POST is ended so that it holds no connection.
             None => reply(StatusCode::OK, EVENT_STREAM, ""),
-            Some(Message::Reply(json)) => reply(StatusCode::OK, "application/json", json),
+            Some(Message::Reply(json)) => reply(StatusCode::OK, "application/json", counted(json)),
             Some(progress) => {
-                let events = stream::iter([progress])
-                    .chain(messages)
-                    .map(|it| Ok(Frame::data(it.as_event())));
-                let events = Holding(StreamBody::new(events), (place, listing)).boxed_unsync();
-                with(Response::new(events), CONTENT_TYPE, EVENT_STREAM)
+                let events = stream::iter([progress]).chain(messages).map(move |message| {
+                    let event = message.as_event();
+                    let is_reply = matches!(message, Message::Reply(_));
+                    Ok(Frame::data(if is_reply { counted(event) } else { event.into() }))
+                });
+                with(
+                    Response::new(StreamBody::new(events).boxed_unsync()),
+                    CONTENT_TYPE,
+                    EVENT_STREAM,
+                )
             }
         }
     }
@@ -204,6 +229,10 @@ impl Front {
 
 fn reply(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Answer {
     redial_serve::reply(status, content_type, body).map(BodyExt::boxed_unsync)
+}
+
+fn busy(message: &str) -> Answer {
+    with(refusal(StatusCode::SERVICE_UNAVAILABLE, message), RETRY_AFTER, "1")
 }
 
 fn refusal(status: StatusCode, message: &str) -> Answer {

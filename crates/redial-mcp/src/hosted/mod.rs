@@ -5,11 +5,13 @@ mod access;
 mod framing;
 mod front;
 mod running;
+mod upload;
 
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
 use redial::CancellationToken;
-use redial_serve::Calls;
+use redial_serve::{Calls, Limits, Memory};
 use redial_zenrows::ZenRows;
 use tokio::net::TcpListener;
 
@@ -25,6 +27,7 @@ pub struct Hosted {
     settings: Settings,
     access: Access,
     calls: Calls,
+    memory: Memory,
     #[cfg(feature = "fleet")]
     fleet: Option<redial::Fleet>,
 }
@@ -37,6 +40,7 @@ impl Hosted {
             settings,
             access: Access::default(),
             calls: Calls::new(4096),
+            memory: Memory::default(),
             #[cfg(feature = "fleet")]
             fleet: None,
         }
@@ -59,6 +63,12 @@ impl Hosted {
         Self { calls, ..self }
     }
 
+    /// The most that pages of over 256 KiB take together, from their download until their replies
+    /// have been sent: 256 MiB by default. Beyond it, downloads wait.
+    pub fn memory_limit(self, bytes: usize) -> Self {
+        Self { memory: Memory::new(bytes), ..self }
+    }
+
     /// Passes cancels between the replicas in this fleet.
     #[cfg(feature = "fleet")]
     pub fn fleet(self, fleet: redial::Fleet) -> Self {
@@ -67,11 +77,19 @@ impl Hosted {
 
     /// Serves until `stop` is cancelled and the calls in progress have ended.
     pub async fn serve(self, listener: TcpListener, stop: CancellationToken) {
+        self.start(listener, stop).await;
+    }
+
+    /// Not `async`, so that the server is compiled here and not in each crate that awaits it.
+    fn start(self, listener: TcpListener, stop: CancellationToken) -> BoxFuture<'static, ()> {
+        let limits = Limits::new(&self.calls, self.zenrows.engine().policy());
         let front = Arc::new(Front::new(self));
         let handler = front.clone();
-        tokio::select! {
-            () = redial_serve::serve(listener, stop, move |request| handler.clone().answer(request)) => {}
-            () = front.follow_fleet() => {}
-        }
+        Box::pin(async move {
+            tokio::select! {
+                () = limits.serve(listener, stop, move |request| handler.clone().answer(request)) => {}
+                () = front.follow_fleet() => {}
+            }
+        })
     }
 }

@@ -6,10 +6,13 @@ mod outcome;
 mod scrape;
 
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 
-use futures_util::{FutureExt, Stream, StreamExt, stream};
+use futures_util::stream::{self, BoxStream};
+use futures_util::{FutureExt, StreamExt};
 use redial::Hooks;
 use redial_scrape::Scraper;
+use redial_serve::Share;
 use rmcp::ErrorData;
 use rmcp::model::{CallToolResult, JsonObject, ToolAnnotations};
 use tokio::sync::mpsc;
@@ -22,6 +25,14 @@ use crate::Settings;
 pub(crate) enum Tool {
     Scrape,
     Extract,
+}
+
+/// What a call is made with.
+pub(crate) struct Means {
+    pub(crate) scraper: Scraper,
+    pub(crate) settings: Settings,
+    /// Its share of a memory that calls take turns at, if there is one.
+    pub(crate) memory: Option<Arc<Share>>,
 }
 
 /// What a running call has to tell.
@@ -60,33 +71,24 @@ impl Tool {
     }
 
     /// Makes the call. Dropping the stream cancels it.
-    pub(crate) fn run(
-        self,
-        given: JsonObject,
-        scraper: Scraper,
-        settings: Settings,
-    ) -> impl Stream<Item = Event> + Send + Unpin {
+    pub(crate) fn run(self, given: JsonObject, means: Means) -> BoxStream<'static, Event> {
+        let settings = means.settings;
         let (retries, mut lines) = mpsc::unbounded_channel();
         let hooks = Hooks::new().on_retry(move |retry| {
             (settings.on_retry)(self.name(), retry);
             let _ = retries.send(retry.to_string());
         });
-        let call =
-            caught(Box::pin(async move { self.call(given, &scraper, &settings, hooks).await }));
+        let call = caught(Box::pin(async move { self.call(given, &means, hooks).await }));
         let lines = stream::poll_fn(move |context| lines.poll_recv(context)).zip(stream::iter(1..));
         stream::select(
             lines.map(|(line, number)| Event::Retry(number, line)),
             Box::pin(call.map(Event::Done)).into_stream(),
         )
+        .boxed()
     }
 
-    async fn call(
-        self,
-        given: JsonObject,
-        scraper: &Scraper,
-        settings: &Settings,
-        hooks: Hooks,
-    ) -> CallToolResult {
+    async fn call(self, given: JsonObject, means: &Means, hooks: Hooks) -> CallToolResult {
+        let Means { scraper, settings, .. } = means;
         let prepared = arguments::read(self.arguments(), &given).and_then(|arguments| {
             let job = match self {
                 Self::Scrape => scrape::job(&arguments, settings),
@@ -97,6 +99,7 @@ impl Tool {
                 .map_err(|it| it.to_string())?;
             Ok((arguments, job))
         });
+        drop(given);
         let (arguments, job) = match (prepared, self) {
             (Ok(prepared), _) => prepared,
             (Err(problem), Self::Scrape) => {
@@ -106,7 +109,7 @@ impl Tool {
         };
 
         let outcome =
-            Outcome::of(scraper, &job, arguments.get("url").unwrap_or_default(), hooks).await;
+            Outcome::of(means, &job, arguments.get("url").unwrap_or_default(), hooks).await;
         let max_chars =
             arguments.get("max_chars").and_then(|it| it.parse().ok()).unwrap_or(usize::MAX);
         let mut result = match (&outcome.answer, self) {

@@ -1,9 +1,15 @@
 //! What became of a tool's call, in words for the model and as `_meta`.
 
 use redial::{Bytes, Cause, Fate, Hooks, Report, Stop};
-use redial_scrape::{Error, Head, Job, Scraper};
+use redial_scrape::{Error, Head, Job};
 use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::json;
+
+use super::Means;
+use crate::Guard;
+
+/// A page up to this size never waits for memory, so that large ones cannot hold up the rest.
+const SMALL_PAGE: usize = 256 << 10;
 
 pub(super) struct Answer {
     pub(super) head: Head,
@@ -18,16 +24,18 @@ pub(super) struct Outcome {
 }
 
 impl Outcome {
-    pub(super) async fn of(scraper: &Scraper, job: &Job, url: &str, hooks: Hooks) -> Self {
+    pub(super) async fn of(means: &Means, job: &Job, url: &str, hooks: Hooks) -> Self {
+        let Means { scraper, settings, memory } = means;
         let direct = scraper.is_direct();
         let network_error = |error: &redial::Error| match error.cause() {
             Cause::PrivateAddress => format!(
-                "Refused: {error}. Only the server's operator can allow it (--allow-private-network)"
+                "Refused: {error}. Only the server's operator can allow it {}",
+                (settings.how_to_lift)(Guard::PrivateAddress)
             ),
             _ if direct => format!("Network error contacting the site: {error}"),
             _ => format!("Network error contacting Zenrows: {error}"),
         };
-        let page = match scraper.get(job, url, hooks).await {
+        let mut page = match scraper.get(job, url, hooks).await {
             Ok(page) => page,
             Err(error) => {
                 return Self {
@@ -40,6 +48,11 @@ impl Outcome {
         };
         let head = page.head.clone();
         let (credits, report) = (head.credits, head.report.clone());
+        if let Some(memory) = memory
+            && page.is_longer_than(SMALL_PAGE).await
+        {
+            memory.reserve(scraper.engine().body_limit()).await;
+        }
         match page.bytes().await {
             Ok(body) => Self { answer: Ok(Answer { head, body }), report, credits, direct },
             Err(Error::Call(error)) => Self {
