@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::progress;
+use crate::terminal::Escaping;
 
 /// Writes one line to stderr.
 macro_rules! note {
@@ -38,11 +39,13 @@ pub(crate) enum Reader {
 }
 
 pub(crate) fn print(bytes: &[u8]) -> io::Result<Reader> {
-    let write = || {
-        let mut stdout = io::stdout().lock();
-        stdout.write_all(bytes).and_then(|()| stdout.flush())
+    let write = |out: &mut dyn Write| out.write_all(bytes).and_then(|()| out.flush());
+    let written = if *STDOUT_IS_TERMINAL {
+        progress::beneath(|| write(&mut Escaping::new(io::stdout().lock())))
+    } else {
+        write(&mut io::stdout().lock())
     };
-    match if *STDOUT_IS_TERMINAL { progress::beneath(write) } else { write() } {
+    match written {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(Reader::Gone),
         result => result.map(|()| Reader::Present),
     }

@@ -19,9 +19,9 @@ impl Exit {
     pub(crate) fn of_failure(report: &Report) -> Self {
         match (report.stop(), report.fate(), report.worst_fate()) {
             (Stop::Cancelled, ..) => Self::Interrupted,
-            (_, Fate::Served, _) => Self::Failed,
+            (_, Fate::Served, Fate::Served) => Self::Failed,
             (.., Fate::MaybeServed | Fate::Served) => Self::MaybeServed,
-            (Stop::Permanent, ..) => Self::Failed,
+            (Stop::Permanent | Stop::Served, ..) => Self::Failed,
             _ => Self::NotServed,
         }
     }
@@ -56,12 +56,6 @@ impl Usage {
 impl fmt::Display for Usage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
-    }
-}
-
-impl From<redial_journal::Error> for Usage {
-    fn from(error: redial_journal::Error) -> Self {
-        Self(error.to_string())
     }
 }
 

@@ -1,19 +1,21 @@
 //! The fleet that this process is in, which must be told the last news before it exits.
 
-use std::sync::OnceLock;
+use redial::ClientBuilder;
 
-use redial::Fleet;
-
-use crate::console::note;
 use crate::exit::Usage;
 
-static FLEET: OnceLock<Fleet> = OnceLock::new();
+#[cfg(feature = "fleet")]
+pub(crate) static FLEET: std::sync::OnceLock<redial::Fleet> = std::sync::OnceLock::new();
 
-pub(crate) fn join(url: &str) -> Result<Fleet, Usage> {
-    let fleet = Fleet::new(url, |change| note!("{change}"))?;
-    Ok(FLEET.get_or_init(|| fleet).clone())
+#[cfg(feature = "fleet")]
+pub(crate) fn join(client: ClientBuilder, url: &str) -> Result<ClientBuilder, Usage> {
+    let fleet = redial::Fleet::new(url, |change| crate::console::note!("{change}"))?;
+    Ok(client.fleet(FLEET.get_or_init(|| fleet).clone()))
 }
 
-pub(crate) fn joined() -> Option<Fleet> {
-    FLEET.get().cloned()
+#[cfg(not(feature = "fleet"))]
+pub(crate) fn join(_: ClientBuilder, _: &str) -> Result<ClientBuilder, Usage> {
+    Err(Usage::new(
+        "--fleet or REDIAL_FLEET is set, but redial was built without the fleet feature",
+    ))
 }

@@ -6,11 +6,11 @@ use redial::CancellationToken;
 use crate::exit::{Exit, Usage};
 
 /// How long an interrupted command may take to tidy up, in case it is stuck on a full pipe.
-const LAST_RESORT: Duration = Duration::from_secs(5);
+pub(crate) const TIDYING: Duration = Duration::from_secs(5);
 
 /// A token that Ctrl-C or `SIGTERM` cancels. A second signal ends the process.
 pub(crate) fn on_signal() -> Result<CancellationToken, Usage> {
-    on_signal_within(LAST_RESORT)
+    on_signal_within(TIDYING)
 }
 
 /// For a command that may take `patience` to end.

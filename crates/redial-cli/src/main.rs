@@ -1,18 +1,22 @@
 //! The `redial` command. Each subcommand parses its arguments, calls a library and prints.
 
 mod console;
+#[cfg(feature = "sparql")]
 mod construct;
 mod demo;
 mod exit;
 mod fleet;
 mod interrupt;
+#[cfg(feature = "mcp")]
 mod mcp;
+mod open_files;
 mod out_file;
 mod pages;
 mod progress;
 mod proxy;
 mod retry_flags;
 mod servers;
+mod terminal;
 mod values;
 mod zenrows;
 
@@ -54,8 +58,10 @@ enum Command {
     /// Get the data on a page as JSON
     Extract(pages::ExtractArgs),
     /// Harvest a SPARQL CONSTRUCT, whole or not at all
+    #[cfg(feature = "sparql")]
     Construct(construct::ConstructArgs),
     /// Serve scrape and extract tools to an MCP client
+    #[cfg(feature = "mcp")]
     Mcp(mcp::McpArgs),
     /// Give a program in any language the policy and the gate, as a reverse proxy
     Proxy(proxy::ProxyArgs),
@@ -73,7 +79,9 @@ impl Command {
             Self::Demo => demo::run().await,
             Self::Fetch(args) => pages::fetch(args).await,
             Self::Extract(args) => pages::extract(args).await,
+            #[cfg(feature = "sparql")]
             Self::Construct(args) => construct::run(args).await,
+            #[cfg(feature = "mcp")]
             Self::Mcp(args) => mcp::run(args).await,
             Self::Proxy(args) => proxy::run(args).await,
             Self::Completions { shell } => {
@@ -88,11 +96,11 @@ impl Command {
 
 fn main() -> ExitCode {
     let command = Cli::parse().command;
-    // Each call in progress has a socket or two, and the usual soft limit is 1,024.
-    let _ = rlimit::increase_nofile_limit(1 << 20);
+    open_files::raise_limit();
     let result = tokio::runtime::Runtime::new().map_err(Usage::io("start")).and_then(|runtime| {
         let result = runtime.block_on(command.run());
-        if let Some(fleet) = fleet::joined() {
+        #[cfg(feature = "fleet")]
+        if let Some(fleet) = fleet::FLEET.get() {
             runtime.block_on(fleet.flush());
         }
         // A name look-up or a read of stdin may be blocked for good, and must not delay the exit.

@@ -2,16 +2,16 @@
 
 use clap::Args;
 use redial::{CancellationToken, ClientBuilder, InvalidInput, Policy, PolicyBuilder, Retry};
-use redial_mcp::{Hosted, Settings};
+use redial_mcp::{Guard, Hosted, Settings};
 use redial_scrape::Scraper;
 use redial_zenrows::{ResponseType, ZenRows};
 
 use crate::console::note;
 use crate::exit::{Exit, Usage};
-use crate::retry_flags::RetryFlags;
+use crate::retry_flags::{RetryFlags, set};
 use crate::servers::{ServerFlags, Started};
 use crate::values::{self, variable};
-use crate::{fleet, interrupt, zenrows};
+use crate::{interrupt, zenrows};
 
 /// The largest page. ZenRows' own limit is 20 MB, and no model reads a tenth of that.
 const BODY_LIMIT: usize = 24 << 20;
@@ -89,7 +89,9 @@ async fn host(address: &str, args: &McpArgs) -> Result<Exit, Usage> {
     let hosted = Hosted::new(zenrows.clone(), args.settings()?);
     let hosted =
         hosted.allow_hosts(args.allow_host.clone()).allow_origins(args.allow_origin.clone());
-    let hosted = fleet::joined().into_iter().fold(hosted, Hosted::fleet);
+    let hosted = set(hosted, Hosted::memory_limit, args.server.max_memory);
+    #[cfg(feature = "fleet")]
+    let hosted = set(hosted, Hosted::fleet, crate::fleet::FLEET.get().cloned());
 
     let Started { listener, calls, stop } =
         args.server.start(address, "/mcp", zenrows.engine(), 4096).await?;
@@ -141,6 +143,11 @@ impl McpArgs {
                     "ZENROWS_RESPONSE_TYPE is {other:?}, but must be markdown, plaintext, pdf or html"
                 )));
             }
+        };
+        settings.how_to_lift = |guard| match guard {
+            Guard::PrivateAddress => "(--allow-private-network)",
+            Guard::Host => "with --allow-host",
+            Guard::Origin => "with --allow-origin",
         };
         if !self.server.log_json {
             settings.on_retry = say_retry;

@@ -1,63 +1,62 @@
+//! What `--out` names.
+
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use tempfile::NamedTempFile;
+use redial_journal::Draft;
 
-/// A file that appears whole on [`commit`](Self::commit), or not at all.
+/// Where the output goes.
 #[derive(Debug)]
-pub(crate) enum OutFile {
-    Staged { draft: NamedTempFile, path: PathBuf },
-    Special(File),
+pub(crate) enum Destination {
+    /// Through a symbolic link, it is the file behind it that is replaced.
+    File(PathBuf),
+    /// A device, a pipe or a descriptor, which a rename would replace instead of feeding.
+    Stream(File),
 }
 
-/// Opens a device, a pipe or a descriptor, which a rename would replace instead of feeding.
-pub(crate) fn open_stream(path: &Path) -> Option<io::Result<File>> {
-    let descriptors = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"];
-    let is_stream =
-        descriptors.iter().any(|it| path.starts_with(it)) || !fs::metadata(path).ok()?.is_file();
-    is_stream.then(|| File::options().append(true).open(path))
-}
-
-impl OutFile {
-    pub(crate) fn create(path: &Path) -> io::Result<Self> {
+impl Destination {
+    pub(crate) fn of(path: &Path) -> io::Result<Self> {
         let existing = fs::metadata(path).ok();
         let is_folder = path.to_string_lossy().ends_with(std::path::is_separator);
         if is_folder || existing.as_ref().is_some_and(fs::Metadata::is_dir) {
             return Err(io::Error::new(ErrorKind::IsADirectory, "it is a folder; name a file"));
         }
-        if let Some(stream) = open_stream(path) {
-            return stream.map(Self::Special);
+        let descriptors = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"];
+        let is_descriptor = descriptors.iter().any(|it| path.starts_with(it));
+        match existing {
+            Some(file) if file.is_file() && !is_descriptor => path.canonicalize().map(Self::File),
+            None if !is_descriptor => std::path::absolute(path).map(Self::File),
+            _ => File::options().append(true).open(path).map(Self::Stream),
         }
+    }
+}
 
-        // Through a symbolic link, it is the file behind it that is replaced.
-        let path =
-            if existing.is_some() { path.canonicalize()? } else { std::path::absolute(path)? };
-        let folder = path.parent().unwrap_or(&path);
-        let draft = tempfile::Builder::new()
-            .prefix(".redial-")
-            .suffix(".part")
-            .make_in(folder, |draft| File::create_new(draft))?;
-        if let Some(existing) = existing {
-            draft.as_file().set_permissions(existing.permissions())?;
+/// A file that appears whole on [`commit`](Self::commit), or a stream.
+#[derive(Debug)]
+pub(crate) enum OutFile {
+    Draft(Draft),
+    Stream(File),
+}
+
+impl OutFile {
+    pub(crate) fn create(path: &Path) -> io::Result<Self> {
+        match Destination::of(path)? {
+            Destination::File(path) => Draft::new(&path).map(Self::Draft),
+            Destination::Stream(stream) => Ok(Self::Stream(stream)),
         }
-        Ok(Self::Staged { draft, path })
     }
 
     pub(crate) fn commit(self) -> io::Result<()> {
-        if let Self::Staged { draft, path } = self {
-            draft.as_file().sync_data()?;
-            draft.persist(path)?;
-        }
-        Ok(())
+        if let Self::Draft(draft) = self { draft.commit(true) } else { Ok(()) }
     }
 }
 
 impl Write for OutFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         match self {
-            Self::Staged { draft, .. } => draft.as_file_mut().write(bytes),
-            Self::Special(file) => file.write(bytes),
+            Self::Draft(draft) => draft.write(bytes),
+            Self::Stream(stream) => stream.write(bytes),
         }
     }
 

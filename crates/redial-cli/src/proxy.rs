@@ -66,6 +66,7 @@ pub(crate) async fn run(args: ProxyArgs) -> Result<Exit, Usage> {
     let client = set(client, redial::ClientBuilder::concurrency, args.concurrency).build()?;
     let proxy =
         Proxy::new(&args.upstream, client.clone())?.zenrows(zenrows).replay_limit(args.max_replay);
+    let proxy = set(proxy, Proxy::memory_limit, args.server.max_memory);
 
     let Started { listener, calls, stop } =
         args.server.start(&args.listen, "", &client, 16_384).await?;

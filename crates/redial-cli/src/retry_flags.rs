@@ -55,8 +55,7 @@ impl RetryFlags {
     /// Starts a client, in the fleet if there is one.
     pub(crate) fn engine(&self) -> Result<ClientBuilder, Usage> {
         let url = self.fleet.clone().or(values::variable("REDIAL_FLEET")?);
-        let fleet = url.as_deref().map(fleet::join).transpose()?;
-        Ok(set(Client::builder(), ClientBuilder::fleet, fleet))
+        url.map_or(Ok(Client::builder()), |url| fleet::join(Client::builder(), &url))
     }
 
     pub(crate) fn apply(&self, preset: Policy) -> Result<Policy, Usage> {

@@ -26,6 +26,10 @@ pub(crate) struct ServerFlags {
     #[arg(long, value_name = "N", value_parser = values::positive)]
     max_calls: Option<usize>,
 
+    /// The most that large bodies take together; beyond it they wait [default: 256MiB]
+    #[arg(long, value_name = "SIZE", value_parser = values::size)]
+    pub(crate) max_memory: Option<usize>,
+
     /// Serve Prometheus metrics at /metrics on this address
     #[arg(long, value_name = "ADDR")]
     metrics: Option<String>,

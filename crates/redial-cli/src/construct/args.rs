@@ -10,8 +10,8 @@ use encoding_rs_io::DecodeReaderBytes;
 use redial::{Client, InvalidInput};
 use redial_sparql::{Endpoint, EndpointBuilder, Format, Harvest};
 
-use super::Target;
 use crate::exit::Usage;
+use crate::out_file::Destination;
 use crate::retry_flags::{RetryFlags, set};
 use crate::values;
 
@@ -59,6 +59,10 @@ pub(crate) struct ConstructArgs {
     /// Go on from the checkpoint beside --out
     #[arg(long, requires = "out")]
     pub(super) resume: bool,
+
+    /// Wait for the disk after each response, so that --resume is safe after a loss of power too
+    #[arg(long, requires = "out")]
+    sync: bool,
 
     /// What to write [default: by the extension of --out, else nt]
     #[arg(long, ignore_case = true)]
@@ -122,8 +126,12 @@ enum FormatFlag {
 }
 
 impl ConstructArgs {
-    pub(super) fn harvest(&self, client: &Client, target: &Target) -> Result<Harvest, Usage> {
-        let folder = if let Target::File(path) = target { path.parent() } else { None };
+    pub(super) fn harvest(
+        &self,
+        client: &Client,
+        out: Option<&Destination>,
+    ) -> Result<Harvest, Usage> {
+        let folder = if let Some(Destination::File(path)) = out { path.parent() } else { None };
         let endpoint =
             self.endpoint_flags.add_to(Endpoint::builder(&self.endpoint).client(client.clone()))?;
         let endpoint = set(endpoint, EndpointBuilder::spool_folder, folder).build()?;
@@ -142,7 +150,7 @@ impl ConstructArgs {
         harvest = set(harvest, Harvest::batch_size, self.batch_size);
         harvest = set(harvest, Harvest::page_size, self.page_size);
         harvest = set(harvest, Harvest::concurrency, self.concurrency);
-        Ok(harvest.deduplicate(self.deduplicate).format(self.format()?))
+        Ok(harvest.deduplicate(self.deduplicate).sync(self.sync).format(self.format()?))
     }
 
     fn format(&self) -> Result<Format, Usage> {

@@ -2,26 +2,35 @@
 
 mod args;
 
-use std::fs::File;
-use std::io;
-use std::path::{Path, PathBuf};
+use std::io::{self, IsTerminal};
+use std::path::Path;
 use std::time::Instant;
 
 use redial::Policy;
-use redial_sparql::{Error, ErrorKind, Summary};
+use redial_sparql::{Error, ErrorKind, Harvest, Mend, Summary};
 
 pub(crate) use self::args::ConstructArgs;
 use crate::console::note;
 use crate::exit::{Exit, Usage};
 use crate::interrupt;
-use crate::out_file::open_stream;
+use crate::out_file::Destination;
 use crate::progress::Progress;
+use crate::terminal::Escaping;
 
 pub(crate) async fn run(args: ConstructArgs) -> Result<Exit, Usage> {
     let client = args.retry.engine()?.policy(args.retry.apply(Policy::sparql())?);
     let client = client.on_retry(|retry| note!("{retry}")).build()?;
-    let target = Target::of(args.out.as_deref())?;
-    let harvest = args.harvest(&client, &target)?;
+    let open = |path: &Path| {
+        Destination::of(path).map_err(Usage::io(format!("write --out {}", path.display())))
+    };
+    let out = args.out.as_deref().filter(|path| *path != Path::new("-")).map(open).transpose()?;
+    let harvest = args.harvest(&client, out.as_ref())?;
+    if let Some(Destination::File(path)) = &out
+        && args.resume
+        && !Harvest::is_unfinished(path)
+    {
+        note!("there is no unfinished harvest into {}, so this starts anew", path.display());
+    }
 
     let (interrupt, start, watched) = (interrupt::on_signal()?, Instant::now(), harvest.clone());
     let progress = Progress::show(&client, move |seconds| {
@@ -29,10 +38,13 @@ pub(crate) async fn run(args: ConstructArgs) -> Result<Exit, Usage> {
         format!("{triples} triples from {responses} responses, {:.0}/s", triples as f64 / seconds)
     });
     let ended = interrupt.run_until_cancelled(async {
-        match &target {
-            Target::File(path) => harvest.to_file(path, args.resume).await,
-            Target::Device(file) => harvest.to_writer(file.try_clone()?).await,
-            Target::Stdout => harvest.to_writer(io::stdout()).await,
+        match &out {
+            Some(Destination::File(path)) => harvest.to_file(path, args.resume).await,
+            Some(Destination::Stream(file)) => harvest.to_writer(file.try_clone()?).await,
+            None if io::stdout().is_terminal() => {
+                harvest.to_writer(Escaping::new(io::stdout())).await
+            }
+            None => harvest.to_writer(io::stdout()).await,
         }
     });
     let ended = ended.await;
@@ -43,9 +55,9 @@ pub(crate) async fn run(args: ConstructArgs) -> Result<Exit, Usage> {
         Some(Err(error)) => explain(&error)?,
         None => Exit::Interrupted,
     };
-    match (harvest.progress(), &target) {
+    match (harvest.progress(), &out) {
         (Summary { responses: 0, .. }, _) => {}
-        (done, Target::File(_)) => note!(
+        (done, Some(Destination::File(_))) => note!(
             "{} triples are kept; the same command with --resume goes on from here",
             done.triples
         ),
@@ -54,32 +66,22 @@ pub(crate) async fn run(args: ConstructArgs) -> Result<Exit, Usage> {
     Ok(exit)
 }
 
-enum Target {
-    File(PathBuf),
-    Device(File),
-    Stdout,
-}
-
-impl Target {
-    fn of(out: Option<&Path>) -> Result<Self, Usage> {
-        let Some(path) = out.filter(|path| *path != Path::new("-")) else {
-            return Ok(Self::Stdout);
-        };
-        let target = match path.canonicalize() {
-            _ if let Some(stream) = open_stream(path) => stream.map(Self::Device),
-            Ok(existing) => Ok(Self::File(existing)),
-            Err(error) if path.to_string_lossy().ends_with(std::path::is_separator) => Err(error),
-            Err(_) => std::path::absolute(path).map(Self::File),
-        };
-        target.map_err(Usage::io(format!("write --out {}", path.display())))
-    }
-}
-
 fn explain(error: &Error) -> Result<Exit, Usage> {
+    let flag = |mend: &Mend| match mend {
+        Mend::Select => Some("--select"),
+        Mend::Verify | Mend::DoNotVerify => Some("--verify"),
+        Mend::SkipInvalid => Some("--skip-invalid"),
+        Mend::Resume => Some("--resume"),
+        _ => None,
+    };
+    let message = match &error.mends().iter().filter_map(flag).collect::<Vec<_>>()[..] {
+        [] => error.to_string(),
+        flags => format!("{error} (see {})", flags.join(" and ")),
+    };
     if error.kind() == ErrorKind::Usage {
-        return Err(Usage::new(error.to_string()));
+        return Err(Usage::new(message));
     }
-    note!("{error}");
+    note!("{message}");
     Ok(error.report().map_or(Exit::Failed, Exit::of_failure))
 }
 

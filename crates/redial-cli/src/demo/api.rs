@@ -3,15 +3,13 @@
 use std::io;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use axum::Router;
-use axum::extract::{Path, State};
-use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
-use http::StatusCode;
 use http::header::RETRY_AFTER;
+use http::{Method, Response, StatusCode};
+use redial::CancellationToken;
 use tokio::net::TcpListener;
 
 /// How many pages it works on at once, and for how long.
@@ -19,7 +17,7 @@ pub(super) const SLOTS: u32 = 5;
 pub(super) const WORK: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Default)]
-struct Counts {
+struct Api {
     reports: AtomicU32,
     orders: AtomicU32,
     charges: AtomicU32,
@@ -27,55 +25,50 @@ struct Counts {
     in_flight: [AtomicU32; 2],
 }
 
-type Shared = State<Arc<Counts>>;
-
 /// Serves until the process ends, and returns its base URL.
 pub(super) async fn start() -> io::Result<String> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-    let base_url = format!("http://{}", listener.local_addr()?);
-    let routes = Router::new()
-        .route("/report", get(report))
-        .route("/orders", post(order))
-        .route("/charges", post(charge).get(charges))
-        .route("/pages/{racer}", get(page))
-        .with_state(Arc::default());
-    tokio::spawn(axum::serve(listener, routes).into_future());
+    let (base_url, api) = (format!("http://{}", listener.local_addr()?), Arc::new(Api::default()));
+    tokio::spawn(redial_serve::serve(listener, CancellationToken::new(), move |request| {
+        api.clone().answer(request.method().clone(), request.uri().path().to_owned())
+    }));
     Ok(base_url)
 }
 
-async fn report(counts: Shared) -> Response {
-    match counts.reports.fetch_add(1, Ordering::Relaxed) {
-        0 => (StatusCode::TOO_MANY_REQUESTS, [(RETRY_AFTER, "1")]).into_response(),
-        1 => StatusCode::SERVICE_UNAVAILABLE.into_response(),
-        _ => StatusCode::OK.into_response(),
+impl Api {
+    async fn answer(self: Arc<Self>, method: Method, path: String) -> Response<String> {
+        let mut response = Response::new(String::new());
+        *response.status_mut() = match path.as_str() {
+            "/report" => match self.reports.fetch_add(1, SeqCst) {
+                0 => {
+                    response.headers_mut().insert(RETRY_AFTER, 1.into());
+                    StatusCode::TOO_MANY_REQUESTS
+                }
+                1 => StatusCode::SERVICE_UNAVAILABLE,
+                _ => StatusCode::OK,
+            },
+            "/orders" if self.orders.fetch_add(1, SeqCst) == 0 => StatusCode::SERVICE_UNAVAILABLE,
+            "/orders" => StatusCode::CREATED,
+            // Does the work, and then loses the answer as a gateway would.
+            "/charges" if method == Method::POST => {
+                self.charges.fetch_add(1, SeqCst);
+                StatusCode::GATEWAY_TIMEOUT
+            }
+            "/charges" => return Response::new(self.charges.load(SeqCst).to_string()),
+            "/pages/0" => page(&self.in_flight[0]).await,
+            "/pages/1" => page(&self.in_flight[1]).await,
+            _ => StatusCode::NOT_FOUND,
+        };
+        response
     }
-}
-
-async fn order(counts: Shared) -> StatusCode {
-    match counts.orders.fetch_add(1, Ordering::Relaxed) {
-        0 => StatusCode::SERVICE_UNAVAILABLE,
-        _ => StatusCode::CREATED,
-    }
-}
-
-/// Does the work, and then loses the answer as a gateway would.
-async fn charge(counts: Shared) -> StatusCode {
-    counts.charges.fetch_add(1, Ordering::Relaxed);
-    StatusCode::GATEWAY_TIMEOUT
 }
 
 /// Refuses what is over its limit, and does not say what that limit is.
-async fn page(counts: Shared, Path(racer): Path<usize>) -> StatusCode {
-    let in_flight = &counts.in_flight[racer % 2];
-    let take = |taken| (taken < SLOTS).then_some(taken + 1);
-    if in_flight.try_update(Ordering::SeqCst, Ordering::SeqCst, take).is_err() {
+async fn page(in_flight: &AtomicU32) -> StatusCode {
+    if in_flight.try_update(SeqCst, SeqCst, |taken| (taken < SLOTS).then_some(taken + 1)).is_err() {
         return StatusCode::TOO_MANY_REQUESTS;
     }
     tokio::time::sleep(WORK).await;
-    in_flight.fetch_sub(1, Ordering::SeqCst);
+    in_flight.fetch_sub(1, SeqCst);
     StatusCode::OK
-}
-
-async fn charges(counts: Shared) -> String {
-    counts.charges.load(Ordering::Relaxed).to_string()
 }

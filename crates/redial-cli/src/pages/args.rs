@@ -1,4 +1,5 @@
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use http::Method;
@@ -79,7 +80,7 @@ pub(crate) struct ExtractArgs {
 #[derive(Debug, Args)]
 pub(super) struct CommonArgs {
     /// The page or API to call
-    #[arg(required_unless_present = "input", conflicts_with_all = ["input", "out_dir", "concurrency"])]
+    #[arg(required_unless_present = "input", conflicts_with_all = ["input", "out_dir", "concurrency", "grace"])]
     pub(super) url: Option<String>,
 
     /// Go straight to the site, even with a ZenRows key
@@ -141,6 +142,14 @@ pub(super) struct BulkFlags {
         ignore_case = true
     )]
     pub(super) again: Vec<Again>,
+
+    /// Wait for the disk at each step, so that --resume is safe after a loss of power too
+    #[arg(long, requires = "out_dir")]
+    pub(super) sync: bool,
+
+    /// How long requests in flight may go on after Ctrl-C or SIGTERM
+    #[arg(long, value_name = "TIME", value_parser = values::seconds, default_value = "2s")]
+    pub(super) grace: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

@@ -1,4 +1,5 @@
 use std::fmt::Display;
+use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use redial::{Attempt, Cause, Fate, Report, Stop};
@@ -9,7 +10,7 @@ use crate::exit::Exit;
 
 /// What became of one call: the object that `--json` and bulk runs print.
 #[derive(Debug, Serialize)]
-pub(super) struct Record {
+pub(crate) struct Record {
     pub(super) url: String,
     /// Its line in a bulk run's input.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -18,8 +19,9 @@ pub(super) struct Record {
     pub(super) status: Option<u16>,
     #[serde(serialize_with = "as_name")]
     pub(super) fate: Fate,
-    #[serde(skip)]
-    pub(super) worst_fate: Fate,
+    /// Only if an earlier attempt may have been served, and `fate` does not say so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    worst_fate: Option<&'static str>,
     stop: &'static str,
     pub(super) attempts: Vec<Attempt>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -50,6 +52,10 @@ pub(super) enum Content {
 }
 
 impl Content {
+    pub(super) fn file(path: &Path) -> Self {
+        Self::File(path.to_string_lossy().into_owned())
+    }
+
     pub(super) fn inline(bytes: &[u8]) -> Self {
         match str::from_utf8(bytes) {
             Ok(text) => Self::Body(text.to_owned()),
@@ -60,9 +66,11 @@ impl Content {
 
 impl Record {
     fn new(url: &str, report: &Report) -> Self {
+        let worst = report.worst_fate();
         Self {
             attempts: report.attempts().to_vec(),
-            worst_fate: report.worst_fate(),
+            worst_fate: (worst >= Fate::MaybeServed && worst != report.fate())
+                .then(|| worst.as_str()),
             ..Self::without_attempts(url, report.fate(), report.stop())
         }
     }
@@ -74,7 +82,7 @@ impl Record {
             ok: true,
             status: None,
             fate,
-            worst_fate: fate,
+            worst_fate: None,
             stop: stop.as_str(),
             attempts: Vec::new(),
             error: None,
@@ -147,13 +155,8 @@ fn as_name<S: Serializer>(fate: &Fate, serializer: S) -> Result<S::Ok, S::Error>
     serializer.serialize_str(fate.as_str())
 }
 
-/// The URL as the user wrote it, unless it holds a password.
-pub(super) fn without_password(text: &str) -> String {
-    // It works on the text, since a URL that does not parse may hold one too.
-    let start = text.find("://").map_or(0, |at| at + 3);
-    let authority = text[start..].split(['/', '?', '#']).next().unwrap_or_default();
-    match authority.find(':').zip(authority.rfind('@')).filter(|(colon, at)| colon < at) {
-        Some((colon, at)) => format!("{}***{}", &text[..=start + colon], &text[start + at..]),
-        None => text.to_owned(),
-    }
+/// The URL as the user wrote it, unless it holds a password. The query is what tells rows apart.
+fn without_password(url: &str) -> String {
+    let (address, query) = url.split_at(url.find('?').unwrap_or(url.len()));
+    redial::without_credentials(address) + query
 }

@@ -5,12 +5,13 @@ use std::io::{self, Write};
 use tempfile::NamedTempFile;
 
 use crate::console::note;
+use crate::terminal::Escaping;
 
 /// Prints text. A body that starts as binary data was paid for all the same, so it goes to a file.
 #[derive(Debug)]
 pub(super) enum Screen<W> {
     Blank(W),
-    Text { terminal: W, last: u8 },
+    Text { terminal: Escaping<W>, last: u8 },
     Diverted(NamedTempFile),
 }
 
@@ -36,7 +37,7 @@ impl<W: Write + Clone> Write for Screen<W> {
                 self.write(bytes)
             }
             Self::Blank(terminal) => {
-                *self = Self::Text { terminal: terminal.clone(), last: b'\n' };
+                *self = Self::Text { terminal: Escaping::new(terminal.clone()), last: b'\n' };
                 self.write(bytes)
             }
             Self::Text { terminal, last } => {
@@ -88,6 +89,9 @@ mod tests {
 
     #[test]
     fn text_is_shown_without_control_characters() {
-        assert_eq!(shown(&["é\t\x1b[2J".as_bytes(), b"\0\n"]), ("é\t?[2J?\n".into(), None));
+        assert_eq!(
+            shown(&["é\t\x1b[2J\u{9b}".as_bytes(), b"\0\n"]),
+            ("é\t?[2J\\u009b?\n".into(), None)
+        );
     }
 }

@@ -1,10 +1,11 @@
 //! The counts of a bulk run, for its progress line, its summary and its exit code.
 
 use redial::Fate;
+use redial_bulk::{Ending, Event, Halt, Summary};
 
-use super::history::Ending;
 use crate::console::note;
 use crate::exit::Exit;
+use crate::pages::args::BulkFlags;
 use crate::pages::record::Record;
 
 const FATES: [Fate; 4] = [Fate::Served, Fate::MaybeServed, Fate::Refused, Fate::NotSent];
@@ -18,13 +19,29 @@ pub(super) struct Tally {
     credits: Option<u64>,
     bad_rows: u64,
     saved_earlier: u64,
+    unjournalled: u64,
     failed_earlier: u64,
     unknown_earlier: u64,
     pub(super) exit: Exit,
 }
 
 impl Tally {
-    pub(super) fn call(&mut self, record: &Record) {
+    pub(super) fn count(&mut self, event: &Event<'_, Record>) {
+        match event {
+            Event::Called { record, .. } => self.call(record),
+            Event::Skipped { ending, unjournalled, .. } => {
+                self.unjournalled += u64::from(*unjournalled);
+                self.earlier(*ending);
+            }
+            Event::BadRow { .. } => {
+                self.bad_rows += 1;
+                self.worsen(Exit::Failed);
+            }
+            _ => self.worsen(Exit::Failed),
+        }
+    }
+
+    fn call(&mut self, record: &Record) {
         *(if record.ok { &mut self.ok } else { &mut self.failed }) += 1;
         self.fates[record.fate as usize] += 1;
         self.requests += record.attempts.len();
@@ -34,12 +51,7 @@ impl Tally {
         self.worsen(record.exit);
     }
 
-    pub(super) fn bad_row(&mut self) {
-        self.bad_rows += 1;
-        self.worsen(Exit::Failed);
-    }
-
-    pub(super) fn earlier(&mut self, ending: Ending) {
+    fn earlier(&mut self, ending: Ending) {
         let (count, exit) = match ending {
             Ending::Saved => (&mut self.saved_earlier, Exit::Success),
             Ending::Failed => (&mut self.failed_earlier, Exit::Failed),
@@ -47,6 +59,32 @@ impl Tally {
         };
         *count += 1;
         self.worsen(exit);
+    }
+
+    /// Says why the run ended early, if it did.
+    pub(super) fn end(&mut self, summary: &Summary, interrupted: bool, flags: &BulkFlags) {
+        match summary.halt.as_deref() {
+            None => {}
+            Some(Halt::Job(why)) => self.stopped(why),
+            Some(Halt::Folder(error)) => {
+                self.stopped(&format!("--out-dir cannot be written: {error}"))
+            }
+            Some(_) => note!("the run was stopped early, since stdout takes no more records"),
+        }
+        if interrupted {
+            self.worsen(Exit::Interrupted);
+        }
+        if summary.abandoned > 0 {
+            let (count, grace) = (summary.abandoned, humantime::format_duration(flags.grace));
+            note!(
+                "requests that were abandoned in flight after {grace} (--grace gives them longer): {count}"
+            );
+        }
+    }
+
+    fn stopped(&mut self, why: &str) {
+        note!("the run was stopped: {why}");
+        self.worsen(Exit::Failed);
     }
 
     pub(super) fn worsen(&mut self, exit: Exit) {
@@ -74,6 +112,10 @@ impl Tally {
         let others = [
             (self.bad_rows, "bad rows"),
             (self.saved_earlier, "saved by an earlier run"),
+            (
+                self.unjournalled,
+                "warning: of those, known only by their files, since the journal was cut or removed (remove a file to fetch it again)",
+            ),
             (self.failed_earlier, "failed in an earlier run (--again failed sends them)"),
             (
                 self.unknown_earlier,

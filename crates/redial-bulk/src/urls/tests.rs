@@ -1,10 +1,7 @@
 use super::*;
 
-fn read(bytes: impl AsRef<[u8]>) -> Result<Vec<Row>, String> {
-    let mut rows = Rows::new(bytes.as_ref()).map_err(|error| error.to_string())?;
-    std::iter::from_fn(|| rows.next().transpose())
-        .collect::<Result<_, _>>()
-        .map_err(|it| it.to_string())
+fn read(bytes: impl AsRef<[u8]>) -> Result<Vec<Row<String>>, String> {
+    Urls::new(bytes.as_ref()).and_then(Iterator::collect).map_err(|error| error.to_string())
 }
 
 #[test]
@@ -25,8 +22,8 @@ fn every_way_to_save_two_urls_gives_the_same_two() {
         let big = marked.encode_utf16().flat_map(u16::to_be_bytes).collect();
         for bytes in [text.into(), marked.clone().into_bytes(), little, big] {
             let rows = read(bytes).unwrap();
-            let urls: Vec<_> = rows.iter().map(|row| (row.url.as_str(), &row.problem)).collect();
-            assert_eq!(urls, [("http://a/1,2", &None), ("http://b/é", &None)], "{text:?}");
+            let urls: Vec<_> = rows.iter().map(|row| row.item.as_deref()).collect();
+            assert_eq!(urls, [Ok("http://a/1,2"), Ok("http://b/é")], "{text:?}");
         }
     }
 }
@@ -45,10 +42,10 @@ fn a_bad_row_is_named_by_its_line_and_the_rest_is_read() {
     for (bytes, problem) in cases {
         let rows = read(bytes).unwrap();
         assert!(
-            rows[0].line == 2 && rows[0].problem.as_ref().unwrap().contains(problem),
+            rows[0].line == 2 && rows[0].item.as_ref().unwrap_err().problem.contains(problem),
             "{rows:?}"
         );
-        assert_eq!(rows[1..], [Row { line: 3, url: "http://b/".into(), problem: None }]);
+        assert_eq!(rows[1..], [Row { line: 3, item: Ok("http://b/".into()) }]);
     }
 }
 

@@ -1,27 +1,20 @@
 //! Reads URLs from a list, a table or JSON Lines, as a stream and as people save them.
 
-mod lines;
 mod table;
 #[cfg(test)]
 mod tests;
 
+use std::fmt;
 use std::io::{self, Read};
 
 use serde_json::{Map, Value};
 
-use self::lines::{Line, Lines};
 use self::table::Table;
+use crate::lines::{Line, Lines};
+use crate::{BadRow, Row};
 
 /// How many lines of title may stand above the header or the first URL.
 const LONGEST_TITLE: usize = 100;
-
-#[derive(Debug, PartialEq, Eq)]
-pub(super) struct Row {
-    pub(super) line: u64,
-    /// The URL, or the row's text if there is a problem.
-    pub(super) url: String,
-    pub(super) problem: Option<String>,
-}
 
 enum Format {
     List,
@@ -29,14 +22,19 @@ enum Format {
     Table(Box<Table>),
 }
 
-pub(super) struct Rows<R> {
+/// The URLs in a list, in a table with a `url` column, or in JSON Lines with a `url` field.
+pub struct Urls<R> {
     lines: Lines<R>,
     format: Format,
 }
 
-impl<R: Read> Rows<R> {
+impl<R: Read> Urls<R> {
     /// Reads no further than it takes to know the format.
-    pub(super) fn new(reader: R) -> io::Result<Self> {
+    ///
+    /// # Errors
+    ///
+    /// If it is none of the three, or could be read in more than one way.
+    pub fn new(reader: R) -> io::Result<Self> {
         let (mut lines, mut above) = (Lines::new(reader), Vec::<Line>::new());
         let format = loop {
             let Some(line) = lines.next()?.filter(|_| above.len() < LONGEST_TITLE) else {
@@ -83,7 +81,7 @@ impl<R: Read> Rows<R> {
         Ok(Self { lines, format })
     }
 
-    pub(super) fn next(&mut self) -> io::Result<Option<Row>> {
+    fn read_row(&mut self) -> io::Result<Option<Row<String>>> {
         while let Some(line) = self.lines.next()? {
             let text = line.text.trim();
             let url = match &mut self.format {
@@ -92,14 +90,29 @@ impl<R: Read> Rows<R> {
                 Format::Json => Some(from_json(text)),
                 _ => Some(from_list(text)),
             };
-            let (url, problem) = match url.map(|url| url.and_then(checked)) {
-                Some(Ok(url)) => (url, None),
-                Some(Err(problem)) => (text.chars().take(200).collect(), Some(problem)),
-                None => continue,
-            };
-            return Ok(Some(Row { line: line.number, url, problem }));
+            if let Some(url) = url {
+                let bad = |problem| BadRow { text: text.chars().take(200).collect(), problem };
+                return Ok(Some(Row {
+                    line: line.number,
+                    item: url.and_then(checked).map_err(bad),
+                }));
+            }
         }
         Ok(None)
+    }
+}
+
+impl<R: Read> Iterator for Urls<R> {
+    type Item = io::Result<Row<String>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.read_row().transpose()
+    }
+}
+
+impl<R> fmt::Debug for Urls<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Urls").finish_non_exhaustive()
     }
 }
 
@@ -117,7 +130,7 @@ fn looks_like_a_row(first: &str, lines: &mut Lines<impl Read>) -> io::Result<boo
 }
 
 fn no_urls(first: &Line) -> io::Error {
-    let start: String = first.text.chars().take(60).collect();
+    let start: String = redial::without_credentials(&first.text).chars().take(60).collect();
     io::Error::other(format!(
         "line {} ({start:?}) is neither a URL that starts with http:// or https:// nor a header with a column named url",
         first.number

@@ -6,15 +6,15 @@ use std::io::{self, BufRead, BufReader, Read};
 use encoding_rs_io::DecodeReaderBytes;
 
 /// The longest line. Servers refuse URLs of a hundredth of this.
-pub(super) const LONGEST_LINE: usize = 1 << 20;
+pub(crate) const LONGEST_LINE: usize = 1 << 20;
 
 #[derive(Clone, Debug)]
-pub(super) struct Line {
-    pub(super) number: u64,
-    pub(super) text: String,
+pub(crate) struct Line {
+    pub(crate) number: u64,
+    pub(crate) text: String,
 }
 
-pub(super) struct Lines<R> {
+pub(crate) struct Lines<R> {
     reader: BufReader<DecodeReaderBytes<R, Vec<u8>>>,
     number: u64,
     after_return: bool,
@@ -22,17 +22,17 @@ pub(super) struct Lines<R> {
 }
 
 impl<R: Read> Lines<R> {
-    pub(super) fn new(reader: R) -> Self {
+    pub(crate) fn new(reader: R) -> Self {
         let reader = BufReader::new(DecodeReaderBytes::new(reader));
         Self { reader, number: 0, after_return: false, unread: VecDeque::new() }
     }
 
     /// Puts lines back, to be read again in the same order.
-    pub(super) fn unread(&mut self, lines: Vec<Line>) {
+    pub(crate) fn unread(&mut self, lines: Vec<Line>) {
         lines.into_iter().rev().for_each(|line| self.unread.push_front(line));
     }
 
-    pub(super) fn next(&mut self) -> io::Result<Option<Line>> {
+    pub(crate) fn next(&mut self) -> io::Result<Option<Line>> {
         if let Some(line) = self.unread.pop_front() {
             return Ok(Some(line));
         }

@@ -2,24 +2,34 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use super::input::Row;
+use crate::id::Id;
 
 /// How far the input is read ahead, past sites that are busy, in bytes of memory.
 const READ_AHEAD: usize = 8 << 20;
 
+/// The rows from far down a list that may be live beyond a lane's own limit.
 const MOST_SCOUTS: usize = 200;
 
-#[derive(Debug, Default)]
-struct Lane {
+/// A row that is to be called.
+#[derive(Debug)]
+pub(crate) struct Task<T> {
+    pub(crate) id: Id,
+    pub(crate) line: u64,
+    pub(crate) item: T,
+    pub(crate) size: usize,
+}
+
+#[derive(Debug)]
+struct Lane<T> {
     live: usize,
-    backlog: VecDeque<Row>,
+    backlog: VecDeque<Task<T>>,
     /// Whether a call has ended since the last scouts were sent.
     has_moved: bool,
 }
 
 #[derive(Debug)]
-pub(super) struct Lanes {
-    lanes: HashMap<String, Lane>,
+pub(crate) struct Lanes<T> {
+    lanes: HashMap<String, Lane<T>>,
     /// More calls than slots are live, so that sleepers leave no slot empty and the gate has first
     /// attempts to probe with.
     most_in_lane: usize,
@@ -28,8 +38,8 @@ pub(super) struct Lanes {
     backlog_bytes: usize,
 }
 
-impl Lanes {
-    pub(super) fn new(concurrency: usize) -> Self {
+impl<T> Lanes<T> {
+    pub(crate) fn new(concurrency: usize) -> Self {
         let most_in_lane = 2 * concurrency + 16;
         Self {
             lanes: HashMap::new(),
@@ -40,13 +50,17 @@ impl Lanes {
         }
     }
 
-    pub(super) fn have_room(&self) -> bool {
+    pub(crate) fn have_room(&self) -> bool {
         self.live < self.most_live && self.backlog_bytes < READ_AHEAD
     }
 
     /// Returns the row if its call may start now.
-    pub(super) fn offer(&mut self, site: &str, row: Row) -> Option<Row> {
-        let lane = self.lanes.entry(site.to_owned()).or_default();
+    pub(crate) fn offer(&mut self, site: &str, row: Task<T>) -> Option<Task<T>> {
+        let lane = self.lanes.entry(site.to_owned()).or_insert_with(|| Lane {
+            live: 0,
+            backlog: VecDeque::new(),
+            has_moved: false,
+        });
         if lane.live >= self.most_in_lane {
             self.backlog_bytes += weight(&row);
             lane.backlog.push_back(row);
@@ -59,7 +73,7 @@ impl Lanes {
 
     /// A row from anywhere in the backlog of each lane that stands still. To the gate, a block of
     /// URLs that always fail looks like an outage until one from beyond the block succeeds.
-    pub(super) fn scouts(&mut self) -> Vec<(String, Row)> {
+    pub(crate) fn scouts(&mut self) -> Vec<(String, Task<T>)> {
         let mut scouts = Vec::new();
         for (site, lane) in &mut self.lanes {
             let stands_still = !std::mem::take(&mut lane.has_moved) && !lane.backlog.is_empty();
@@ -76,7 +90,7 @@ impl Lanes {
     }
 
     /// Notes that a call has ended, and returns the row that takes its place.
-    pub(super) fn end(&mut self, site: &str) -> Option<Row> {
+    pub(crate) fn end(&mut self, site: &str) -> Option<Task<T>> {
         let lane = self.lanes.get_mut(site)?;
         lane.has_moved = true;
         if let Some(row) = lane.backlog.pop_front_if(|_| lane.live <= self.most_in_lane) {
@@ -92,6 +106,6 @@ impl Lanes {
     }
 }
 
-fn weight(row: &Row) -> usize {
-    2 * size_of::<Row>() + row.url.len()
+fn weight<T>(row: &Task<T>) -> usize {
+    2 * size_of::<Task<T>>() + row.size
 }

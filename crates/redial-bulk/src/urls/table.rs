@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use csv_core::{ReadRecordResult, ReaderBuilder};
 
-use super::lines::{LONGEST_LINE, Line, Lines};
+use crate::lines::{LONGEST_LINE, Line, Lines};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 

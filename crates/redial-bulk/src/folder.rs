@@ -1,0 +1,214 @@
+//! The bodies of a run, its journal and its records.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use redial_journal::{Draft, Journal, Kind};
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use crate::history::{Ending, Entry, History, Trace};
+use crate::id::Id;
+
+const JOURNAL: &str = "journal.jsonl";
+const RECORDS: &str = "records";
+
+/// Version 1 gave all rows with the same key one id.
+const KIND: Kind = Kind { name: "redial-journal", version: 2 };
+
+/// Why a folder cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// Its journal cannot be opened for this run.
+    #[error(transparent)]
+    Journal(#[from] redial_journal::Error),
+    /// It cannot be read or written.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// Where a run keeps its bodies, the journal that lets it be resumed, and `records.jsonl`, which
+/// has one record for each row once a run has been through all of them.
+#[derive(Debug)]
+pub struct Folder {
+    pub(crate) store: Arc<Store>,
+    history: History,
+    /// Where the journal's lines of version 1 end.
+    old_lines_end: u64,
+    /// Bodies that are whole, though the journal does not say so.
+    found: HashMap<Id, PathBuf>,
+    seen: BTreeSet<Id>,
+    repeats: HashMap<Id, u64>,
+    records: BufWriter<Draft>,
+    moved_aside: Option<PathBuf>,
+}
+
+/// The part of a folder that calls write to.
+#[derive(Debug)]
+pub(crate) struct Store {
+    path: PathBuf,
+    journal: Mutex<Journal>,
+}
+
+/// What is known of a row from an earlier run.
+pub(crate) enum Earlier {
+    Journalled(Trace),
+    /// `lost` tells that the journal has no trace of it, and so has been cut or removed.
+    Found {
+        file: PathBuf,
+        lost: bool,
+    },
+}
+
+impl Folder {
+    /// Opens or creates the folder. `job` describes what is asked of each row, and a run that is
+    /// resumed must ask the same.
+    ///
+    /// # Errors
+    ///
+    /// If it is in use, holds a run and `resume` is false, or holds another job's run.
+    pub fn open(path: &Path, job: &str, resume: bool) -> Result<Self, Error> {
+        fs::create_dir_all(path)?;
+        let mut history = History::default();
+        let replay = |entry: Entry<IgnoredAny>, offset| {
+            history.add(&entry, offset);
+            Some(())
+        };
+        let mut journal =
+            Journal::open_with_offsets(&path.join(JOURNAL), KIND, job, resume, replay)?;
+        history.close();
+
+        let records = path.join(RECORDS).with_extension("jsonl");
+        let is_old = journal.version() < KIND.version && history.upgraded_at.is_none();
+        let moved_aside =
+            if is_old || !journal.was_resumed() { move_aside(&records)? } else { None };
+        if is_old {
+            journal.append(&Entry::<()>::Version(KIND.version))?;
+        }
+        Ok(Self {
+            found: tidy(path, &history)?,
+            old_lines_end: history.upgraded_at.unwrap_or(if is_old { u64::MAX } else { 0 }),
+            history,
+            seen: BTreeSet::new(),
+            repeats: HashMap::new(),
+            records: BufWriter::new(Draft::tagged(&records, RECORDS)?),
+            store: Store { path: path.to_owned(), journal: journal.into() }.into(),
+            moved_aside,
+        })
+    }
+
+    /// Makes all that is written outlive a loss of power, at the cost of waiting for the disk.
+    ///
+    /// # Errors
+    ///
+    /// If the journal cannot be synced.
+    pub fn sync(&mut self) -> io::Result<()> {
+        self.store.journal().sync()
+    }
+
+    /// Whether an earlier run had left a journal.
+    pub fn was_resumed(&self) -> bool {
+        self.store.journal().was_resumed()
+    }
+
+    /// The new name of a `records.jsonl` that was here and is not this journal's.
+    pub fn moved_aside(&self) -> Option<&Path> {
+        self.moved_aside.as_deref()
+    }
+
+    /// The id of the next row with this key, and what earlier runs did with it.
+    pub(crate) fn identify(&mut self, key: &str) -> (Id, Option<Earlier>) {
+        let first = Id::of(key);
+        let id = if self.seen.insert(first) {
+            first
+        } else {
+            first.repeat(*self.repeats.entry(first).and_modify(|count| *count += 1).or_insert(1))
+        };
+        let trace = self.history.trace(id, u64::MAX);
+        let earlier = match self.found.remove(&id) {
+            Some(file) => Some(Earlier::Found { file, lost: trace.is_none() }),
+            None => trace
+                .or_else(|| self.history.trace(first, self.old_lines_end))
+                .map(Earlier::Journalled),
+        };
+        (id, earlier)
+    }
+
+    /// The record that the journal has at `trace`, for a row that is now on `line`.
+    pub(crate) fn earlier_record(
+        &self,
+        trace: Trace,
+        line: u64,
+    ) -> io::Result<Option<Box<RawValue>>> {
+        let entry: Entry<Map<String, Value>> = self.store.journal().entry_at(trace.offset())?;
+        let Entry::Ended { mut record, .. } = entry else { return Ok(None) };
+        if let Some(earlier_line) = record.get_mut("line") {
+            *earlier_line = line.into();
+        }
+        Ok(Some(serde_json::value::to_raw_value(&record)?))
+    }
+
+    pub(crate) fn add_record(&mut self, record: &RawValue) -> io::Result<()> {
+        writeln!(self.records, "{}", record.get())
+    }
+
+    /// Gives `records.jsonl` its name, once every row has a record.
+    pub(crate) fn finish(self) -> io::Result<()> {
+        self.store.commit(self.records.into_inner()?)
+    }
+}
+
+impl Store {
+    pub(crate) fn log(&self, entry: &Entry<&RawValue>) -> io::Result<()> {
+        self.journal().append(entry)
+    }
+
+    /// `line` keeps the drafts of one run apart.
+    pub(crate) fn draft(&self, name: &str, line: u64) -> io::Result<Draft> {
+        Draft::tagged(&self.path.join(name), &line.to_string())
+    }
+
+    pub(crate) fn commit(&self, draft: Draft) -> io::Result<()> {
+        let sync = self.journal().is_synced();
+        draft.commit(sync)
+    }
+
+    fn journal(&self) -> MutexGuard<'_, Journal> {
+        self.journal.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Removes the drafts that a killed run left, and returns the bodies that `history` lacks. A body
+/// gets its name only once it is whole.
+fn tidy(folder: &Path, history: &History) -> io::Result<HashMap<Id, PathBuf>> {
+    let mut found = HashMap::new();
+    for file in fs::read_dir(folder)? {
+        let file = file?;
+        let name = file.file_name().to_string_lossy().into_owned();
+        if let Some(tag) = Draft::tag_in(&name) {
+            if tag.parse::<u64>().is_ok() {
+                fs::remove_file(file.path())?;
+            }
+        } else if let Some(id) = Id::in_file_name(&name)
+            && history.trace(id, u64::MAX).is_none_or(|trace| trace.ending() != Ending::Saved)
+        {
+            found.insert(id, file.path());
+        }
+    }
+    Ok(found)
+}
+
+/// An empty file is most likely the one that the shell has just made for stdout.
+fn move_aside(records: &Path) -> io::Result<Option<PathBuf>> {
+    if !fs::metadata(records).is_ok_and(|file| file.len() > 0) {
+        return Ok(None);
+    }
+    let mut names = (1_u64..).map(|number| records.with_extension(format!("{number}.jsonl")));
+    let free = names.find(|name| !name.exists()).ok_or(io::ErrorKind::AlreadyExists)?;
+    fs::rename(records, &free).map(|()| Some(free))
+}

@@ -1,0 +1,86 @@
+//! What stands for a row in the journal and in the name of its file.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+/// Long enough to recognise a page by, and far below any file system's limit.
+const LONGEST_SLUG: usize = 60;
+
+/// A hash of a row's key, written as 16 hexadecimal digits.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(into = "String", try_from = "String")]
+pub(crate) struct Id(u64);
+
+impl Id {
+    pub(crate) fn of(key: &str) -> Self {
+        Self(Sha256::digest(key).iter().take(8).fold(0, |id, byte| id << 8 | u64::from(*byte)))
+    }
+
+    /// The id of a row whose key `earlier` rows have had. No URL starts with a NUL.
+    pub(crate) fn repeat(self, earlier: u64) -> Self {
+        Self::of(&format!("\0{self}#{earlier}"))
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        u64::from_str_radix(text, 16).ok().filter(|_| text.len() == 16).map(Self)
+    }
+
+    /// The letters and digits of `words`, then the id: a name that stays inside its folder.
+    pub(crate) fn file_name(self, words: &str, extension: &str) -> String {
+        let plain = |text: &str| {
+            let words = text.split(|char: char| !char.is_ascii_alphanumeric());
+            words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-").to_ascii_lowercase()
+        };
+        let mut slug = plain(words);
+        slug.truncate(LONGEST_SLUG);
+        format!("{slug}-{self}.{}", plain(extension)).trim_start_matches('-').to_owned()
+    }
+
+    /// The id in a name that [`file_name`](Self::file_name) made.
+    pub(crate) fn in_file_name(name: &str) -> Option<Self> {
+        Self::parse(name.rsplit_once('.')?.0.rsplit('-').next()?)
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+impl From<Id> for String {
+    fn from(id: Id) -> Self {
+        id.to_string()
+    }
+}
+
+impl TryFrom<String> for Id {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        Self::parse(&text).ok_or("not an id")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_plain_short_and_distinct_even_where_case_is_ignored() {
+        let long = "x".repeat(5000);
+        let keys = ["a/../../etc/passwd", "a/%2e%2e%2f\\..", "a/A", "a/a", "[::]/", &long];
+        let names = keys.map(|key| Id::of(key).file_name(key, "../html"));
+        for (key, name) in keys.iter().zip(&names) {
+            assert!(name.len() < 100 && name.starts_with(char::is_alphanumeric), "{name}");
+            let stem = name.strip_suffix(".html").unwrap();
+            assert!(stem.chars().all(|it| matches!(it, 'a'..='z' | '0'..='9' | '-')));
+            assert_eq!(names.iter().filter(|other| *other == name).count(), 1);
+            assert_eq!(Id::in_file_name(name), Some(Id::of(key)));
+        }
+    }
+}

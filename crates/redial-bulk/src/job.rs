@@ -1,0 +1,76 @@
+use std::path::Path;
+
+use redial::{Client, Fate, Response, Stop};
+use serde::Serialize;
+
+use crate::{BadRow, Call};
+
+/// What a [`Run`](crate::Run) does with each row.
+pub trait Job: Send + Sync + 'static {
+    /// What a row asks for.
+    type Item: Send + Sync + 'static;
+
+    /// What became of a row: a JSON object. If it has a `line`, that is kept up to date when the
+    /// input is edited between runs.
+    type Record: Serialize + Send + Sync + 'static;
+
+    /// The client that the calls go through.
+    fn client(&self) -> &Client;
+
+    /// What tells a row from the others, in this run and in later ones. Rows with the same key are
+    /// told apart by which repeat of it they are.
+    fn key<'a>(&self, item: &'a Self::Item) -> &'a str;
+
+    /// The site whose limits a row is under. The input is read ahead past one that is busy.
+    fn site(&self, _item: &Self::Item) -> String {
+        String::new()
+    }
+
+    /// About how many bytes of memory a row holds while it waits.
+    fn size(&self, item: &Self::Item) -> usize {
+        self.key(item).len()
+    }
+
+    /// Makes the call. Every request must be given [`Call::hooks`].
+    fn call(
+        &self,
+        item: &Self::Item,
+        call: &Call,
+    ) -> impl Future<Output = (Self::Record, Outcome)> + Send;
+
+    /// The record of a row that is not sent and has none from an earlier run.
+    fn record_without_call(&self, line: u64, why: Uncalled<'_, Self::Item>) -> Self::Record;
+}
+
+/// What a job makes of a call. Whether it may have been served is for the engine to say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// The row is done.
+    Ok,
+    /// The server answered, and would do no better if it were asked again.
+    Failed,
+    /// There is no answer to this row. A later run sends it, unless it may have been served.
+    Unanswered,
+}
+
+impl Outcome {
+    /// By the response's fate and status.
+    pub fn of<B>(response: &Response<B>) -> Self {
+        match (response.report().fate(), response.report().stop()) {
+            (Fate::Served, Stop::Served) if response.status().is_success() => Self::Ok,
+            (Fate::Served, _) => Self::Failed,
+            _ => Self::Unanswered,
+        }
+    }
+}
+
+/// Why a row is not sent.
+#[derive(Debug)]
+pub enum Uncalled<'a, T> {
+    /// It cannot be used.
+    Bad(&'a BadRow),
+    /// An earlier run ended while it may have been in flight.
+    MaybeServed(&'a T),
+    /// An earlier run saved its body in this file.
+    Saved(&'a T, &'a Path),
+}
