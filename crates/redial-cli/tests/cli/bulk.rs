@@ -61,7 +61,8 @@ fn input_is_a_stream_and_the_run_stops_when_its_reader_leaves() {
     assert!(record.contains("/first"));
 
     stdin.write_all(&list(&server, &["/more"; 500])).unwrap();
-    assert_eq!(Run::of(child).code, 0);
+    let run = Run::of(child);
+    assert!(run.code == 0 && run.stderr.contains("stopped early"), "{run:?}");
     assert!(server.hit_count() < 50);
 }
 

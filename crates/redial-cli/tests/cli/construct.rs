@@ -95,3 +95,72 @@ fn a_harvest_resumes_after_any_signal() {
         );
     }
 }
+
+#[test]
+fn no_other_file_is_touched_and_resuming_a_finished_harvest_says_that_it_starts_anew() {
+    let (server, folder) =
+        (Server::start([Reply::ok(TRIPLE)]), with_query("CONSTRUCT WHERE {?s ?p ?o}"));
+    fs::write(folder.path().join("o.ttl.tmp"), "mine").unwrap();
+    assert_eq!(construct(&server, &folder, &["--out", "o.ttl"]).run().code, 0);
+    assert_eq!(fs::read_to_string(folder.path().join("o.ttl.tmp")).unwrap(), "mine");
+    assert!(
+        construct(&server, &folder, &["--out", "o.ttl", "--resume"])
+            .run()
+            .stderr
+            .contains("starts anew")
+    );
+}
+
+#[test]
+fn a_damaged_checkpoint_ends_exact_if_it_is_mended_as_advised_and_is_refused_if_not() {
+    let folder = with_query("CONSTRUCT WHERE {?s ?p ?o}");
+    fs::write(folder.path().join("s.rq"), "SELECT ?s {}").unwrap();
+    let row = |name: &&str| format!(r#"{{"s":{{"type":"uri","value":"a:{name}"}}}}"#);
+    let page = |rows: &[&str]| {
+        Reply::ok(format!(
+            r#"{{"results":{{"bindings":[{}]}}}}"#,
+            rows.iter().map(row).collect::<Vec<_>>().join(",")
+        ))
+    };
+    let (rows, triple) = (page(&["1", "2", "3"]), Reply::ok(TRIPLE));
+    let first = [rows.clone(), triple.clone(), triple.clone(), Reply::status(403)];
+    let server = Server::start(first.into_iter().chain([
+        rows,
+        triple.clone(),
+        triple.clone(),
+        triple,
+        page(&[]),
+    ]));
+    let args: Vec<_> = "-s s.rq --batch-size 1 -c 1 -o all.nt --resume".split(' ').collect();
+    construct(&server, &folder, &args).run();
+
+    let path = folder.path().join("all.nt.checkpoint");
+    let saved = fs::read_to_string(&path).unwrap();
+    let [head, _, last] = saved.split_inclusive('\n').collect::<Vec<_>>()[..] else {
+        panic!("{saved}")
+    };
+    for (lines, code, says) in [
+        ([head, "damaged\n", last], 2, "line 2 is damaged; remove it and all lines after it"),
+        ([head, "", last], 2, "has 2 triples where its checkpoint lists 1"),
+        ([head, "", ""], 0, "3 triples in"),
+    ] {
+        fs::write(&path, lines.concat()).unwrap();
+        let run = construct(&server, &folder, &args).run();
+        assert!(run.code == code && run.stderr.contains(says), "{run:?}");
+    }
+    assert_eq!(fs::read_to_string(folder.path().join("all.nt")).unwrap(), TRIPLE.repeat(3));
+}
+
+#[test]
+fn a_term_over_the_limit_is_refused_at_once() {
+    let server = Server::start([Reply::ok(format!("<a:s> <a:p> \"{}\" .", "x".repeat(17 << 20)))]);
+    let run = construct(&server, &with_query("CONSTRUCT WHERE {?s ?p ?o}"), &[]).run();
+    assert!(run.stderr.contains("limit of 16 MiB") && server.hit_count() == 1, "{run:?}");
+}
+
+#[test]
+fn a_mend_is_named_by_its_flag() {
+    let server = Server::start([Reply::ok(TRIPLE)]);
+    let run = construct(&server, &with_query("CONSTRUCT WHERE {?s ?p ?o}"), &["--cap", "1"]).run();
+    assert!(run.stderr.contains("(see --verify and --select)"), "{run:?}");
+}

@@ -136,3 +136,32 @@ fn a_closed_pipe_is_no_panic() {
         assert_eq!(Run::of(child).code, 0);
     }
 }
+
+#[test]
+fn a_forward_proxy_that_cannot_be_used_is_a_permanent_failure() {
+    let (proxy, site) = (Server::start([Reply::status(407)]), Server::start([Reply::ok("")]));
+    let (socks, secure) =
+        (format!("socks5://{}", proxy.address()), format!("https://{}", site.address()));
+    for (address, url) in [(&proxy.url(""), &secure), (&socks, &secure), (&socks, &site.url("/"))] {
+        let mut command = fetch(url, &["--json"]);
+        command
+            .env("NO_PROXY", "none.test")
+            .envs(["HTTP_PROXY", "HTTPS_PROXY"].map(|it| (it, address)));
+        let run = command.run();
+        assert!(run.stdout.contains(r#""fate":"not-sent","stop":"permanent""#), "{run:?}");
+        assert_eq!((run.code, &run.json()["attempts"][0]["cause"]), (1, &"proxy".into()));
+    }
+    assert_eq!(site.connections(), 0);
+}
+
+#[test]
+fn a_selector_over_a_limit_is_told_which() {
+    let nested = format!("{}a{}", ":not(".repeat(33), ")".repeat(33));
+    for (selector, limit) in [("a".repeat(1001), "1000 bytes"), (nested, "32 parentheses")] {
+        let css = format!(r#"{{"field":"{selector}"}}"#);
+        let run =
+            crate::redial(&["extract", "--direct", &redial_testkit::closed_port(), "--css", &css])
+                .run();
+        assert!(run.code == 2 && run.stderr.contains(limit), "{run:?}");
+    }
+}

@@ -4,12 +4,14 @@
 
 mod bulk;
 mod construct;
+mod crashes;
 mod direct;
 mod files;
 mod mcp;
 mod promises;
 mod proxy;
 mod resume;
+mod secrets;
 mod served;
 mod usage;
 mod zenrows;

@@ -158,3 +158,47 @@ fn a_shut_gate_asks_for_a_whole_budget() {
     let [_, second] = [(); 2].map(|()| answer(proxy.send("GET /", &[], "")));
     assert_eq!((fate(&second), second.header("retry-after")), ((503, "not-sent", "0"), Some("90")));
 }
+
+#[test]
+fn a_stalled_handshake_has_sent_nothing_and_is_retried() {
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let proxy = proxy(
+        &format!("https://{}", silent.local_addr().unwrap()),
+        &["--timeout", "1s", "--retries", "1"],
+    );
+    assert_eq!(fate(&answer(proxy.send("POST /", &[], "x"))), (504, "not-sent", "2"));
+}
+
+#[test]
+fn an_earlier_attempt_that_may_have_been_served_is_told() {
+    let api = Server::start([Reply::status(504), Reply::status(429)]);
+    let answer = answer(proxy(&api.url("/"), &[]).send("GET /", &[], ""));
+    assert_eq!(
+        (fate(&answer), answer.header("redial-worst-fate")),
+        ((429, "refused", "3"), Some("maybe-served"))
+    );
+}
+
+#[test]
+fn a_client_that_stops_reading_loses_its_slot() {
+    let large = Reply::ok(vec![0; 32 << 20]).header("concurrency-limit", "1");
+    let api = Server::start([large, Reply::ok("next")]);
+    let proxy = proxy(&api.url("/"), &["--timeout", "1s"]);
+    let mut stopped = proxy.send("GET /", &[], "");
+    stopped.read_exact(&mut [0; 100]).unwrap();
+    assert_eq!(answer(proxy.send("GET /", &[], "")).body, "next");
+}
+
+#[test]
+fn a_large_upload_waits_for_memory_and_a_small_one_does_not() {
+    let api = Server::start([Reply::hang(), Reply::ok("")]);
+    let (proxy, large) = (proxy(&api.url("/"), &["--max-memory", "100kB"]), "x".repeat(70_000));
+    let first = proxy.send("PUT /first", &[], &large);
+    eventually("the first is in", || api.hit_count() == 1);
+    let second = proxy.send("PUT /second", &[], &large);
+    sleep(Duration::from_millis(200));
+    answer(proxy.send("PUT /small", &[], "x"));
+    drop(first);
+    answer(second);
+    assert!(api.hits().iter().map(|hit| hit.path()).eq(["/first", "/small", "/second"]));
+}

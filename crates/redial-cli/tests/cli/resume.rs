@@ -1,10 +1,12 @@
 use std::fs;
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
-use std::process::{Child, Command};
+use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use redial_testkit::{Reply, Server, eventually};
+use serde_json::Value;
 use tempfile::tempdir;
 
 use crate::{Run, Runs, bulk, list, signal};
@@ -19,6 +21,20 @@ fn start(mut command: Command, input: &[u8]) -> Child {
     let mut child = command.spawn().unwrap();
     child.stdin.take().unwrap().write_all(input).unwrap();
     child
+}
+
+/// `command` after a shell has set its `limits`.
+fn limited(limits: &str, command: &Command) -> Command {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &format!(r#"{limits}; exec "$@""#), "sh"]).env("NO_PROXY", "*");
+    shell.arg(command.get_program()).args(command.get_args());
+    shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    shell
+}
+
+fn records(folder: &Path) -> Vec<Value> {
+    let stdout = fs::read_to_string(folder.join("records.jsonl")).unwrap();
+    Run { code: 0, stdout, stderr: String::new() }.records()
 }
 
 fn hits(server: &Server, path: &str) -> usize {
@@ -67,7 +83,7 @@ fn after_any_signal_nothing_is_lost_or_paid_for_twice() {
             fs::read_to_string(run.records()[1]["file"].as_str().unwrap()).unwrap(),
             "/hangs"
         );
-        assert_eq!(fs::read_dir(&folder).unwrap().count(), 5);
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 6);
     }
 }
 
@@ -97,14 +113,7 @@ fn a_full_disk_stops_the_run_and_it_resumes() {
     let paths: Vec<_> = (0..100).map(|number| format!("/{number}")).collect();
     let input = list(&server, &paths.iter().map(String::as_str).collect::<Vec<_>>());
 
-    let normal = into(folder.path(), &[]);
-    let mut limited = Command::new("sh");
-    limited.args(["-c", r#"trap '' XFSZ; ulimit -f 8; exec "$@""#, "sh"]).env("NO_PROXY", "*");
-    limited.arg(normal.get_program()).args(normal.get_args());
-    limited
-        .stdin(std::process::Stdio::piped())
-        .stdout(std::process::Stdio::piped())
-        .stderr(std::process::Stdio::piped());
+    let mut limited = limited("trap '' XFSZ; ulimit -f 8", &into(folder.path(), &[]));
     let run = limited.run_with(&input);
     assert!(
         run.code == 1 && run.stderr.contains("cannot be written") && server.hit_count() < 50,
@@ -114,7 +123,7 @@ fn a_full_disk_stops_the_run_and_it_resumes() {
     let run = into(folder.path(), &["--resume"]).run_with(&input);
     assert_eq!(
         (run.code, server.hit_count(), fs::read_dir(&folder).unwrap().count()),
-        (0, 100, 101)
+        (0, 100, 102)
     );
 }
 
@@ -143,4 +152,104 @@ fn a_failure_that_was_sent_again_and_killed_in_flight_is_maybe_served() {
     child.kill().unwrap();
     child.wait().unwrap();
     assert_eq!((into(folder.path(), &again).run_with(&input).code, server.hit_count()), (3, 2));
+}
+
+#[test]
+fn a_post_that_was_redirected_to_its_result_and_killed_in_a_wait_is_not_sent_again() {
+    let replies = [Reply::redirect(303, "/result"), Reply::status(503).retry_after("5")];
+    let (server, folder) = (Server::start(replies), tempdir().unwrap());
+    let (input, post) = (list(&server, &["/order"]), ["--resume", "--data", "one"]);
+    let mut child = start(into(folder.path(), &post), &input);
+    let mut notes = BufReader::new(child.stderr.take().unwrap()).lines();
+    assert!(notes.any(|note| note.unwrap().contains("retry 1")));
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert_eq!((into(folder.path(), &post).run_with(&input).code, hits(&server, "/order")), (3, 1));
+}
+
+#[test]
+fn a_drop_before_spent_credits_stays_maybe_served() {
+    let api = Server::start([Reply::close(), Reply::zenrows_error(402, "AUTH004"), Reply::ok("")]);
+    let folder = tempdir().unwrap();
+    let run = |resend| {
+        let args = ["fetch", "-i", "-", "--resume", "--out-dir", ".", "--resend", resend];
+        crate::with_key(&api, &args).current_dir(&folder).run_with(b"http://site.test/")
+    };
+    let first = run("idempotent");
+    assert_eq!((first.code, &first.json()["worst_fate"]), (3, &"maybe-served".into()));
+    assert_eq!((run("never").code, api.hit_count()), (3, 2));
+}
+
+#[test]
+fn pages_that_the_journal_has_lost_are_not_paid_for_again() {
+    for kept_lines in [0, 3] {
+        let (server, folder) = (Server::start([Reply::ok("page")]), tempdir().unwrap());
+        let input = list(&server, &["/a", "/b", "/c", "/a"]);
+        into(folder.path(), &[]).run_with(&input);
+        let start: String = journal(folder.path()).split_inclusive('\n').take(kept_lines).collect();
+        fs::write(folder.path().join("journal.jsonl"), start).unwrap();
+
+        let run = into(folder.path(), &["--resume"]).run_with(&input);
+        assert_eq!((run.code, server.hit_count()), (0, 4));
+        assert!(run.stderr.contains("the journal was cut or removed"), "{run:?}");
+        assert_eq!(records(folder.path()).iter().filter(|it| it["file"].is_string()).count(), 4);
+    }
+}
+
+#[test]
+fn each_repeat_of_a_url_has_its_own_file() {
+    let server = Server::answering(|hit| Reply::ok(hit.index.to_string()));
+    let (folder, post) = (tempdir().unwrap(), ["--resume", "--data", "one"]);
+    for rows in [7, 10] {
+        into(folder.path(), &post).run_with(&list(&server, &vec!["/order"; rows]));
+    }
+    let read = |record: &Value| fs::read_to_string(record["file"].as_str().unwrap()).unwrap();
+    let mut bodies: Vec<_> = records(folder.path()).iter().map(read).collect();
+    bodies.sort();
+    assert_eq!((bodies.concat().as_str(), server.hit_count()), ("0123456789", 10));
+}
+
+#[test]
+fn the_records_follow_an_edited_input_and_never_replace_a_users_file() {
+    let (server, folder) = (Server::start([Reply::ok("page")]), tempdir().unwrap());
+    fs::write(folder.path().join("records.jsonl"), "mine").unwrap();
+    into(folder.path(), &[]).run_with(&list(&server, &["/a"]));
+    let input = [list(&server, &["/new"]), b"nonsense\n".into(), list(&server, &["/a"])].concat();
+    into(folder.path(), &["--resume"]).run_with(&input);
+
+    let urls: Vec<_> = records(folder.path()).iter().map(|it| it["url"].clone()).collect();
+    assert_eq!(urls, [server.url("/new"), "nonsense".into(), server.url("/a")]);
+    assert_eq!(fs::read_to_string(folder.path().join("records.1.jsonl")).unwrap(), "mine");
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 5);
+}
+
+#[test]
+#[cfg(unix)]
+fn more_sites_than_the_process_may_have_files_are_all_saved() {
+    let sites: Vec<_> = (0..70).map(|_| Server::start([Reply::ok("page")])).collect();
+    let input: Vec<_> = sites.iter().flat_map(|site| list(site, &["/a", "/b"])).collect();
+    for concurrency in ["5", "500"] {
+        let folder = tempdir().unwrap();
+        let run =
+            limited("ulimit -n 64", &into(folder.path(), &["-c", concurrency])).run_with(&input);
+        assert!(
+            run.stderr.contains("140 ok and 0 failed") && run.stderr.contains("requests 140"),
+            "{run:?}"
+        );
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn requests_in_flight_get_the_grace_that_is_set() {
+    for (grace, is_saved) in [("10ms", false), ("1m", true)] {
+        let server = Server::start([Reply::ok("page").after(Duration::from_millis(2500))]);
+        let folder = tempdir().unwrap();
+        let child = start(into(folder.path(), &["--grace", grace]), &list(&server, &["/a"]));
+        eventually("the request is in", || server.hit_count() == 1);
+        signal(&child, "TERM");
+        let run = Run::of(child);
+        assert_eq!((run.code, &run.json()["ok"]), (130, &is_saved.into()));
+        assert_eq!(run.stderr.contains("after 10ms (--grace"), !is_saved, "{run:?}");
+    }
 }

@@ -151,3 +151,14 @@ fn a_progress_token_gets_progress_and_then_the_result_as_events() {
         (2, &7.into(), "page")
     );
 }
+
+#[test]
+fn a_call_counts_until_its_reply_has_been_taken() {
+    let api = Server::start([Reply::ok("x".repeat(12 << 20)), Reply::ok("page")]);
+    let host = host(&api, &["--max-calls", "1"]);
+    let unread = post(&host, &[KEY], scrape(1));
+    unread.peek(&mut [0]).unwrap();
+    assert_eq!(answer(post(&host, &[KEY], scrape(2))).status, 503);
+    assert_eq!(answer(unread).status, 200);
+    assert_eq!(answer(post(&host, &[KEY], scrape(3))).status, 200);
+}

@@ -86,6 +86,20 @@ fn a_journal_of_version_1() {
 }
 
 #[test]
+fn a_journal_of_version_1_answers_for_every_repeat_of_its_urls() {
+    let server = Server::start([Reply::ok("page")]);
+    let (folder, mut command) =
+        resume("journal-v1", &server, "fetch --direct --input - --out-dir .");
+    let input = fs::read_to_string(folder.path().join("urls.txt")).unwrap().repeat(2);
+    for _ in 0..2 {
+        assert_eq!(command.run_with(input.as_bytes()).code, 3);
+        assert!(server.hits().iter().map(|hit| &hit.target).eq(["http://site.test/refused"; 2]));
+        let records = fs::read_to_string(folder.path().join("records.jsonl")).unwrap();
+        assert_eq!(records.lines().count(), 8);
+    }
+}
+
+#[test]
 fn a_checkpoint_of_version_1() {
     let rows = r#"{"results":{"bindings":[{"s":{"type":"uri","value":"a:1"}},{"s":{"type":"uri","value":"a:2"}}]}}"#;
     let server = Server::start(
