@@ -24,8 +24,10 @@ class Outcome(NamedTuple):
         return self.hits[-1].time / (sum(hit.status == 200 for hit in self.hits) / 50)
 
 
-def four_runs(fleet: str, folder: Path, after_3_s: Callable[[list[Process]], object] = len) -> Outcome:
-    with busy_api("slots") as api, ExitStack() as stack:
+def four_runs(
+    fleet: str, folder: Path, after_3_s: Callable[[list[Process]], object] = len, workload: str = "slots"
+) -> Outcome:
+    with busy_api(workload) as api, ExitStack() as stack:
         runs = []
         for member in range(4):
             urls = folder / f"{member}.txt"
