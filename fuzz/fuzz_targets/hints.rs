@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use redial_policy::{Decision, Gate, Policy, Progress, Queue, Rank, Verdict};
 
-const NAMES: [&str; 9] = [
+const NAMES: [&str; 19] = [
     "retry-after",
     "retry-after-ms",
     "date",
@@ -17,6 +17,16 @@ const NAMES: [&str; 9] = [
     "x-ratelimit-remaining",
     "x-ratelimit-reset",
     "concurrency-limit",
+    "ratelimit-policy",
+    "x-ratelimit-limit",
+    "x-ratelimit-reset-after",
+    "x-ratelimit-limit-requests",
+    "x-ratelimit-remaining-requests",
+    "x-ratelimit-reset-requests",
+    "x-rate-limit-limit",
+    "x-rate-limit-interval",
+    "x-shopify-shop-api-call-limit",
+    "x-should-retry",
 ];
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {

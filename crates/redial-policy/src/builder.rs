@@ -1,9 +1,11 @@
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{HintForm, Policy, Resend};
+use crate::rule::Rule;
+use crate::{Fate, HintForm, Part, Policy, Rate, Resend};
 
 /// Far above any real setting, and low enough that adding it to a clock cannot overflow.
-const LONGEST_SETTING: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+pub(crate) const LONGEST_SETTING: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 /// Changes the settings of a [`Policy`].
 ///
@@ -32,6 +34,12 @@ pub struct PolicyError {
     allowed: &'static str,
 }
 
+impl PolicyError {
+    pub(crate) fn new(setting: &'static str, value: String, allowed: &'static str) -> Self {
+        Self { setting, value, allowed }
+    }
+}
+
 impl PolicyBuilder {
     /// How many times a call may be sent again. With 0, a call is one request.
     pub fn retries(mut self, retries: u32) -> Self {
@@ -39,9 +47,18 @@ impl PolicyBuilder {
         self
     }
 
-    /// The statuses by which this API promises that it did no work.
+    /// The statuses by which this API promises that it did no work, in place of those that it had.
+    /// Rules that look at more than the status still apply.
     pub fn refusals(mut self, statuses: impl IntoIterator<Item = u16>) -> Self {
-        self.0.refusals = statuses.into_iter().collect();
+        let Policy { refusals, signs, .. } = &mut self.0;
+        *refusals = statuses.into_iter().collect();
+        Arc::make_mut(signs).rules.retain_mut(|rule| {
+            if *rule != Rule::of_statuses(rule.statuses.clone(), rule.fate, false) {
+                return true;
+            }
+            rule.statuses.retain(|status| !refusals.contains(status));
+            rule.fate != Fate::Refused && !rule.statuses.is_empty()
+        });
         self
     }
 
@@ -119,6 +136,19 @@ impl PolicyBuilder {
         self
     }
 
+    /// Splits the gate of an origin and a credential by these parts of each request.
+    pub fn gate_by(mut self, parts: impl IntoIterator<Item = Part>) -> Self {
+        self.0.gate_by = parts.into_iter().collect();
+        self
+    }
+
+    /// The rates that requests to one origin with one credential never pass, retries and redirects
+    /// included. They hold with no gate too.
+    pub fn rates(mut self, rates: impl IntoIterator<Item = Rate>) -> Self {
+        self.0.rates = rates.into_iter().collect();
+        self
+    }
+
     /// Limits each attempt from its start to the end of the body.
     pub fn timeout(mut self, limit: Duration) -> Self {
         self.0.timeouts.headers = limit;
@@ -153,7 +183,7 @@ impl PolicyBuilder {
     /// jitter is outside 0 to 1, or a refusal is not an error status.
     pub fn build(self) -> Result<Policy, PolicyError> {
         let policy = self.0;
-        let invalid = |setting, value, allowed| Err(PolicyError { setting, value, allowed });
+        let invalid = |setting, value, allowed| Err(PolicyError::new(setting, value, allowed));
 
         let durations = [
             ("the minimum wait", Some(policy.min_wait)),

@@ -51,7 +51,8 @@ pub struct Wait {
 }
 
 impl Wait {
-    /// Where the wait came from: a header's name in lower case, or `backoff`.
+    /// Where the wait came from: a header's name in lower case, `quota`, `header`, `body`, `policy`
+    /// or `backoff`.
     pub fn source(&self) -> &'static str {
         self.hint.map_or("backoff", HintForm::header)
     }
@@ -77,7 +78,11 @@ impl Policy {
 
         let random = if random.is_nan() { 0.0 } else { random.clamp(0.0, 1.0) };
         let duration = match outcome.hint {
-            Some(hint) => {
+            Some(mut hint) => {
+                if hint.form == HintForm::Known {
+                    hint.duration =
+                        hint.duration.saturating_mul(2_u32.saturating_pow(progress.retries));
+                }
                 let asked = self.hinted_wait(hint);
                 if self.gives_up_on_long_hint && asked < hint.duration {
                     return Err(Stop::HintTooLong);
@@ -97,7 +102,12 @@ impl Policy {
             (_, Some(Cause::Cancelled), _) => Err(Stop::Cancelled),
             (_, Some(Cause::Timeout), _) => Err(Stop::Timeout),
             (_, Some(cause), _) if cause.is_permanent() => Err(Stop::Permanent),
+            (fate, ..) if outcome.retry == Some(false) && fate != Fate::Served => {
+                Err(Stop::Permanent)
+            }
             (Fate::NotSent | Fate::Refused, ..) => Ok(()),
+            // The server knows whether it is safe, but the user's "never" is the last word.
+            (.., Resend::Idempotent | Resend::Always) if outcome.retry == Some(true) => Ok(()),
             (Fate::MaybeServed, _, Resend::Always) => Ok(()),
             (Fate::MaybeServed, _, Resend::Idempotent) if idempotent => Ok(()),
             (Fate::MaybeServed, ..) => Err(Stop::UnsafeToResend),

@@ -1,11 +1,14 @@
 //! Reads how long a server asks the client to wait.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use http::HeaderMap;
-use http::header::{DATE, RETRY_AFTER};
+use http::header::RETRY_AFTER;
+use http::{HeaderMap, HeaderName};
+use serde_json::Value;
 
-use crate::quota;
+use crate::quota::{self, Quota};
+use crate::times::{Clock, http_date, in_sentence, number, unix_time};
+use crate::{Answer, Policy};
 
 /// A wait that a server asked for, before the policy's limits are applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,58 +36,121 @@ pub enum HintForm {
     RateLimit,
     /// `X-RateLimit-Reset`, as seconds to wait or as a Unix time.
     XRateLimitReset,
+    /// `Retry-After: 1800000000`, `Retry-After: 90s`, or a time in ISO 8601.
+    Unofficial,
+    /// Another spelling of a quota, such as `x-ratelimit-reset-tokens: 6m0s`.
+    Quota,
+    /// A header that the policy names.
+    Header,
+    /// A field of the body that the policy names.
+    Body,
+    /// What the policy knows to wait for this answer, which states nothing. It doubles with each retry.
+    Known,
 }
 
 impl HintForm {
-    pub(crate) const ALL: [Self; 6] = [
-        Self::Seconds,
-        Self::Date,
-        Self::Fraction,
-        Self::Milliseconds,
-        Self::RateLimit,
-        Self::XRateLimitReset,
-    ];
-
-    /// The header that carries this form, in lower case.
+    /// The header that carries this form, in lower case, or a word for where else it comes from.
     pub fn header(self) -> &'static str {
         match self {
-            Self::Seconds | Self::Date | Self::Fraction => "retry-after",
+            Self::Seconds | Self::Date | Self::Fraction | Self::Unofficial => "retry-after",
             Self::Milliseconds => "retry-after-ms",
             Self::RateLimit => "ratelimit",
             Self::XRateLimitReset => "x-ratelimit-reset",
+            Self::Quota => "quota",
+            Self::Header => "header",
+            Self::Body => "body",
+            Self::Known => "policy",
         }
     }
 }
 
-/// The longest explicit wait in an accepted form, or else the time until a spent quota returns.
-pub(crate) fn read(headers: &HeaderMap, forms: &[HintForm], now: SystemTime) -> Option<Hint> {
-    let server_now = server_time(headers, now);
-    let retry_after = texts(headers, RETRY_AFTER.as_str()).filter_map(|text| {
-        Some(match number(text) {
-            Some(duration) if text.contains('.') => Hint { duration, form: HintForm::Fraction },
-            Some(duration) => Hint { duration, form: HintForm::Seconds },
-            None => Hint { duration: until(date(text)?, server_now), form: HintForm::Date },
-        })
-    });
-    let milliseconds = texts(headers, HintForm::Milliseconds.header())
-        .filter_map(number)
-        .map(|thousands| Hint { duration: thousands / 1000, form: HintForm::Milliseconds });
+/// A place where a policy looks for a wait.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Source {
+    Header(HeaderName),
+    Milliseconds(HeaderName),
+    Json(String),
+    /// The fields of a bucket that lacks what the request costs.
+    Shortfall {
+        needs: String,
+        has: String,
+        per_second: String,
+    },
+}
 
-    let explicit = retry_after.chain(milliseconds).filter(|hint| forms.contains(&hint.form));
-    explicit.max_by_key(|hint| hint.duration).or_else(|| {
-        let quota =
-            quota::read(headers, forms, now).filter(|quota| quota.remaining.unwrap_or(0) == 0)?;
-        Some(Hint { duration: quota.reset, form: quota.form })
+impl Source {
+    pub(crate) fn is_in_body(&self) -> bool {
+        matches!(self, Self::Json(_) | Self::Shortfall { .. })
+    }
+
+    fn read(&self, answer: &Answer<'_>, clock: Clock<'_>) -> Option<Hint> {
+        let amount = |path| answer.fields(path)?.first()?.as_f64();
+        let wait_in = |value: &Value| match value {
+            Value::String(text) => clock.wait(text).or_else(|| in_sentence(text)),
+            other => Some(clock.wait_of_number(Duration::try_from_secs_f64(other.as_f64()?).ok()?)),
+        };
+        let duration = match self {
+            Self::Header(name) => {
+                texts(answer.headers, name.as_str()).filter_map(|it| clock.wait(it)).max()?
+            }
+            Self::Milliseconds(name) => milliseconds(answer.headers, name.as_str())?,
+            Self::Json(path) => answer.fields(path)?.into_iter().filter_map(wait_in).max()?,
+            Self::Shortfall { needs, has, per_second } => {
+                Duration::try_from_secs_f64((amount(needs)? - amount(has)?) / amount(per_second)?)
+                    .ok()?
+            }
+        };
+        Some(Hint {
+            duration,
+            form: if self.is_in_body() { HintForm::Body } else { HintForm::Header },
+        })
+    }
+}
+
+/// The longest explicit wait in an accepted form, or else the time until a spent quota returns.
+pub(crate) fn read(answer: &Answer<'_>, policy: &Policy) -> Option<Hint> {
+    explicit(answer, policy).or_else(|| {
+        let quota = quotas(answer, policy).next().filter(|it| it.remaining.unwrap_or(0) == 0)?;
+        Some(Hint { duration: quota.wait(), form: quota.form })
     })
 }
 
-/// The server's own clock, so that a date means the same wait however wrong either clock is.
-pub(crate) fn server_time(headers: &HeaderMap, now: SystemTime) -> SystemTime {
-    texts(headers, DATE.as_str()).find_map(date).unwrap_or(now)
+/// Whether it asks for a wait, or says in so many words that a quota is spent.
+pub(crate) fn is_stated(answer: &Answer<'_>, policy: &Policy) -> bool {
+    explicit(answer, policy).is_some() || quotas(answer, policy).any(|it| it.remaining == Some(0))
 }
 
-pub(crate) fn until(then: SystemTime, now: SystemTime) -> Duration {
-    then.duration_since(now).unwrap_or_default()
+fn quotas(answer: &Answer<'_>, policy: &Policy) -> impl Iterator<Item = Quota> {
+    quota::read(answer.headers, &policy.hint_forms, answer.now).into_iter()
+}
+
+fn explicit(answer: &Answer<'_>, policy: &Policy) -> Option<Hint> {
+    let clock = Clock { headers: answer.headers, now: answer.now };
+    let accepts = |form| policy.hint_forms.contains(&form);
+    let retry_after = texts(answer.headers, RETRY_AFTER.as_str()).filter_map(|text| {
+        let (duration, form) = match (number(text), http_date(text)) {
+            (Some(number), _)
+                if let Some(then) = unix_time(number).filter(|_| accepts(HintForm::Unofficial)) =>
+            {
+                (clock.until(then), HintForm::Unofficial)
+            }
+            (Some(duration), _) if text.contains('.') => (duration, HintForm::Fraction),
+            (Some(duration), _) => (duration, HintForm::Seconds),
+            (None, Some(date)) => (clock.until(date), HintForm::Date),
+            (None, None) => (clock.wait(text)?, HintForm::Unofficial),
+        };
+        Some(Hint { duration, form })
+    });
+    let form = HintForm::Milliseconds;
+    let in_milliseconds =
+        milliseconds(answer.headers, form.header()).map(|duration| Hint { duration, form });
+    let usual = retry_after.chain(in_milliseconds).filter(|hint| accepts(hint.form));
+    let named = policy.signs.waits.iter().filter_map(|source| source.read(answer, clock));
+    named.filter(|hint| accepts(hint.form)).chain(usual).max_by_key(|hint| hint.duration)
+}
+
+fn milliseconds(headers: &HeaderMap, name: &str) -> Option<Duration> {
+    texts(headers, name).filter_map(number).max().map(|thousands| thousands / 1000)
 }
 
 pub(crate) fn texts<'a>(
@@ -92,21 +158,4 @@ pub(crate) fn texts<'a>(
     name: &str,
 ) -> impl Iterator<Item = &'a str> + use<'a> {
     headers.get_all(name).into_iter().filter_map(|value| Some(value.to_str().ok()?.trim()))
-}
-
-/// `digits[.digits]` as seconds. A float parser alone would also take `NaN`, `-1` and `1e3`.
-pub(crate) fn number(text: &str) -> Option<Duration> {
-    let digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
-    let (whole, fraction) = text.split_once('.').unwrap_or((text, "0"));
-    let seconds = text.parse().ok().filter(|_| digits(whole) && digits(fraction))?;
-    Some(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
-}
-
-fn date(text: &str) -> Option<SystemTime> {
-    httpdate::parse_http_date(text).ok().or_else(|| {
-        // A leap second is legal in HTTP, and httpdate rejects it.
-        let (before, after) = text.rsplit_once(":60 ")?;
-        let second_before = httpdate::parse_http_date(&format!("{before}:59 {after}")).ok()?;
-        Some(second_before + Duration::from_secs(1))
-    })
 }

@@ -24,23 +24,38 @@
 //! assert_eq!(wait.duration, Duration::from_secs(5));
 //! ```
 
+mod answer;
 mod builder;
+mod built_in;
 mod cause;
+mod config;
 mod decision;
 mod fate;
 mod gate;
 mod hint;
 mod outcome;
+mod part;
+mod pattern;
+mod policies;
 mod policy;
 mod quota;
+mod rate;
+mod rule;
 mod stop;
+mod times;
 
+pub use answer::Answer;
 pub use builder::{PolicyBuilder, PolicyError};
 pub use cause::Cause;
+pub use config::ConfigError;
 pub use decision::{Decision, Progress, Wait};
 pub use fate::Fate;
 pub use gate::{Gate, Next, Queue, Rank, Signal, Ticket};
 pub use hint::{Hint, HintForm};
 pub use outcome::{Outcome, Verdict};
-pub use policy::{Policy, Resend, Timeouts};
+pub use part::Part;
+pub use policies::Policies;
+pub use policy::{Counted, Policy, Resend, Timeouts};
+pub use rate::{Pacer, Rate};
+pub use rule::Covers;
 pub use stop::Stop;

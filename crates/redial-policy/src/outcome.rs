@@ -4,7 +4,9 @@ use std::time::SystemTime;
 
 use http::{HeaderMap, StatusCode};
 
-use crate::{Cause, Fate, Hint, Policy, hint};
+use crate::hint::{self, texts};
+use crate::rule::Rule;
+use crate::{Answer, Cause, Covers, Fate, Hint, HintForm, Policy};
 
 /// How one attempt ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,6 +22,12 @@ pub struct Outcome {
     pub hint: Option<Hint>,
     /// Whether it is an answer that cost nothing. See [`Verdict::Free`].
     pub free: bool,
+    /// Whether to retry, if the server or a rule has said so outright.
+    pub retry: Option<bool>,
+    /// Whether it is a refusal that other calls would meet too, however long they waited.
+    pub for_good: bool,
+    /// How far a refusal reaches, if a rule says so.
+    pub covers: Option<Covers>,
 }
 
 /// What a look at a response revealed that its status does not say.
@@ -50,12 +58,17 @@ impl Outcome {
             Dropped | Timeout | Cancelled => Fate::MaybeServed,
             BadRedirect | BodyCut | BodyTimeout | BodyTooLarge => Fate::Served,
         };
-        Self { fate, status: None, cause: Some(cause), hint: None, free: false }
+        Self { cause: Some(cause), ..Self::of(fate) }
+    }
+
+    fn of(fate: Fate) -> Self {
+        let (status, cause, hint, free, retry, for_good, covers) = Default::default();
+        Self { fate, status, cause, hint, free, retry, for_good, covers }
     }
 }
 
 impl Policy {
-    /// The outcome of an attempt that got a response.
+    /// The outcome of an attempt that got a response, by its head alone.
     ///
     /// `now` is used only for a hint that names a date in a response with no `Date` header.
     pub fn judge(
@@ -65,26 +78,80 @@ impl Policy {
         verdict: Verdict,
         now: SystemTime,
     ) -> Outcome {
+        self.judge_answer(&Answer::new(status, headers, now), verdict)
+    }
+
+    /// Whether [`judge_answer`](Self::judge_answer) would look at the start of this answer's body.
+    pub fn wants_body(&self, answer: &Answer<'_>) -> bool {
+        let has_wait =
+            |fate| fate != Fate::Served && self.signs.waits.iter().any(|it| it.is_in_body());
+        let first = self.signs.rules.iter().find(|rule| rule.matches_head(answer));
+        let wanted = first.map_or_else(
+            || has_wait(self.listed_fate(answer.status)),
+            |it| it.reads_body() || has_wait(it.fate),
+        );
+        wanted && answer.may_be_small_error()
+    }
+
+    /// The outcome of an attempt that got a response. A `verdict` overrules the policy's rules.
+    pub fn judge_answer(&self, answer: &Answer<'_>, verdict: Verdict) -> Outcome {
+        let rules = if verdict == Verdict::ByStatus { &self.signs.rules[..] } else { &[] };
+        let rule = rules.iter().find(|rule| rule.matches(answer, self));
         let fate = match verdict {
             Verdict::Served | Verdict::Cut | Verdict::Free => Fate::Served,
             Verdict::Refused => Fate::Refused,
-            Verdict::ByStatus => self.fate_of(status),
+            Verdict::ByStatus => {
+                rule.map_or_else(|| self.listed_fate(answer.status), |rule| rule.fate)
+            }
         };
-        let hint = match fate {
-            Fate::Served => None,
-            _ => hint::read(headers, &self.hint_forms, now),
+        let (is_permanent, covers) =
+            rule.map_or((false, None), |rule| (rule.is_permanent, rule.covers));
+        let is_error = verdict == Verdict::ByStatus && answer.status.as_u16() >= 400;
+        let retry = if is_permanent {
+            Some(false)
+        } else {
+            is_error.then(|| self.told_to_retry(answer)).flatten()
         };
-        let cause = (verdict == Verdict::Cut).then_some(Cause::BodyCut);
-        Outcome { fate, status: Some(status), cause, hint, free: verdict == Verdict::Free }
+        let known = rule
+            .and_then(|rule| rule.wait)
+            .map(|duration| Hint { duration, form: HintForm::Known });
+        let may_wait = retry.unwrap_or(false) || (fate != Fate::Served && !is_permanent);
+        Outcome {
+            status: Some(answer.status),
+            cause: (verdict == Verdict::Cut).then_some(Cause::BodyCut),
+            hint: may_wait.then(|| hint::read(answer, self).or(known)).flatten(),
+            free: verdict == Verdict::Free,
+            retry,
+            for_good: is_permanent && covers != Some(Covers::Route),
+            covers,
+            ..Outcome::of(fate)
+        }
     }
 
     /// The fate that this status stands for when nothing else is known.
     pub fn fate_of(&self, status: StatusCode) -> Fate {
+        let no_headers = HeaderMap::new();
+        let bare = Answer::new(status, &no_headers, SystemTime::UNIX_EPOCH);
+        let fits = |rule: &&Rule| !rule.reads_body() && rule.matches_head(&bare);
+        self.signs
+            .rules
+            .iter()
+            .find(fits)
+            .map_or_else(|| self.listed_fate(status), |rule| rule.fate)
+    }
+
+    fn listed_fate(&self, status: StatusCode) -> Fate {
         match status {
             _ if self.refusals.contains(&status.as_u16()) => Fate::Refused,
             // A gateway says only that its upstream's answer was bad or late.
             StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT => Fate::MaybeServed,
             _ => Fate::Served,
         }
+    }
+
+    fn told_to_retry(&self, answer: &Answer<'_>) -> Option<bool> {
+        let mut told =
+            self.signs.retry_headers.iter().flat_map(|name| texts(answer.headers, name.as_str()));
+        told.find_map(|text| text.to_ascii_lowercase().parse().ok())
     }
 }

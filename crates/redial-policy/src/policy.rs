@@ -1,19 +1,23 @@
+use std::sync::Arc;
 use std::time::Duration;
 
-use http::{HeaderMap, Method};
+use http::{HeaderMap, HeaderName, Method};
 
-use crate::{HintForm, PolicyBuilder};
+use crate::hint::Source;
+use crate::rule::Rule;
+use crate::{HintForm, Part, PolicyBuilder, Rate, built_in};
 
 /// When to send a request again, and how long to wait first.
 ///
-/// Start from a preset and change any setting through [`Policy::into_builder`].
+/// Start from a preset, or from a vendor's in [`Policies`](crate::Policies), and change any setting
+/// through [`Policy::into_builder`].
 ///
 /// | | `standard` | `zenrows` | `mcp` | `sparql` |
 /// |---|---|---|---|---|
 /// | Retries | 2 | 2 | 0 | 3 |
-/// | Refusals | 429 503 | 429 502 503 504 | 429 502 503 504 | 429 503 |
+/// | Refusals | 429 503, and [more](Self::standard) | 429 502 503 504 | 429 502 503 504 | 429 503 |
 /// | Resends what may have been served | if idempotent | if the method is idempotent | never | always |
-/// | Hint forms | all | whole seconds | whole seconds | all |
+/// | Hint forms | all | whole seconds | whole seconds | the standard headers |
 /// | Longest hint | the budget | 30 s | 30 s | 300 s |
 /// | Budget | 90 s | 90 s | 50 s | 15 min |
 /// | Timeout | 60 s to headers, 60 s idle | 190 s | 190 s | 300 s, 60 s idle |
@@ -35,6 +39,30 @@ pub struct Policy {
     pub(crate) timeouts: Timeouts,
     pub(crate) gate: bool,
     pub(crate) relays_headers: bool,
+    pub(crate) gate_by: Vec<Part>,
+    pub(crate) rates: Vec<Rate>,
+    pub(crate) signs: Arc<Signs>,
+}
+
+/// What an API's answers mean, as its policy file says.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Signs {
+    /// The first that matches decides.
+    pub(crate) rules: Vec<Rule>,
+    pub(crate) waits: Vec<Source>,
+    pub(crate) retry_headers: Vec<HeaderName>,
+    pub(crate) account_by: Vec<Part>,
+    pub(crate) resource_header: Option<HeaderName>,
+    pub(crate) bucket_header: Option<HeaderName>,
+}
+
+/// The limit that an answer says it was counted against.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Counted<'a> {
+    /// One for a whole branch of the API, such as its searches.
+    Resource(&'a [u8]),
+    /// One for some routes, kept apart for each first id in their paths, such as a channel's.
+    Bucket(&'a [u8]),
 }
 
 /// Whether to send again a request that may have been served.
@@ -74,8 +102,22 @@ const fn seconds(count: u64) -> Duration {
 }
 
 impl Policy {
-    /// For any HTTP API.
+    /// For any HTTP API. Besides 429 and 503 it knows the refusals, hints and quotas of real APIs
+    /// wherever they are unambiguous. [`Policies::source`](crate::Policies::source) has its rules.
     pub fn standard() -> Self {
+        built_in::STANDARD.policy.clone()
+    }
+
+    /// What `standard.toml` builds on.
+    pub(crate) fn reading_all_hints() -> Self {
+        let mut policy = Self::textbook();
+        policy.hint_forms.extend([HintForm::Unofficial, HintForm::Quota]);
+        policy
+    }
+
+    /// What the RFCs say, and no more.
+    fn textbook() -> Self {
+        use HintForm::{Date, Fraction, Milliseconds, RateLimit, Seconds, XRateLimitReset};
         Self {
             retries: 2,
             refusals: vec![429, 503],
@@ -84,7 +126,7 @@ impl Policy {
             min_wait: Duration::from_millis(250),
             base_wait: seconds(1),
             max_wait: seconds(30),
-            hint_forms: HintForm::ALL.to_vec(),
+            hint_forms: vec![Seconds, Date, Fraction, Milliseconds, RateLimit, XRateLimitReset],
             max_hint: None,
             gives_up_on_long_hint: false,
             hint_jitter: 0.1,
@@ -92,6 +134,9 @@ impl Policy {
             budget_spans_call: false,
             gate: true,
             relays_headers: false,
+            gate_by: Vec::new(),
+            rates: Vec::new(),
+            signs: Arc::default(),
             timeouts: Timeouts { whole: None, ..Timeouts::whole(seconds(60), Some(seconds(60))) },
         }
     }
@@ -106,7 +151,7 @@ impl Policy {
             hint_jitter: 0.0,
             relays_headers: true,
             timeouts: Timeouts::whole(seconds(190), None),
-            ..Self::standard()
+            ..Self::textbook()
         }
     }
 
@@ -129,7 +174,7 @@ impl Policy {
             max_hint: Some(seconds(300)),
             budget: seconds(15 * 60),
             timeouts: Timeouts::whole(seconds(300), Some(seconds(60))),
-            ..Self::standard()
+            ..Self::textbook()
         }
     }
 
@@ -156,6 +201,28 @@ impl Policy {
     /// Whether calls share a [`Gate`](crate::Gate). They never do when there are no retries.
     pub fn uses_gate(&self) -> bool {
         self.gate && self.retries > 0
+    }
+
+    /// The parts of a request that split its gate.
+    pub fn gate_by(&self) -> &[Part] {
+        &self.gate_by
+    }
+
+    /// The parts of a request that name its account, besides the usual credentials.
+    pub fn account_by(&self) -> &[Part] {
+        &self.signs.account_by
+    }
+
+    /// The rates that are never passed.
+    pub fn rates(&self) -> &[Rate] {
+        &self.rates
+    }
+
+    /// The limit that a response with these headers names, if it names one.
+    pub fn counted<'a>(&self, headers: &'a HeaderMap) -> Option<Counted<'a>> {
+        let named = |header: &Option<HeaderName>| Some(headers.get(header.as_ref()?)?.as_bytes());
+        let bucket = named(&self.signs.bucket_header).map(Counted::Bucket);
+        bucket.or_else(|| named(&self.signs.resource_header).map(Counted::Resource))
     }
 
     /// Whether the API passes a request's headers on to another site, so that a key in the query

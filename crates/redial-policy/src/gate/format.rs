@@ -63,6 +63,7 @@ stored!(Told as ToldV1 {
 stored!(Quota as QuotaV1 {
     last = last: u64,
     reset = reset: f64,
+    ..Quota::default()
 });
 
 stored!(Learner as LearnerV1 {

@@ -4,8 +4,8 @@ use std::time::{Duration, SystemTime};
 
 use http::{HeaderMap, StatusCode};
 
-use crate::hint::texts;
-use crate::{Cause, Fate, Outcome, Policy, quota};
+use crate::quota::{self, Kind, Quota};
+use crate::{Cause, Fate, Outcome, Policy};
 
 /// What one attempt revealed about the server. See [`Policy::signal`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,45 +13,95 @@ pub struct Signal {
     pub(super) answer: Answer,
     pub(super) pause: Option<Duration>,
     pub(super) slots: Option<u32>,
-    /// Requests left, and the time until there are more.
-    pub(super) quota: Option<(u64, Duration)>,
+    pub(super) quota: Option<Left>,
+    is_spent: bool,
+}
+
+/// What is left of a quota of requests.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Left {
+    pub(super) requests: u64,
+    /// The time until all of it is back.
+    pub(super) reset: Duration,
+    /// The time in which one request comes back, if they do so one by one.
+    pub(super) refill: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Answer {
     Accepted,
-    /// A 429 or a hint: the server says that there is a limit.
+    /// A hint, a 429, or another refusal that is no fault of the server: it says that there is a limit.
     Limited,
     /// A bare 503 or a failed connection: a limit, an outage or bad luck.
     Failed,
     Unknown,
 }
 
+impl Signal {
+    /// Whether it says that a quota has run out.
+    pub fn is_spent(&self) -> bool {
+        self.is_spent
+    }
+
+    /// Whether it says anything of a limit.
+    pub fn speaks_of_limit(&self) -> bool {
+        self.answer == Answer::Limited || self.quota.is_some()
+    }
+
+    /// What it tells a gate whose own limit it is not about. A failure is everyone's news, and so is
+    /// a refusal that `covers_all`.
+    #[must_use]
+    pub fn for_others(self, covers_all: bool) -> Self {
+        let shared = Self { quota: None, ..self };
+        match self.answer {
+            Answer::Limited if covers_all => shared,
+            Answer::Limited | Answer::Accepted => {
+                Self { answer: Answer::Accepted, pause: None, ..shared }
+            }
+            Answer::Failed | Answer::Unknown => shared,
+        }
+    }
+}
+
 impl Policy {
     /// What an attempt with this outcome and these response headers tells the gate.
     pub fn signal(&self, outcome: &Outcome, headers: &HeaderMap, now: SystemTime) -> Signal {
+        let is_fault =
+            |status: StatusCode| status.is_server_error() || matches!(status.as_u16(), 408 | 425);
         let answer = match (outcome.fate, outcome.cause) {
             (Fate::Served, _) => Answer::Accepted,
             (_, Some(Cause::Cancelled | Cause::Timeout)) => Answer::Unknown,
             (_, Some(cause)) if cause.is_permanent() => Answer::Unknown,
             _ if outcome.hint.is_some() => Answer::Limited,
-            _ if outcome.status == Some(StatusCode::TOO_MANY_REQUESTS) => Answer::Limited,
+            // Waiting would not help, and each caller should hear it from the server.
+            _ if outcome.retry == Some(false) => Answer::Unknown,
+            (Fate::Refused, _) if outcome.status.is_some_and(|it| !is_fault(it)) => Answer::Limited,
             _ => Answer::Failed,
         };
-        let pause = outcome.hint.map(|hint| self.hinted_wait(hint));
-        // Most responses state no limit, and one pass over the names is cheaper than six look-ups.
-        let names_limit = |name: &str| {
-            name == "concurrency-limit"
-                || name.strip_prefix("x-").unwrap_or(name).starts_with("ratelimit")
-        };
-        if !headers.keys().any(|name| names_limit(name.as_str())) {
-            return Signal { answer, pause, slots: None, quota: None };
+        let pause =
+            outcome.hint.filter(|_| answer == Answer::Limited).map(|hint| self.hinted_wait(hint));
+        // Most responses state no limit, and one pass over the names is cheaper than reading them.
+        if !headers.keys().any(|name| name.as_str().contains("limit")) {
+            return Signal { answer, pause, slots: None, quota: None, is_spent: false };
         }
-        let slots = texts(headers, "concurrency-limit").find_map(|text| text.parse().ok());
-        let quota = quota::read(headers, &self.hint_forms, now).and_then(|quota| {
-            let reset = quota.reset.min(self.max_hint.unwrap_or(Duration::MAX));
-            Some((quota.remaining?, reset)).filter(|_| answer == Answer::Accepted)
-        });
-        Signal { answer, pause, slots: slots.filter(|slots| *slots > 0), quota }
+        let quotas = quota::read(headers, &self.hint_forms, now);
+        let counted =
+            quotas.iter().find(|quota| quota.can_be_counted() && answer == Answer::Accepted);
+        Signal {
+            answer,
+            pause,
+            slots: quota::slots(headers, &self.hint_forms),
+            quota: counted.map(|quota| self.left_of(quota)),
+            is_spent: quotas.iter().any(|quota| quota.remaining == Some(0)),
+        }
+    }
+
+    fn left_of(&self, quota: &Quota) -> Left {
+        let (reset, refill) = match quota.kind {
+            Kind::Bucket(refill) if quota.counts_requests => (quota.reset, Some(refill)),
+            _ => (quota.wait(), None),
+        };
+        let reset = reset.min(self.max_hint.unwrap_or(Duration::MAX));
+        Left { requests: quota.remaining.unwrap_or(0), reset, refill }
     }
 }

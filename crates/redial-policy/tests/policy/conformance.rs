@@ -3,7 +3,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use http::{HeaderMap, HeaderName, StatusCode};
-use redial_policy::{Cause, Decision, Outcome, Policy, Progress, Verdict};
+use redial_policy::{Answer, Cause, Decision, Outcome, Policies, Policy, Progress, Verdict};
 use serde_json::{Value, json};
 
 fn headers(pairs: &Value) -> HeaderMap {
@@ -16,11 +16,9 @@ fn headers(pairs: &Value) -> HeaderMap {
 
 fn policy(vector: &Value) -> Policy {
     let preset = match vector["preset"].as_str().unwrap() {
-        "standard" => Policy::standard(),
-        "zenrows" => Policy::zenrows(),
         "mcp" => Policy::mcp(),
         "sparql" => Policy::sparql(),
-        other => panic!("there is no preset {other}"),
+        other => Policies::built_in().get(other).unwrap().clone(),
     };
     let retries = vector["retries"].as_u64().map_or(preset.retries(), |it| it as u32);
     preset.into_builder().retries(retries).build().unwrap()
@@ -41,6 +39,10 @@ fn decide(vector: &Value) -> Value {
         Cancelled,
         BodyCut,
     ];
+    let idempotent = policy.is_idempotent(
+        &vector["method"].as_str().unwrap().parse().unwrap(),
+        &headers(&vector["request_headers"]),
+    );
     let outcome = causes
         .into_iter()
         .find(|it| vector["cause"] == it.as_str())
@@ -50,17 +52,20 @@ fn decide(vector: &Value) -> Value {
                 StatusCode::from_u16(number("status") as u16).unwrap(),
                 UNIX_EPOCH + Duration::from_secs(number("unix_time")),
             );
-            policy.judge(status, &headers(&vector["headers"]), Verdict::ByStatus, now)
+            let (headers, text) =
+                (headers(&vector["headers"]), |name| vector[name].as_str().unwrap());
+            let mut answer = Answer::new(status, &headers, now);
+            (answer.body, answer.path) = (text("body").as_bytes(), text("path"));
+            (answer.idempotent, answer.took) =
+                (idempotent, Duration::from_millis(number("took_ms")));
+            policy.judge_answer(&answer, Verdict::ByStatus)
         });
 
     let mut progress = Progress::new();
     progress.retries = number("retried") as u32;
     progress.elapsed = Duration::from_millis(number("elapsed_ms"));
     progress.replayable = vector["replayable"] == true;
-    progress.idempotent = policy.is_idempotent(
-        &vector["method"].as_str().unwrap().parse().unwrap(),
-        &headers(&vector["request_headers"]),
-    );
+    progress.idempotent = idempotent;
     match policy.decide(&outcome, &progress, vector["random"].as_f64().unwrap()) {
         Decision::Retry(wait) => {
             json!({ "fate": outcome.fate.as_str(), "wait_ms": wait.duration.as_millis() })

@@ -33,9 +33,10 @@ fn statuses_have_the_fate_that_the_preset_gives_them() {
         );
     }
     for status in (200..600).filter(|status| ![429, 502, 503, 504].contains(status)) {
-        for policy in presets() {
-            let outcome = answer(&policy, status, &[("retry-after", "1")]);
-            assert_eq!(stop(&policy, &outcome, true), Some(Stop::Served), "{status}");
+        let means_more_to_standard = matches!(status, 403 | 408 | 425 | 520..=526 | 529);
+        for policy in presets().iter().skip(means_more_to_standard.into()) {
+            let outcome = answer(policy, status, &[("retry-after", "1")]);
+            assert_eq!(stop(policy, &outcome, true), Some(Stop::Served), "{status}");
         }
     }
 }

@@ -4,9 +4,12 @@
 
 mod conformance;
 mod decisions;
+mod files;
 mod hints;
 mod properties;
+mod rates;
 mod settings;
+mod vendors;
 
 use std::time::{Duration, SystemTime};
 

@@ -1,0 +1,212 @@
+//! One `[policy.NAME]` or `[api.NAME]` of a policy file.
+
+use std::time::Duration;
+
+use http::HeaderName;
+use serde::Deserialize;
+use toml::{Spanned, Value};
+
+use super::values::{Patterns, Read, Written};
+use crate::hint::Source;
+use crate::pattern::Pattern;
+use crate::rule::Rule;
+use crate::{Covers, Fate, HintForm, Part, Policy, PolicyBuilder, PolicyError, Rate, Resend};
+
+type Time = Option<Read<Duration>>;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case", expecting = "a table of settings")]
+pub(super) struct Section {
+    pub(super) based_on: Option<Spanned<String>>,
+    pub(super) hosts: Option<Spanned<Read<Vec<String>>>>,
+    pub(super) upstream: Option<Spanned<String>>,
+    pub(super) policy: Option<Spanned<String>>,
+
+    retries: Option<u32>,
+    retry_max_wait: Time,
+    retry_max_hint: Time,
+    retry_budget: Time,
+    resend: Option<ResendName>,
+    timeout: Time,
+    header_timeout: Time,
+    idle_timeout: Time,
+    no_gate: Option<bool>,
+    trust_idempotency_key: Option<bool>,
+    rate: Option<Read<Vec<Rate>>>,
+    gate_by: Option<Read<Vec<Part>>>,
+    account_by: Read<Vec<Part>>,
+    resource_header: Option<Read<HeaderName>>,
+    bucket_header: Option<Read<HeaderName>>,
+    retry_header: Read<Vec<HeaderName>>,
+    wait: Read<Vec<Source>>,
+    served: Read<Vec<u16>>,
+    maybe_served: Read<Vec<u16>>,
+    refused: Read<Vec<u16>>,
+    permanent: Read<Vec<u16>>,
+    rule: Vec<CheckedRule>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum ResendName {
+    Never,
+    Idempotent,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum FateName {
+    Served,
+    MaybeServed,
+    Refused,
+    Permanent,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case", expecting = "a rule's table")]
+struct RuleSection {
+    #[serde(default)]
+    status: Read<Vec<u16>>,
+    path: Option<Read<Pattern>>,
+    idempotent: Option<bool>,
+    later_than: Time,
+    #[serde(default)]
+    header: Read<Patterns>,
+    #[serde(default)]
+    json: Read<Patterns>,
+    body: Option<Read<Pattern>>,
+    states_wait: Option<bool>,
+    fate: FateName,
+    covers: Option<Covers>,
+    wait: Time,
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "RuleSection")]
+struct CheckedRule(Rule);
+
+impl FateName {
+    fn rule(self, statuses: Vec<u16>) -> Rule {
+        let fate = match self {
+            Self::Served => Fate::Served,
+            Self::MaybeServed => Fate::MaybeServed,
+            Self::Refused | Self::Permanent => Fate::Refused,
+        };
+        Rule::of_statuses(statuses, fate, matches!(self, Self::Permanent))
+    }
+}
+
+impl TryFrom<RuleSection> for CheckedRule {
+    type Error = String;
+
+    fn try_from(written: RuleSection) -> Result<Self, String> {
+        let name = |(name, pattern): (String, _)| {
+            Ok((HeaderName::read(name.into())?.to_string(), pattern))
+        };
+        let rule = Rule {
+            path: written.path.map(|it| it.0),
+            idempotent: written.idempotent,
+            later_than: written.later_than.map(|it| it.0),
+            headers: written.header.0.0.into_iter().map(name).collect::<Result<_, String>>()?,
+            fields: written.json.0.0,
+            body: written.body.map(|it| it.0),
+            states_wait: written.states_wait,
+            covers: written.covers,
+            wait: written.wait.map(|it| it.0),
+            ..written.fate.rule(written.status.0)
+        };
+        let looks_inside = !rule.headers.is_empty() || rule.reads_body();
+        if rule.statuses.is_empty() && !looks_inside {
+            return Err(
+                "this rule would match every error; add a status, header, json or body".into()
+            );
+        }
+        if rule.fate != Fate::Served
+            && !looks_inside
+            && rule.statuses.iter().any(|it| (200..300).contains(it))
+        {
+            return Err(
+                "this rule would take every success for a failure; add a header, json or body"
+                    .into(),
+            );
+        }
+        Ok(Self(rule))
+    }
+}
+
+impl Written for Source {
+    fn read(value: Value) -> Result<Self, String> {
+        let mut table = value.as_table().cloned().unwrap_or_default();
+        let keys = table.len();
+        let mut take = |key| table.remove(key).map(String::read).transpose();
+        let header = |name: String| HeaderName::read(name.into());
+        match (keys, take("header")?, take("header-ms")?, take("json")?, [take("needs")?, take("has")?, take("per-second")?]) {
+            (1, Some(name), ..) => header(name).map(Self::Header),
+            (1, _, Some(name), ..) => header(name).map(Self::Milliseconds),
+            (1, _, _, Some(path), _) => Ok(Self::Json(path)),
+            (3, .., [Some(needs), Some(has), Some(per_second)]) => Ok(Self::Shortfall { needs, has, per_second }),
+            _ => Err(r#"a wait is { header = "NAME" }, { header-ms = "NAME" }, { json = "FIELD" }, or { needs = "FIELD", has = "FIELD", per-second = "FIELD" }"#.into()),
+        }
+    }
+}
+
+impl Section {
+    /// `base` with these settings, and with these rules before its own.
+    pub(super) fn apply(&self, base: Policy) -> Result<Policy, PolicyError> {
+        fn set<T>(
+            to: PolicyBuilder,
+            setter: fn(PolicyBuilder, T) -> PolicyBuilder,
+            value: Option<T>,
+        ) -> PolicyBuilder {
+            value.into_iter().fold(to, setter)
+        }
+        let time = |time: &Time| time.as_ref().map(|time| time.0);
+        let resend = self.resend.map(|name| match name {
+            ResendName::Never => Resend::Never,
+            ResendName::Idempotent => Resend::Idempotent,
+        });
+        let mut policy = base.into_builder();
+        policy = set(policy, PolicyBuilder::retries, self.retries);
+        policy = set(policy, PolicyBuilder::max_wait, time(&self.retry_max_wait));
+        policy = set(policy, PolicyBuilder::max_hint, time(&self.retry_max_hint).map(Some));
+        policy = set(policy, PolicyBuilder::budget, time(&self.retry_budget));
+        policy = set(policy, PolicyBuilder::resend, resend);
+        policy = set(policy, PolicyBuilder::header_timeout, time(&self.header_timeout));
+        policy = set(policy, |it, limit| it.timeout(limit).idle_timeout(None), time(&self.timeout));
+        policy = set(policy, PolicyBuilder::idle_timeout, time(&self.idle_timeout).map(Some));
+        policy = set(policy, PolicyBuilder::gate, self.no_gate.map(|off| !off));
+        policy = set(policy, PolicyBuilder::trust_idempotency_key, self.trust_idempotency_key);
+        policy = set(policy, PolicyBuilder::rates, self.rate.as_ref().map(|it| it.0.clone()));
+        policy = set(policy, PolicyBuilder::gate_by, self.gate_by.as_ref().map(|it| it.0.clone()));
+
+        let by_status = [
+            (FateName::Served, &self.served),
+            (FateName::Permanent, &self.permanent),
+            (FateName::MaybeServed, &self.maybe_served),
+            (FateName::Refused, &self.refused),
+        ];
+        let signs = std::sync::Arc::make_mut(&mut policy.0.signs);
+        let mut rules: Vec<_> = self.rule.iter().map(|rule| rule.0.clone()).collect();
+        for (fate, Read(statuses)) in by_status.into_iter().filter(|(_, it)| !it.0.is_empty()) {
+            if let Some(success) = statuses.iter().find(|status| **status < 300) {
+                return Err(PolicyError::new(
+                    "a listed status",
+                    success.to_string(),
+                    "from 300; a success needs a rule",
+                ));
+            }
+            rules.push(fate.rule(statuses.clone()));
+        }
+        signs.rules.splice(..0, rules);
+        signs.waits.extend(self.wait.0.iter().cloned());
+        signs.retry_headers.extend(self.retry_header.0.iter().cloned());
+        signs.account_by.extend(self.account_by.0.iter().cloned());
+        let named = |name: &Option<Read<HeaderName>>| name.as_ref().map(|name| name.0.clone());
+        signs.resource_header = named(&self.resource_header).or(signs.resource_header.take());
+        signs.bucket_header = named(&self.bucket_header).or(signs.bucket_header.take());
+        if !self.wait.0.is_empty() {
+            policy = policy.hint_form(HintForm::Header, true).hint_form(HintForm::Body, true);
+        }
+        policy.build()
+    }
+}
