@@ -12,6 +12,7 @@ mod limit;
 mod reply;
 mod server;
 mod tls;
+pub mod vendors;
 
 pub use hit::Hit;
 pub use limit::{Limit, Limiter};

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::oneshot;
 
+use crate::vendors::{Billed, Vendor};
 use crate::{Hit, Reply, http1, http2, tls};
 
 /// A scripted server on a free loopback port. Dropping it stops it.
@@ -58,6 +59,14 @@ impl Server {
     /// An HTTP/1.1 server that asks `answer` what to do with each request.
     pub fn answering(answer: impl Fn(&Hit) -> Reply + Send + Sync + 'static) -> Self {
         Self::spawn(Protocol::Plain, answer)
+    }
+
+    /// An HTTP/1.1 server that answers as `vendor` would.
+    pub fn imitating(vendor: impl Vendor + 'static) -> Self {
+        let vendor = Mutex::new(vendor);
+        Self::answering(move |hit| match vendor.lock().unwrap().answer(hit) {
+            Billed::Yes(reply) | Billed::No(reply) => reply,
+        })
     }
 
     /// Like [`start`](Self::start), over TLS with [`root_certificate`](crate::root_certificate).

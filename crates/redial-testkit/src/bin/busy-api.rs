@@ -2,7 +2,8 @@
 //!
 //! `busy-api WORKLOAD` prints its URL and serves until stdin closes. Its clock starts at the first
 //! request. `/log` gives a line for each request so far: its time, its status and its call, which is
-//! the `x-call` header or else the target.
+//! the `x-call` header or else the target. A workload may also be the name of a vendor, whose
+//! refusals are all logged as 429.
 
 #![allow(clippy::unwrap_used, reason = "a test server that cannot work should fail the test")]
 
@@ -11,10 +12,12 @@ use std::fmt::Write;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use redial_testkit::vendors::{self, Billed, Vendor};
 use redial_testkit::{Hit, Limit, Limiter, Reply, Server};
 
 struct Api {
     workload: String,
+    vendor: Option<Box<dyn Vendor>>,
     limiter: Limiter,
     work: Duration,
     start: Option<Instant>,
@@ -26,7 +29,7 @@ struct Api {
 
 impl Api {
     fn new(workload: String) -> Self {
-        let seconds = Duration::from_secs;
+        let (seconds, vendor) = (Duration::from_secs, vendors::named(&workload));
         let (limit, work_ms) = match workload.as_str() {
             "slots" | "stated-slots" => (Limit::Slots(10), 200),
             "bucket" => (Limit::Bucket(50.0, 10), 20),
@@ -36,11 +39,13 @@ impl Api {
             "steady" => (Limit::Slots(u32::MAX), 200),
             "chaos" => (Limit::Slots(u32::MAX), 0),
             "hang" => (Limit::Slots(u32::MAX), 3_600_000),
+            _ if vendor.is_some() => (Limit::Slots(u32::MAX), 0),
             other => panic!("there is no workload {other:?}"),
         };
         let (start, ends, refusals, log) = Default::default();
         Self {
             workload,
+            vendor,
             limiter: Limiter::new(limit),
             work: Duration::from_millis(work_ms),
             start,
@@ -60,6 +65,10 @@ impl Api {
         }
         let call = hit.header("x-call").unwrap_or(&hit.target);
         let (status, reply) = match self.limiter.admit(now) {
+            _ if let Some(vendor) = &mut self.vendor => match vendor.answer(hit) {
+                Billed::Yes(reply) => (200, reply),
+                Billed::No(reply) => (429, reply),
+            },
             Ok(()) => {
                 self.ends.push_back(now + self.work);
                 self.success()
