@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use redial::{Client, Fate, Response, Stop};
+use redial::{Client, Fate, Response};
 use serde::Serialize;
 
 use crate::{BadRow, Call};
@@ -56,9 +56,9 @@ pub enum Outcome {
 impl Outcome {
     /// By the response's fate and status.
     pub fn of<B>(response: &Response<B>) -> Self {
-        match (response.report().fate(), response.report().stop()) {
-            (Fate::Served, Stop::Served) if response.status().is_success() => Self::Ok,
-            (Fate::Served, _) => Self::Failed,
+        match response.report().fate() {
+            _ if response.is_ok() => Self::Ok,
+            Fate::Served => Self::Failed,
             _ => Self::Unanswered,
         }
     }

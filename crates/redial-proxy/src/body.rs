@@ -23,7 +23,7 @@ const UPLOAD_TIME: Duration = Duration::from_secs(300);
 /// the rest.
 #[derive(Debug, Default)]
 pub(crate) struct Kept {
-    start: Bytes,
+    pub(crate) start: Bytes,
     trailers: Option<Box<HeaderMap>>,
     rest: Rest,
 }

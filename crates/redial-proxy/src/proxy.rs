@@ -7,7 +7,7 @@ use http_body_util::{Either, Full};
 use hyper::body::Incoming;
 use redial::{
     Bytes, CancellationToken, Cause, Client, Fate, InvalidInput, Report, ResponseBody, RetryLayer,
-    SendOnce,
+    Scope, SendOnce,
 };
 use redial_serve::{Calls, Holding, Limits, Memory};
 use redial_zenrows::Inspector;
@@ -40,7 +40,8 @@ impl Proxy {
     ///
     /// If `upstream` is not an `http` or `https` URL, or has a query or credentials.
     pub fn new(upstream: &str, client: Client) -> Result<Self, InvalidInput> {
-        let upstream = Upstream::new(upstream, client.policy())?;
+        let url = redial::parse_url(upstream)?;
+        let upstream = Upstream::new(client.policy_for(&url), url)?;
         let (layer, calls) = (RetryLayer::new(client.clone()), Calls::new(16_384));
         let keeper = Keeper { largest: 8 << 20, memory: Memory::default() };
         Ok(Self { upstream, client, calls, layer, keeper })
@@ -80,7 +81,8 @@ impl Proxy {
 
     /// Not `async`, so that the server is compiled here and not in each crate that awaits it.
     fn start(self, listener: TcpListener, stop: CancellationToken) -> BoxFuture<'static, ()> {
-        let (limits, proxy) = (Limits::new(&self.calls, self.client.policy()), Arc::new(self));
+        let (limits, proxy) =
+            (Limits::new(&self.calls, self.client.policy_for(&self.upstream.url)), Arc::new(self));
         limits.serve(listener, stop, move |request| proxy.clone().answer(request, limits))
     }
 
@@ -120,7 +122,12 @@ impl Proxy {
                 head.headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
             }
         }
-        let budget = self.client.policy().budget();
+        let url = head.uri.to_string().parse().unwrap_or_else(|_| self.upstream.url.clone());
+        let policy = self.client.policy_for(&url);
+        if let Some(scope) = Scope::of(policy.gate_by(), &url, &head.headers, &body.start) {
+            head.extensions.insert(scope);
+        }
+        let budget = policy.budget();
         let upstream = self.upstream.connections.clone();
         let call = self.layer.layer(upstream).call(Request::from_parts(head, body));
 
@@ -139,7 +146,7 @@ impl Proxy {
                 };
                 let report = error.report();
                 let mut answer =
-                    own_answer(status, &format!("{error}; {}", report.stop()), Some(report));
+                    own_answer(status, &format!("{error}; {}", report.why_stopped()), Some(report));
                 if report.stop() == redial::Stop::GateShut {
                     answer.headers_mut().insert(RETRY_AFTER, budget.as_secs().max(1).into());
                 }

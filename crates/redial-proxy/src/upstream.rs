@@ -11,7 +11,7 @@ use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use redial::{InvalidInput, Policy};
+use redial::{InvalidInput, Policy, Url};
 use tokio::time::timeout;
 use tower::Service;
 
@@ -19,6 +19,7 @@ use crate::body::Kept;
 
 #[derive(Debug)]
 pub(crate) struct Upstream {
+    pub(crate) url: Url,
     scheme: Scheme,
     authority: Authority,
     /// Its path, with no slash at the end.
@@ -27,8 +28,7 @@ pub(crate) struct Upstream {
 }
 
 impl Upstream {
-    pub(crate) fn new(url: &str, policy: &Policy) -> Result<Self, InvalidInput> {
-        let url = redial::parse_url(url)?;
+    pub(crate) fn new(policy: &Policy, url: Url) -> Result<Self, InvalidInput> {
         let plain = url.query().is_none() && url.username().is_empty() && url.password().is_none();
         let uri = url.as_str().parse::<Uri>().ok().filter(|_| plain).map(Uri::into_parts);
         let Some((scheme, authority)) = uri.and_then(|uri| uri.scheme.zip(uri.authority)) else {
@@ -51,7 +51,7 @@ impl Upstream {
             .http1_max_buf_size(redial_serve::BUFFER)
             .build(connector);
         let prefix = url.path().trim_end_matches('/').to_owned();
-        Ok(Self { scheme, authority, prefix, connections })
+        Ok(Self { url, scheme, authority, prefix, connections })
     }
 
     /// The upstream's URI for a request's. Whatever host that names is ignored.

@@ -66,7 +66,7 @@ impl Head {
     fn of(response: &Response<Streaming>) -> Self {
         Self {
             status: response.status(),
-            success: response.status().is_success(),
+            success: response.is_ok(),
             content_type: response.header("content-type").map(str::to_owned),
             report: response.report().clone(),
             final_url: None,

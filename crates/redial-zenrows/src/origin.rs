@@ -48,7 +48,7 @@ impl Inspect for Inspector {
         }
         let query = response.url().query_pairs();
         let params = query.fold(Params::new(), |params, (name, value)| params.set(&name, value));
-        let by_head = params.verdict(self.0.policy(), status, response.headers());
+        let by_head = params.verdict(self.0.policy_for(response.url()), status, response.headers());
         let may_be_free = matches!(status.as_u16(), 401..=403);
         if let Some(verdict) = by_head.filter(|_| !may_be_free) {
             return verdict;

@@ -20,6 +20,9 @@ enum Source {
     Stream(Arc<Mutex<Option<reqwest::Body>>>),
 }
 
+/// The largest file that is read to find a request's scope. No JSON API takes more.
+const LARGEST_SEARCHED: u64 = 32 << 20;
+
 /// A file's length and time of last change.
 type Version = (u64, Option<SystemTime>);
 
@@ -66,6 +69,17 @@ impl Body {
                 Some(body) => Ok((body, None)),
                 None => Err(InvalidInput::new("the body is a stream that was already sent")),
             },
+        }
+    }
+
+    /// All of it, unless it is a stream or a very large file.
+    pub(crate) async fn bytes(&self) -> Option<Bytes> {
+        match &self.0 {
+            Source::Bytes(bytes) => Some(bytes.clone()),
+            Source::File { path, version: (..=LARGEST_SEARCHED, _) } => {
+                Some(tokio::fs::read(path).await.ok()?.into())
+            }
+            _ => None,
         }
     }
 

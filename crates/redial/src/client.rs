@@ -8,12 +8,12 @@ use crate::engine::Engine;
 use crate::gates::Gates;
 use crate::retry::Observer;
 use crate::transport::Transport;
-use crate::{CancellationToken, InvalidInput, Policy, Request, Retry, Stats};
+use crate::{CancellationToken, InvalidInput, Policies, Policy, Request, Retry, Stats, Url};
 
 /// The largest body that is held in memory unless [`ClientBuilder::body_limit`] says otherwise.
 pub const DEFAULT_BODY_LIMIT: usize = 64 << 20;
 
-/// Makes calls under one [`Policy`]. Clones share their connections and their limits.
+/// Makes calls, each under a [`Policy`]. Clones share their connections and their limits.
 #[derive(Clone, Debug)]
 pub struct Client(pub(crate) Arc<Shared>);
 
@@ -25,7 +25,8 @@ pub(crate) struct Shared {
 }
 
 impl Client {
-    /// A client with the standard policy and no limit on concurrency.
+    /// A client with no limit on concurrency. It follows a vendor's policy for that vendor's hosts,
+    /// and the standard one for all others.
     pub fn new() -> Self {
         Self::builder().finish(Vec::new())
     }
@@ -33,7 +34,7 @@ impl Client {
     /// Starts a client that differs from [`Client::new`].
     pub fn builder() -> ClientBuilder {
         ClientBuilder {
-            policy: Policy::standard(),
+            policies: None,
             concurrency: usize::MAX,
             observer: None,
             wind_down: None,
@@ -61,9 +62,14 @@ impl Client {
         Request::new(self.clone(), method, url.as_ref())
     }
 
-    /// The policy that its calls follow.
+    /// The policy that its calls follow, unless another is [chosen](Self::policy_for) for their URL.
     pub fn policy(&self) -> &Policy {
-        &self.0.engine.policy
+        self.0.engine.policies.fallback()
+    }
+
+    /// The policy that a call to `url` follows.
+    pub fn policy_for(&self, url: &Url) -> &Policy {
+        self.0.engine.policies.choose(url)
     }
 
     /// The most bytes of a body that it holds in memory.
@@ -88,7 +94,7 @@ impl Default for Client {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ClientBuilder {
-    policy: Policy,
+    policies: Option<Policies>,
     concurrency: usize,
     observer: Option<Observer>,
     wind_down: Option<CancellationToken>,
@@ -101,9 +107,14 @@ pub struct ClientBuilder {
 }
 
 impl ClientBuilder {
-    /// When to retry, how long to wait and when to time out.
+    /// When to retry, how long to wait and when to time out, for every host.
     pub fn policy(self, policy: Policy) -> Self {
-        Self { policy, ..self }
+        self.policies(policy.into())
+    }
+
+    /// The policies among which each call's URL chooses, in place of the built-in ones.
+    pub fn policies(self, policies: Policies) -> Self {
+        Self { policies: Some(policies), ..self }
     }
 
     /// The most requests in flight at once. A call that is waiting to retry does not count.
@@ -177,7 +188,7 @@ impl ClientBuilder {
 
     fn finish(self, extra_roots: Vec<CertificateDer<'static>>) -> Client {
         let Self {
-            policy,
+            policies,
             concurrency,
             observer,
             wind_down,
@@ -186,20 +197,19 @@ impl ClientBuilder {
             system_proxy,
             ..
         } = self;
-        let connect_timeout = policy.timeouts().connect;
+        let policies = policies.unwrap_or_else(Policies::built_in);
         let transport = Transport {
-            connect_timeout,
             system_proxy,
             public_only,
             extra_roots,
             tls: Default::default(),
             pools: Default::default(),
         };
-        let gates = Gates::new(&policy, concurrency);
+        let gates = Gates::new(concurrency);
         #[cfg(feature = "fleet")]
         let gates = gates.in_fleet(self.fleet);
         Client(Arc::new(Shared {
-            engine: Engine { policy, gates: gates.into(), observer, wind_down },
+            engine: Engine { policies, gates: gates.into(), observer, wind_down },
             transport,
             body_limit,
         }))

@@ -1,19 +1,20 @@
 //! The one retry loop.
 
-use std::borrow::Cow;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use http::{HeaderMap, Method};
-use redial_policy::{Decision, Outcome, Progress, Rank};
+use http::HeaderMap;
+use redial_policy::{Answer as Received, Decision, Outcome, Progress, Rank};
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
-use url::{Position, Url};
 
 use crate::failure::Failure;
-use crate::gates::{Gates, Key, Slot, Visit};
+use crate::gates::{Gates, Slot, Visit};
 use crate::retry::Observer;
-use crate::{Attempt, CancellationToken, Cause, Fate, Hooks, Policy, Report, Retry, Stop};
+use crate::target::Target;
+use crate::{
+    Attempt, CancellationToken, Cause, Fate, Hooks, Policies, Policy, Report, Retry, Stop,
+};
 use crate::{Response, Streaming, Verdict, Wait};
 
 #[cfg(test)]
@@ -24,10 +25,14 @@ mod tests;
 const RELEASE_TIME: Duration = Duration::from_millis(250);
 const RELEASE_BYTES: usize = 64 << 10;
 
+/// How long the start of a body is waited for, when the policy wants to see it. An error's body comes
+/// with its head.
+const PEEK_TIME: Duration = Duration::from_secs(1);
+
 /// What all calls of one client share.
 #[derive(Debug)]
 pub(crate) struct Engine {
-    pub(crate) policy: Policy,
+    pub(crate) policies: Policies,
     pub(crate) gates: Arc<Gates>,
     pub(crate) observer: Option<Observer>,
     pub(crate) wind_down: Option<CancellationToken>,
@@ -46,25 +51,6 @@ pub(crate) trait Exchange {
     async fn is_replayable(&mut self) -> bool;
 }
 
-/// What the engine needs to know of a request.
-#[derive(Debug)]
-pub(crate) struct Target<'a> {
-    origin: Cow<'a, str>,
-    gate: Key,
-    idempotent: bool,
-}
-
-impl<'a> Target<'a> {
-    pub(crate) fn new(policy: &Policy, method: &Method, url: &'a Url, headers: &HeaderMap) -> Self {
-        let origin: Cow<'_, str> = match &url[..Position::BeforePath] {
-            origin if !origin.contains('@') => origin.into(),
-            _ => url.origin().ascii_serialization().into(),
-        };
-        let gate = Key::new(policy, &origin, url.query(), headers);
-        Self { origin, gate, idempotent: policy.is_idempotent(method, headers) }
-    }
-}
-
 /// One call in progress: its clock, the retries it has spent and its attempts so far.
 #[derive(Debug)]
 pub(crate) struct Call<'a> {
@@ -81,13 +67,13 @@ pub(crate) type Answer = Result<(Box<Response<Streaming>>, Option<Slot>), Failur
 impl<'a> Call<'a> {
     pub(crate) fn new(engine: &'a Engine, hooks: Hooks) -> Self {
         let report = Report::never_sent();
-        let budget_start = engine.policy.budget_spans_call().then(Instant::now);
+        let budget_start = engine.policies.fallback().budget_spans_call().then(Instant::now);
         Self { engine, hooks, report, retries: 0, budget_start }
     }
 
     /// Makes this call the follow-up of the one that `earlier` reports.
     pub(crate) fn follow(&mut self, earlier: Report) {
-        if self.engine.policy.budget_spans_call() {
+        if self.engine.policies.fallback().budget_spans_call() {
             let held = earlier.attempts.first().map_or(Duration::ZERO, |attempt| attempt.held);
             self.budget_start = Instant::now().checked_sub(earlier.elapsed + held);
         }
@@ -102,7 +88,7 @@ impl<'a> Call<'a> {
     }
 
     fn add(&mut self, attempt: Attempt, outcome: &Outcome) {
-        self.report.add(attempt, outcome.free);
+        self.report.add(attempt, outcome);
         self.tell_worst_fate();
     }
 
@@ -116,7 +102,7 @@ impl<'a> Call<'a> {
         target: &Target<'_>,
         exchange: &mut impl Exchange,
     ) -> Answer {
-        let mut visit = self.engine.gates.enter(target.gate, &target.origin);
+        let mut visit = Visit::new(&self.engine.gates, target);
         let mut started = (!self.report.attempts.is_empty()).then(Instant::now);
         let mut due = visit.passed.is_none().then(Instant::now);
         // Kept because it is the call's result if the next attempt cannot start.
@@ -127,7 +113,7 @@ impl<'a> Call<'a> {
                 Some(slot) => Ok(slot),
                 None => {
                     let retry_due = due.filter(|_| previous.is_some());
-                    Box::pin(self.wait_for_turn(&mut visit, retry_due)).await
+                    Box::pin(self.wait_for_turn(target.policy, &mut visit, retry_due)).await
                 }
             };
             let mut slot =
@@ -137,6 +123,7 @@ impl<'a> Call<'a> {
                         break (Err(Cause::Cancelled.into()), stop, Instant::now());
                     }
                     (Err(stop), previous) => {
+                        self.report.retry_after = Some(visit.pause()).filter(|it| !it.is_zero());
                         let answer = previous.map_or(Err(Cause::Held.into()), |it| *it);
                         break (answer, stop, Instant::now());
                     }
@@ -145,7 +132,7 @@ impl<'a> Call<'a> {
             let sent = Instant::now();
             started.get_or_insert(sent);
             self.budget_start.get_or_insert(sent);
-            let (mut result, outcome) = self.attempt(exchange, &mut slot, sent).await;
+            let (mut result, outcome) = self.attempt(target, exchange, &mut slot, sent).await;
             let ended = Instant::now();
             let decision = self.decide(&outcome, target, exchange.is_replayable().await, ended);
 
@@ -182,10 +169,10 @@ impl<'a> Call<'a> {
     /// Waits until a retry is due, and then at the gate.
     async fn wait_for_turn(
         &self,
+        policy: &Policy,
         visit: &mut Visit<'_>,
         retry_due: Option<Instant>,
     ) -> Result<Slot, Stop> {
-        let policy = &self.engine.policy;
         let waiting = pin!(async {
             let rank = match retry_due {
                 None => Rank::First,
@@ -227,32 +214,44 @@ impl<'a> Call<'a> {
     /// Sends the request once, and tells the gate what became of it.
     async fn attempt(
         &self,
+        target: &Target<'_>,
         exchange: &mut impl Exchange,
         slot: &mut Slot,
         sent: Instant,
     ) -> (Result<Box<Response<Streaming>>, Failure>, Outcome) {
-        let policy = &self.engine.policy;
+        let policy = target.policy;
         slot.fate = Some(Fate::MaybeServed);
         let judged = pin!(async {
             let sending = timeout_at(sent + policy.timeouts().headers, exchange.send(sent));
             let mut response = sending.await.map_err(|_| Failure::from(Cause::Timeout))??;
-            Ok((exchange.inspect(&mut response).await, response))
+            let (took, now) = (sent.elapsed(), SystemTime::now());
+            let verdict = exchange.inspect(&mut response).await;
+            let wants_body = policy.wants_body(&received(target, &response, took, now));
+            if wants_body && verdict != Verdict::Served {
+                let _ =
+                    Box::pin(timeout(PEEK_TIME, response.body.fill(Received::BODY_BYTES))).await;
+            }
+            let start = if wants_body {
+                response.decoded_start(Received::BODY_BYTES)
+            } else {
+                Default::default()
+            };
+            let mut answer = received(target, &response, took, now);
+            answer.body = &start;
+            Ok((policy.judge_answer(&answer, verdict), now, response))
         });
         let judged = unless_cancelled(&self.hooks.cancel, judged).await;
         let judged: Result<_, Failure> = judged.unwrap_or_else(|| Err(Cause::Cancelled.into()));
 
-        let now = SystemTime::now();
-        let (outcome, headers) = match &judged {
-            Ok((verdict, response)) => {
-                (policy.judge(response.status, &response.headers, *verdict, now), &response.headers)
-            }
-            Err(failure) => (Outcome::failed(failure.cause), &HeaderMap::new()),
+        let (outcome, now, headers) = match &judged {
+            Ok((outcome, now, response)) => (*outcome, *now, &response.headers),
+            Err(failure) => (Outcome::failed(failure.cause), SystemTime::now(), &HeaderMap::new()),
         };
-        slot.answered(
-            outcome.fate,
-            policy.uses_gate().then(|| policy.signal(&outcome, headers, now)),
-        );
-        (judged.map(|(_, response)| response), outcome)
+        slot.fate = Some(outcome.fate);
+        if policy.uses_gate() {
+            slot.answered(target, &outcome, headers, policy.signal(&outcome, headers, now));
+        }
+        (judged.map(|(.., response)| response), outcome)
     }
 
     fn decide(
@@ -267,7 +266,7 @@ impl<'a> Call<'a> {
         progress.elapsed = self.budget_start.map_or(Duration::ZERO, |start| now - start);
         progress.idempotent = target.idempotent;
         progress.replayable = replayable;
-        match self.engine.policy.decide(outcome, &progress, fastrand::f64()) {
+        match target.policy.decide(outcome, &progress, fastrand::f64()) {
             Decision::Retry(_) if is_cancelled(&self.engine.wind_down) => {
                 Decision::Stop(Stop::WindingDown)
             }
@@ -276,7 +275,7 @@ impl<'a> Call<'a> {
     }
 
     fn announce(&self, target: &Target<'_>, attempt: &Attempt, wait: Wait) {
-        let (number, allowed) = (self.retries, self.engine.policy.retries());
+        let (number, allowed) = (self.retries, target.policy.retries());
         let retry = Retry { origin: &target.origin, attempt, number, allowed, wait };
         retry.trace();
         self.engine.gates.counters.retry(wait.duration);
@@ -284,6 +283,17 @@ impl<'a> Call<'a> {
             observer(&retry);
         }
     }
+}
+
+fn received<'a>(
+    target: &Target<'a>,
+    response: &'a Response<Streaming>,
+    took: Duration,
+    now: SystemTime,
+) -> Received<'a> {
+    let mut answer = Received::new(response.status, &response.headers, now);
+    (answer.path, answer.idempotent, answer.took) = (target.path, target.idempotent, took);
+    answer
 }
 
 fn is_cancelled(token: &Option<CancellationToken>) -> bool {

@@ -6,11 +6,11 @@ use tokio::time::Instant;
 use url::Url;
 
 use crate::client::Shared;
-use crate::engine::{Exchange, Target};
+use crate::engine::Exchange;
 use crate::failure::Failure;
 use crate::inspect::AnyInspect;
 use crate::transport::Download;
-use crate::{Body, Cause, Response, Streaming, Verdict, public};
+use crate::{Body, Cause, Part, Policy, Response, Scope, Streaming, Verdict, public};
 
 pub(crate) struct Message {
     pub(crate) method: Method,
@@ -25,6 +25,16 @@ impl Message {
             Some(body) => Box::pin(body.is_replayable()).await,
             None => true,
         }
+    }
+
+    pub(crate) async fn scope(&self, parts: &[Part]) -> Option<Scope> {
+        let body =
+            match self.body.as_ref().filter(|_| parts.iter().any(|it| matches!(it, Part::Json(_))))
+            {
+                Some(body) => Box::pin(body.bytes()).await,
+                None => None,
+            };
+        Scope::of(parts, &self.url, &self.headers, &body.unwrap_or_default())
     }
 
     /// `body` is this message's, opened, with its length if that is known.
@@ -46,16 +56,10 @@ impl Message {
 
 pub(crate) struct Hop<'a, 'i> {
     pub(crate) client: &'a Shared,
+    pub(crate) policy: &'a Policy,
     pub(crate) message: &'a Message,
     pub(crate) compression: bool,
     pub(crate) inspector: &'a mut Option<&'i mut dyn AnyInspect>,
-}
-
-impl<'a> Hop<'a, '_> {
-    pub(crate) fn target(&self) -> Target<'a> {
-        let Message { method, url, headers, .. } = self.message;
-        Target::new(&self.client.engine.policy, method, url, headers)
-    }
 }
 
 impl Exchange for Hop<'_, '_> {
@@ -69,14 +73,14 @@ impl Exchange for Hop<'_, '_> {
             Some(body) => Some(Box::pin(body.open()).await?),
             None => None,
         };
-        let transport = self.client.transport.client(self.compression, url)?;
+        let timeouts = self.policy.timeouts();
+        let transport = self.client.transport.client(self.compression, timeouts.connect, url)?;
         let sending = transport.execute(self.message.to_request(body));
         let mut response = sending.await.map_err(Failure::of_request)?;
         let (status, version) = (response.status(), response.version());
         let headers = std::mem::take(response.headers_mut());
         let download = Box::pin(Download { response, _client: transport });
         let mut body = Streaming::new(download, self.client.body_limit);
-        let timeouts = self.client.engine.policy.timeouts();
         (body.deadline, body.idle) = (timeouts.whole.map(|whole| now + whole), timeouts.idle);
         Ok(Response::new(status, version, headers, url.clone(), body))
     }

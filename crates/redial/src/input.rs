@@ -44,6 +44,8 @@ pub(crate) fn is_http(url: &Url) -> bool {
 
 /// Works on text, since it is needed most for URLs that do not parse.
 pub(crate) fn without_secrets(text: &str) -> String {
+    let text = crate::without_credentials(text);
+    let text = text.as_str();
     let (address, query) = text.split_once('?').map_or((text, ""), |(before, _)| (before, "?..."));
     let address: String = match address.rsplit_once('@') {
         Some((_, host)) => format!("...@{host}"),

@@ -33,6 +33,21 @@
 //! # }
 //! ```
 //!
+//! # Real APIs
+//!
+//! A client knows the refusals, hints and limits of well-known APIs by their hosts. [`Policies`] reads
+//! those of others from TOML, and chooses one by name:
+//!
+//! ```
+//! let policies = redial::Policies::from_toml(r#"
+//!     [policy.mine]
+//!     based-on = "openai"
+//!     rate = "500/m"
+//! "#)?;
+//! let client = redial::Client::builder().policies(policies.always("mine")?).build()?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
 //! # Cancelling
 //!
 //! Drop the future, or pass a token to [`Request::cancel_on`] to get the report as well. Either
@@ -62,6 +77,7 @@ mod retry;
 mod secrets;
 mod stats;
 mod stream;
+mod target;
 mod transport;
 
 #[cfg(feature = "middleware")]
@@ -77,8 +93,8 @@ pub use hooks::Hooks;
 pub use input::{parse_header, parse_url};
 pub use inspect::Inspect;
 pub use redial_policy::{
-    Cause, Fate, HintForm, Policy, PolicyBuilder, PolicyError, Resend, Stop, Timeouts, Verdict,
-    Wait,
+    Cause, ConfigError, Fate, HintForm, Part, Policies, Policy, PolicyBuilder, PolicyError, Rate,
+    Resend, Stop, Timeouts, Verdict, Wait,
 };
 pub use redirect::Redirects;
 pub use report::{Attempt, Report};
@@ -88,5 +104,6 @@ pub use retry::Retry;
 pub use secrets::without_credentials;
 pub use stats::{GateStats, Stats};
 pub use stream::Streaming;
+pub use target::Scope;
 pub use tokio_util::sync::CancellationToken;
 pub use {bytes::Bytes, http, url::Url};

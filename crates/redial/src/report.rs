@@ -1,8 +1,13 @@
-use std::time::Duration;
+use std::ops::Range;
+use std::time::{Duration, SystemTime};
 
 use http::StatusCode;
+use redial_policy::Outcome;
 
 use crate::{Cause, Fate, Stop, Wait};
+
+/// A shorter wait is over before its message is read, and a longer one is a server's mistake.
+const WORTH_TELLING: Range<Duration> = Duration::from_secs(2)..Duration::from_hours(24 * 366);
 
 /// Every attempt of one call, and why it stopped.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,6 +23,8 @@ pub struct Report {
     earlier: Fate,
     /// A request was answered with a redirect to its result.
     acted: bool,
+    pub(crate) retry_after: Option<Duration>,
+    is_refused_for_good: bool,
 }
 
 /// One request on the wire. Following a redirect is an attempt too, but spends no retry.
@@ -48,13 +55,17 @@ impl Report {
             last_counts_as: Fate::NotSent,
             earlier: Fate::NotSent,
             acted: false,
+            retry_after: None,
+            is_refused_for_good: false,
         }
     }
 
-    pub(crate) fn add(&mut self, attempt: Attempt, free: bool) {
+    pub(crate) fn add(&mut self, attempt: Attempt, outcome: &Outcome) {
+        self.retry_after = outcome.hint.map(|hint| hint.duration);
+        self.is_refused_for_good = outcome.for_good;
         self.earlier = self.worst_fate();
         (self.last, self.last_counts_as) =
-            (attempt.fate, if free { Fate::Refused } else { attempt.fate });
+            (attempt.fate, if outcome.free { Fate::Refused } else { attempt.fate });
         self.attempts.push(attempt);
     }
 
@@ -80,9 +91,36 @@ impl Report {
         self.stop
     }
 
+    /// The [stop](Self::stop) in words, with the time from which the server wants calls again. That
+    /// is counted from now, so ask as soon as the call has ended.
+    pub fn why_stopped(&self) -> String {
+        match self.retry_after {
+            Some(wait) if WORTH_TELLING.contains(&wait) => {
+                let then = humantime::format_rfc3339_seconds(SystemTime::now() + wait);
+                let wait = humantime::format_duration(Duration::from_secs(
+                    wait.as_secs_f64().round() as u64,
+                ));
+                format!("{}; the server's limit resets at {then} (in {wait})", self.stop)
+            }
+            _ => self.stop.to_string(),
+        }
+    }
+
     /// The time from the start of the first attempt to the stop.
     pub fn elapsed(&self) -> Duration {
         self.elapsed
+    }
+
+    /// How much longer the server wanted to be left alone when the call stopped, as until a spent
+    /// quota is reset.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.retry_after
+    }
+
+    /// Whether it ended in a refusal that other calls would meet too, however long they waited,
+    /// such as for spent credit.
+    pub fn is_refused_for_good(&self) -> bool {
+        self.is_refused_for_good
     }
 
     /// The fate of the last attempt.

@@ -14,8 +14,9 @@ use crate::inspect::AnyInspect;
 use crate::redirect::MAX_REDIRECTS;
 use crate::response::Asked;
 use crate::secrets::Secrets;
+use crate::target::Target;
 use crate::{Body, CancellationToken, Cause, Client, Error, Inspect, InvalidInput, Redirects};
-use crate::{Hooks, Report, Response, Stop, Streaming, parse_header, parse_url};
+use crate::{Hooks, Report, Response, Scope, Stop, Streaming, parse_header, parse_url};
 
 type Answered = Result<Box<Response<Streaming>>, Error>;
 
@@ -29,14 +30,15 @@ pub struct Request {
     secrets: Secrets,
     hooks: Hooks,
     earlier: Option<Report>,
+    scope: Option<Scope>,
 }
 
 impl Request {
     pub(crate) fn new(client: Client, method: Method, url: &str) -> Self {
         let message = parse_url(url)
             .map(|url| Box::new(Message { method, url, headers: HeaderMap::new(), body: None }));
-        let (redirects, secrets, hooks, earlier) = Default::default();
-        Self { client, message, redirects, compression: true, secrets, hooks, earlier }
+        let (redirects, secrets, hooks, earlier, scope) = Default::default();
+        Self { client, message, redirects, compression: true, secrets, hooks, earlier, scope }
     }
 
     /// Adds a header line.
@@ -82,6 +84,11 @@ impl Request {
     /// Whether to ask for a compressed response and decompress it. On by default.
     pub fn compression(self, compression: bool) -> Self {
         Self { compression, ..self }
+    }
+
+    /// Names the limit that it is counted against, such as its model. See [`Scope`].
+    pub fn scope(self, scope: Scope) -> Self {
+        Self { scope: Some(scope), ..self }
     }
 
     /// Names a credential of six bytes or more. Asterisks replace it in the response's URL and
@@ -163,8 +170,20 @@ impl Request {
         let (mut redirects, mut first) = (0, None);
         let answer = loop {
             let inspector = &mut inspector;
-            let mut hop = Hop { client: &client.0, message: &message, compression, inspector };
-            let target = hop.target();
+            let policy = client.policy_for(&message.url);
+            let scope = match &self.scope {
+                None => message.scope(policy.gate_by()).await,
+                given => given.clone(),
+            };
+            let target = Target::new(
+                policy,
+                &message.method,
+                &message.url,
+                &message.headers,
+                scope.as_ref(),
+            );
+            let mut hop =
+                Hop { client: &client.0, policy, message: &message, compression, inspector };
             let (mut response, slot) = match call.run(&target, &mut hop).await {
                 Ok(answer) => answer,
                 Err(failure) => return Err(Error::new(failure, call.report)),
@@ -199,7 +218,7 @@ impl Request {
             failure.source = failure.source.map(|why| response.blank(&why.to_string()).into());
             return Err(response.error(failure));
         }
-        if !response.status.is_success() {
+        if !response.is_ok() {
             let secrets = response.secrets();
             if !secrets.is_empty() {
                 response.body.blank(secrets);

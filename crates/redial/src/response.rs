@@ -8,7 +8,7 @@ use url::Url;
 use crate::failure::Failure;
 use crate::input::without_secrets;
 use crate::secrets::Secrets;
-use crate::{Cause, Error, Report, Stop, Streaming, decode};
+use crate::{Cause, Error, Fate, Report, Stop, Streaming, decode};
 
 /// The last response of a call, whatever its status. Its body is in memory or [`Streaming`].
 pub struct Response<B = Bytes> {
@@ -33,6 +33,12 @@ impl<B> Response<B> {
     /// The status.
     pub fn status(&self) -> StatusCode {
         self.status
+    }
+
+    /// Whether it has a 2xx status and is no refusal. Some APIs refuse with a 200.
+    pub fn is_ok(&self) -> bool {
+        self.status.is_success()
+            && self.report.attempts.last().is_none_or(|it| it.fate == Fate::Served)
     }
 
     /// The version of HTTP.

@@ -33,8 +33,8 @@ const SECRET_NAMES: [&str; 12] = [
     "token",
 ];
 
-/// A URL as it may be logged: its password, and each parameter that is named like a key or a token,
-/// are replaced by `***`. It works on text, so the URL need not be valid.
+/// A URL as it may be logged: its password, a bot's token in its path, and each parameter that is
+/// named like a key or a token are replaced by `***`. It works on text, so the URL need not be valid.
 ///
 /// ```
 /// let shown = redial::without_credentials("https://ann:pw@example.com/?page=2&api_key=k");
@@ -49,6 +49,9 @@ pub fn without_credentials(url: &str) -> String {
         Some((colon, at)) => format!("{}***{}", &address[..=start + colon], &address[start + at..]),
         None => address.to_owned(),
     };
+    if let Some(token) = token_in_path(&address[start + authority.len()..]) {
+        shown = shown.replace(token, "***");
+    }
     for pair in query.split_inclusive(['?', '&']) {
         match pair.split_once('=').filter(|(name, _)| is_secret_name(name)) {
             Some((name, _)) => {
@@ -58,6 +61,14 @@ pub fn without_credentials(url: &str) -> String {
         }
     }
     shown
+}
+
+/// The token in a first segment such as `/bot123:ABC`, where bot APIs carry it.
+pub(crate) fn token_in_path(path: &str) -> Option<&str> {
+    let token =
+        path.strip_prefix("/file").unwrap_or(path).strip_prefix("/bot")?.split('/').next()?;
+    let (id, _) = token.split_once(':')?;
+    (!id.is_empty() && id.bytes().all(|byte| byte.is_ascii_digit())).then_some(token)
 }
 
 fn is_secret_name(name: &str) -> bool {
@@ -97,6 +108,7 @@ impl Secrets {
     }
 
     fn add_url(&mut self, url: &Url) {
+        self.add(token_in_path(url.path()).unwrap_or_default());
         self.add(&percent_decode_str(url.password().unwrap_or_default()).decode_utf8_lossy());
         let pairs = url.query().unwrap_or_default().split('&').filter_map(|it| it.split_once('='));
         for (_, as_written) in pairs.filter(|(name, _)| is_secret_name(name)) {

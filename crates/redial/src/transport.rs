@@ -26,7 +26,6 @@ const MOST_HOSTS: usize = 400;
 /// client of its own, and the one that was used longest ago is dropped when there are too many.
 #[derive(Debug)]
 pub(crate) struct Transport {
-    pub(crate) connect_timeout: Duration,
     pub(crate) system_proxy: bool,
     pub(crate) public_only: bool,
     pub(crate) extra_roots: Vec<CertificateDer<'static>>,
@@ -37,7 +36,8 @@ pub(crate) struct Transport {
 
 #[derive(Debug, Default)]
 pub(crate) struct Pools {
-    /// By a hash of the origin and by compression, which reqwest cannot switch for one request.
+    /// By the origin, and by what reqwest cannot set for one request: the time to connect, which is
+    /// in the origin's hash, and compression.
     by_host: BTreeMap<(u64, bool), Pool>,
     uses: u64,
 }
@@ -56,17 +56,23 @@ impl Transport {
     pub(crate) fn client(
         &self,
         compression: bool,
+        connect_timeout: Duration,
         url: &Url,
     ) -> Result<Arc<reqwest::Client>, Failure> {
         let origin = &url[..Position::BeforePath];
-        let host = (BuildHasherDefault::<DefaultHasher>::default().hash_one(origin), compression);
+        let host = (
+            BuildHasherDefault::<DefaultHasher>::default().hash_one((origin, connect_timeout)),
+            compression,
+        );
         let mut pools = self.pools.lock().unwrap_or_else(PoisonError::into_inner);
         pools.uses += 1;
         let last_use = pools.uses;
         let pool = match pools.by_host.get_mut(&host) {
             Some(pool) => pool,
             None => {
-                let client = self.build(compression).map_err(|it| Failure::new(Cause::Tls, it))?;
+                let client = self
+                    .build(compression, connect_timeout)
+                    .map_err(|it| Failure::new(Cause::Tls, it))?;
                 let pool = Pool { client: client.into(), peak: 0, last_use };
                 pools.by_host.entry(host).or_insert(pool)
             }
@@ -80,14 +86,18 @@ impl Transport {
         Ok(client)
     }
 
-    fn build(&self, compression: bool) -> Result<reqwest::Client, BoxError> {
+    fn build(
+        &self,
+        compression: bool,
+        connect_timeout: Duration,
+    ) -> Result<reqwest::Client, BoxError> {
         let builder = reqwest::Client::builder()
             // A resend or redirect underneath the loop would be an attempt that nobody counted.
             .retry(reqwest::retry::never())
             .redirect(reqwest::redirect::Policy::none())
             .referer(false)
             .user_agent(concat!("redial/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(self.connect_timeout)
+            .connect_timeout(connect_timeout)
             .tls_backend_preconfigured(self.tls.get_or_init(|| self.set_up_tls()).clone()?)
             .gzip(compression)
             .deflate(compression)

@@ -1,15 +1,17 @@
+use std::any::Any;
 use std::fmt;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use futures_util::FutureExt;
 use http::{Request, Response, Uri};
 use http_body::Body;
+use http_body_util::{BodyExt, Full};
 use tower::{Layer, Service};
 
-use super::{Adapted, Foreign, ResponseBody, hooks_in};
-use crate::engine::Target;
+use super::{Adapted, Foreign, ResponseBody, hooks_in, target_of};
 use crate::failure::{BoxError, Failure};
 use crate::inspect::AnyInspect;
 use crate::{Bytes, Cause, Client, Error, Inspect, InvalidInput, Url};
@@ -18,6 +20,9 @@ use crate::{Bytes, Cause, Client, Error, Inspect, InvalidInput, Url};
 ///
 /// The request's body must be `Clone`, or the request marked [`SendOnce`]. [`Hooks`](crate::Hooks)
 /// are taken from the request's extensions, and the [`Report`](crate::Report) is in the response's.
+///
+/// A policy that splits its gate by a JSON field sees into a `Bytes`, `String`, `Vec<u8>` or
+/// `Full<Bytes>`. For any other body, put a [`Scope`](crate::Scope) in the request's extensions.
 ///
 /// An [inspector](Self::inspect) can overrule a status, and so can the inner service, by putting a
 /// [`Verdict`](crate::Verdict) in the response's extensions.
@@ -102,13 +107,24 @@ where
         let Self { layer: RetryLayer { client, new_inspector }, inner } = self.clone();
         Box::pin(async move {
             let (url, hooks) = (url_of(request.uri())?, hooks_in(request.extensions()));
-            let target = Target::new(client.policy(), request.method(), &url, request.headers());
+            let head = (request.method(), request.headers(), request.extensions());
+            let target = target_of(&client, &url, head, || bytes_of(request.body()));
             let mut sending = Sending { inner, request };
             let mut adapted = Adapted::new(&client, &url, &mut sending);
             adapted.inspector = new_inspector.map(|new| new());
             Ok(adapted.call(&target, hooks).await?.map(ResponseBody::new))
         })
     }
+}
+
+fn bytes_of(body: &dyn Any) -> Option<Bytes> {
+    let full = || {
+        Some(body.downcast_ref::<Full<Bytes>>()?.clone().collect().now_or_never()?.ok()?.to_bytes())
+    };
+    (body.downcast_ref::<Bytes>().cloned())
+        .or_else(|| body.downcast_ref::<String>().cloned().map(Bytes::from))
+        .or_else(|| body.downcast_ref::<Vec<u8>>().cloned().map(Bytes::from))
+        .or_else(full)
 }
 
 /// A service that knows its own server may be given no host, or one that is no web address.

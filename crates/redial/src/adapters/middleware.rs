@@ -3,14 +3,14 @@ use reqwest::{ResponseBuilderExt, Url};
 use reqwest_middleware::{Middleware, Next};
 
 use super::body::ResponseBody;
-use super::{Adapted, Foreign, hooks_in};
-use crate::engine::Target;
+use super::{Adapted, Foreign, hooks_in, target_of};
 use crate::failure::Failure;
-use crate::{Cause, Client};
+use crate::{Bytes, Cause, Client};
 
 /// Gives a `reqwest-middleware` client the policy and the gates of a [`Client`].
 ///
-/// [`Hooks`](crate::Hooks) are taken from the request's extensions. The [`Report`](crate::Report)
+/// [`Hooks`](crate::Hooks) and a [`Scope`](crate::Scope) are taken from the request's extensions. The
+/// [`Report`](crate::Report)
 /// is in the response's; a failure is a middleware error that holds a [`crate::Error`].
 ///
 /// It cannot see what reqwest does by itself. For exact fates and counts, build that client with
@@ -47,7 +47,9 @@ impl Middleware for RetryMiddleware {
         next: Next<'_>,
     ) -> reqwest_middleware::Result<reqwest::Response> {
         let url = request.url().clone();
-        let target = Target::new(self.0.policy(), request.method(), &url, request.headers());
+        let body = || request.body()?.as_bytes().map(Bytes::copy_from_slice);
+        let target =
+            target_of(&self.0, &url, (request.method(), request.headers(), extensions), body);
         let hooks = hooks_in(extensions);
         let mut sending = Sending { request: Some(request), url: url.clone(), extensions, next };
         let answer = Adapted::new(&self.0, &url, &mut sending).call(&target, hooks).await;

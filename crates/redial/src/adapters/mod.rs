@@ -8,7 +8,7 @@ mod middleware;
 
 #[cfg(feature = "tower")]
 pub use body::ResponseBody;
-use http::Extensions;
+use http::{Extensions, HeaderMap, Method};
 use http_body::Body;
 use http_body_util::BodyExt;
 #[cfg(feature = "tower")]
@@ -17,10 +17,11 @@ pub use layer::{RetryLayer, RetryService, SendOnce};
 pub use middleware::RetryMiddleware;
 use tokio::time::Instant;
 
-use crate::engine::{Call, Exchange, Target};
+use crate::engine::{Call, Exchange};
 use crate::failure::{BoxError, Failure};
 use crate::inspect::AnyInspect;
-use crate::{Bytes, Client, Error, Hooks, Report, Response, Streaming, Url, Verdict};
+use crate::target::Target;
+use crate::{Bytes, Client, Error, Hooks, Report, Response, Scope, Streaming, Url, Verdict};
 
 /// A request and someone else's means to send it.
 trait Foreign {
@@ -45,7 +46,7 @@ impl<F: Foreign> Exchange for Adapted<'_, F> {
         let (head, body) = self.foreign.send().await?.into_parts();
         let mut body = Streaming::new(Box::pin(body.map_err(Into::into)), self.client.0.body_limit);
         // It covers what is read inside the attempt. The caller reads the rest with no limit.
-        body.deadline = Some(now + self.client.policy().timeouts().headers);
+        body.deadline = Some(now + self.client.policy_for(self.url).timeouts().headers);
         self.extensions = head.extensions;
         Ok(Response::new(head.status, head.version, head.headers, self.url.clone(), body))
     }
@@ -61,6 +62,21 @@ impl<F: Foreign> Exchange for Adapted<'_, F> {
     async fn is_replayable(&mut self) -> bool {
         self.foreign.is_replayable()
     }
+}
+
+/// `body` is asked for only if the policy needs it.
+fn target_of<'a>(
+    client: &'a Client,
+    url: &'a Url,
+    (method, headers, extensions): (&Method, &HeaderMap, &Extensions),
+    body: impl FnOnce() -> Option<Bytes>,
+) -> Target<'a> {
+    let policy = client.policy_for(url);
+    let scope = extensions.get().cloned().or_else(|| match policy.gate_by() {
+        [] => None,
+        parts => Scope::of(parts, url, headers, &body().unwrap_or_default()),
+    });
+    Target::new(policy, method, url, headers, scope.as_ref())
 }
 
 fn hooks_in(extensions: &Extensions) -> Hooks {

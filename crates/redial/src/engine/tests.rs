@@ -2,14 +2,14 @@
 
 use std::sync::{LazyLock, Mutex};
 
-use http::Version;
+use http::{Method, Version};
 use http_body_util::{BodyExt, Empty};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use tokio::time::sleep;
 
 use super::*;
-use crate::{Client, Fate, HintForm};
+use crate::{Client, Fate, HintForm, Url};
 
 static URL: LazyLock<Url> = LazyLock::new(|| "http://api.test".parse().unwrap());
 
@@ -62,13 +62,13 @@ fn client(preset: Policy, retries: u32) -> Client {
         .unwrap()
 }
 
-fn target() -> Target<'static> {
-    Target::new(&Policy::standard(), &Method::GET, &URL, &HeaderMap::new())
+fn target<'a>(call: &Call<'a>) -> Target<'a> {
+    Target::new(call.engine.policies.fallback(), &Method::GET, &URL, &HeaderMap::new(), None)
 }
 
 /// The number of the response that came back, and the report.
 async fn finish(mut call: Call<'_>, server: &mut Fixed) -> (Result<usize, Cause>, Report) {
-    let answer = call.run(&target(), server).await;
+    let answer = call.run(&target(&call), server).await;
     (
         answer
             .map(|(response, _)| response.header("number").unwrap().parse().unwrap())

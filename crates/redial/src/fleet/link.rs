@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::board::{Board, LEASE, with_pause_of};
 use super::store::{CLOCK_JITTER, Stored};
 use super::{Fleet, REJOIN_AFTER};
-use crate::gates::{Event, Gates, Key, Line, Tie};
+use crate::gates::{Gates, Key, Line, Table, Tie};
 
 /// How often a process with waiting calls looks for slots that others have freed.
 const POLL: Duration = Duration::from_millis(8);
@@ -162,7 +162,7 @@ impl Link {
             }
             self.last_swap = Some(Instant::now());
             let rest = plan.rest;
-            self.gates.change(self.key, |line, _| carry_out(plan, line));
+            self.gates.update(|table, now| carry_out(plan, table, now, self.key));
             return Some(rest);
         }
     }
@@ -223,21 +223,23 @@ impl Link {
     }
 }
 
-fn carry_out(plan: Plan, line: &mut Line) {
+fn carry_out(plan: Plan, table: &mut Table, now: Duration, key: Key) {
+    table.change(now, key, |line| adopt(&plan, line));
+    for (rank, ticket) in plan.admitted {
+        table.admit(now, key, rank, ticket);
+    }
+    if plan.shut {
+        table.change(now, key, |line| line.waiting.clear());
+    }
+}
+
+fn adopt(plan: &Plan, line: &mut Line) {
     let Some(tie) = &mut line.tie else { return };
     (tie.live, tie.is_held) = (true, plan.held);
     let still_waiting = line.waiting.len().saturating_sub(plan.admitted.len());
     tie.lent = if plan.held { 0 } else { (tie.lent - plan.admitted.len()).min(still_waiting) };
     tie.events.drain(..plan.events);
-    line.gate = plan.board.gate;
+    line.gate = plan.board.gate.clone();
     tie.events.iter().for_each(|event| event.apply(&mut line.gate));
     line.shared |= plan.has_company;
-    for (rank, ticket) in plan.admitted {
-        if !line.admit(rank, ticket) {
-            line.note(Event::Ended { taken: false });
-        }
-    }
-    if plan.shut {
-        line.waiting.clear();
-    }
 }

@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use redial_policy::{Gate, Queue, Rank, Signal, Ticket};
+use redial_policy::{Gate, Next, Queue, Rank, Signal, Ticket};
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, oneshot};
 use tokio::task::AbortHandle;
+
+use super::Key;
+use super::route::Names;
 
 /// A waiting attempt's place: by rank, and then in order of arrival.
 pub(super) type Place = (Rank, u64);
@@ -16,14 +19,35 @@ pub(super) type Place = (Rank, u64);
 pub(crate) struct Waiter {
     pub(crate) deadline: Option<Duration>,
     /// Dropped unanswered if the gate is shut.
-    reply: oneshot::Sender<Ticket>,
+    reply: oneshot::Sender<Reply>,
+    route: Names,
     /// Where its timer can run. Whatever makes one necessary may be outside any runtime.
     pub(super) runtime: Handle,
+}
+
+/// What ends a wait.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Reply {
+    Go(Pass),
+    /// Its route has turned out to belong to another gate.
+    Moved,
+}
+
+/// The tickets of an attempt that has been let go.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Pass {
+    pub(super) ticket: Ticket,
+    pub(super) at_account: Option<Ticket>,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Line {
     pub(super) origin: String,
+    pub(super) account: Key,
+    /// Whether it is among those that take turns at that account.
+    pub(super) is_held_by_account: bool,
+    /// The policy's budget, if it uses the gate.
+    pub(super) budget: Option<Duration>,
     pub(crate) gate: Gate,
     /// How far the gate's clock is ahead of the client's. In a fleet it is Redis's.
     pub(crate) clock_offset: Duration,
@@ -58,16 +82,28 @@ pub(crate) struct Tie {
 #[derive(Debug)]
 pub(crate) enum Event {
     Answered(Duration, Ticket, Signal),
-    Ended { taken: bool },
+    /// What an attempt has learnt that went through another gate.
+    Told(Duration, Signal),
+    Ended {
+        taken: bool,
+    },
 }
 
 impl Event {
     pub(crate) fn apply(&self, gate: &mut Gate) {
         match self {
             Self::Answered(now, ticket, signal) => gate.answered(*now, ticket, signal),
+            Self::Told(now, signal) => tell(gate, *now, signal),
             Self::Ended { taken } => gate.ended(*taken),
         }
     }
+}
+
+/// Counts an attempt that did not pass this gate as if it had, just now.
+pub(super) fn tell(gate: &mut Gate, now: Duration, signal: &Signal) {
+    let ticket = gate.sent(now, Rank::First);
+    gate.answered(now, &ticket, signal);
+    gate.ended(false);
 }
 
 impl Line {
@@ -77,7 +113,11 @@ impl Line {
 
     /// How many of the client's slots it has.
     pub(super) fn occupied(&self) -> usize {
-        self.in_flight + self.tie.as_ref().map_or(0, |tie| tie.lent)
+        self.in_flight + self.lent()
+    }
+
+    pub(super) fn lent(&self) -> usize {
+        self.tie.as_ref().map_or(0, |tie| tie.lent)
     }
 
     /// Whether it could use another.
@@ -94,6 +134,19 @@ impl Line {
 
     pub(super) fn pause(&self, now: Duration) -> Duration {
         self.gate.pause(now + self.clock_offset)
+    }
+
+    /// What its gate says, by the client's clock. With no gate, retries go first, since their budget
+    /// is running.
+    pub(super) fn next(&mut self, now: Duration, queue: Queue) -> Next {
+        match self.budget.map(|budget| self.gate.next(now + self.clock_offset, queue, budget)) {
+            Some(Next::Wait(until)) => {
+                Next::Wait(until.map(|at| at.saturating_sub(self.clock_offset)))
+            }
+            Some(next) => next,
+            None if queue.last.is_some() => Next::Send(Rank::Last),
+            None => Next::Send(if queue.retry { Rank::Retry } else { Rank::First }),
+        }
     }
 
     /// Those of this rank, longest waiting first.
@@ -120,23 +173,26 @@ impl Line {
         &mut self,
         rank: Rank,
         deadline: Option<Duration>,
-    ) -> (Place, oneshot::Receiver<Ticket>) {
+        route: Names,
+    ) -> (Place, oneshot::Receiver<Reply>) {
         let (reply, ticket) = oneshot::channel();
         self.arrivals += 1;
-        self.waiting
-            .insert((rank, self.arrivals), Waiter { deadline, reply, runtime: Handle::current() });
+        self.waiting.insert(
+            (rank, self.arrivals),
+            Waiter { deadline, reply, route, runtime: Handle::current() },
+        );
         self.wake_fleet();
         ((rank, self.arrivals), ticket)
     }
 
     /// Lets the first of this rank go, and returns whether there was one.
-    pub(crate) fn admit(&mut self, rank: Rank, ticket: Ticket) -> bool {
+    pub(super) fn admit(&mut self, rank: Rank, pass: Pass) -> bool {
         // The newest probes, in case it is only the URLs at the front that fail.
         let probes = rank == Rank::First && self.gate.is_stalled();
         let place = if probes { self.of_rank(rank).next_back() } else { self.of_rank(rank).next() };
         let place = place.map(|(place, _)| *place);
         let waiter = place.and_then(|place| self.waiting.remove(&place));
-        let admitted = waiter.is_some_and(|waiter| waiter.reply.send(ticket).is_ok());
+        let admitted = waiter.is_some_and(|waiter| waiter.reply.send(Reply::Go(pass)).is_ok());
         self.in_flight += usize::from(admitted);
         admitted
     }
@@ -146,9 +202,10 @@ impl Line {
         self.wake_fleet();
     }
 
-    pub(super) fn end(&mut self, taken: bool) {
-        self.in_flight -= 1;
-        self.note(Event::Ended { taken });
+    pub(super) fn send_on(&mut self, has_moved: impl Fn(&Names) -> bool) {
+        for (_, waiter) in self.waiting.extract_if(.., |_, waiter| has_moved(&waiter.route)) {
+            let _ = waiter.reply.send(Reply::Moved);
+        }
     }
 
     pub(crate) fn note(&mut self, event: Event) {

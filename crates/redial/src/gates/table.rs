@@ -3,10 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use redial_policy::{Next, Queue, Rank, Ticket};
+use redial_policy::{Next, Rank, Ticket};
 
 use super::Key;
-use super::line::Line;
+use super::account::Account;
+use super::line::{Event, Line, Pass};
+use super::route::Routes;
+use crate::target::Target;
 
 /// How long a gate that no call uses is kept.
 const IDLE_LIFE: Duration = Duration::from_secs(600);
@@ -14,59 +17,91 @@ const IDLE_LIFE: Duration = Duration::from_secs(600);
 /// How many such gates are kept at most.
 const MOST_IDLE: usize = 4096;
 
-#[derive(Debug)]
-pub(super) struct Table {
+#[derive(Debug, Default)]
+pub(crate) struct Table {
     pub(super) lines: BTreeMap<Key, Line>,
+    pub(super) accounts: BTreeMap<Key, Account>,
+    pub(super) routes: Routes,
     /// The lines that may have someone to let go, by their requests in flight. The first is served
     /// first, so that a slow origin cannot gather all of the client's slots.
     ready: BTreeSet<(usize, Key)>,
     free_slots: usize,
-    /// The policy's budget, if it uses the gate.
-    pub(super) budget: Option<Duration>,
     sweep_at: (usize, Duration),
 }
 
 impl Table {
-    pub(super) fn new(free_slots: usize, budget: Option<Duration>) -> Self {
-        let (lines, ready, sweep_at) = Default::default();
-        Self { lines, ready, free_slots, budget, sweep_at }
+    pub(super) fn new(free_slots: usize) -> Self {
+        Self { free_slots, ..Self::default() }
     }
 
-    pub(super) fn enter(&mut self, now: Duration, key: Key, origin: &str) {
-        if self.lines.len() >= self.sweep_at.0 || now >= self.sweep_at.1 {
-            self.forget_idle(now);
-        }
-        let line = self
-            .lines
-            .entry(key)
-            .or_insert_with(|| Line { origin: origin.to_owned(), ..Line::default() });
+    /// Counts a call in at the gate that its route is known to belong to.
+    pub(super) fn enter(&mut self, now: Duration, target: &Target<'_>) -> Key {
+        let key = self.routes.gate_of(&target.route());
+        let line = self.line(now, key, target);
         line.shared = !line.is_idle();
-        (line.calls, line.last_used) = (line.calls + 1, now);
+        line.calls += 1;
+        if let Some(account) = self.accounts.get_mut(&target.account) {
+            (account.shared, account.calls) = (account.calls > 0, account.calls + 1);
+        }
+        key
     }
 
     pub(super) fn leave(&mut self, key: Key) {
         if let Some(line) = self.lines.get_mut(&key) {
             line.calls -= 1;
             line.wake_fleet();
+            self.accounts.get_mut(&line.account).into_iter().for_each(|it| it.calls -= 1);
         }
+    }
+
+    /// The line with this key in the account of `target`. Both are made if they are missing.
+    pub(super) fn line(&mut self, now: Duration, key: Key, target: &Target<'_>) -> &mut Line {
+        if self.lines.len() >= self.sweep_at.0 || now >= self.sweep_at.1 {
+            self.forget_idle(now);
+        }
+        let (policy, is_split) = (target.policy, key != target.account);
+        let budget = policy.uses_gate().then(|| policy.budget());
+        if is_split || !policy.rates().is_empty() {
+            let calls = || self.lines.get(&target.account).map_or(0, |line| line.calls);
+            let account = self
+                .accounts
+                .entry(target.account)
+                .or_insert_with(|| Account::new(policy, calls()));
+            account.budget = account.budget.or(budget.filter(|_| is_split));
+        }
+        let new = || Line {
+            origin: target.origin.to_string(),
+            account: target.account,
+            ..Line::default()
+        };
+        let line = self.lines.entry(key).or_insert_with(new);
+        (line.budget, line.last_used) = (budget, now);
+        line
     }
 
     fn forget_idle(&mut self, now: Duration) {
         let needed_until = |line: &Line| line.last_used.saturating_add(line.pause(line.last_used));
-        let mut idle: Vec<_> =
+        let idle: Vec<_> =
             self.lines.values().filter(|it| it.is_idle()).map(needed_until).collect();
-        idle.sort_unstable();
-        let crowded_out = idle.iter().rev().nth(MOST_IDLE / 2).copied();
-        let cutoff = now.checked_sub(IDLE_LIFE).max(crowded_out);
+        let (idle_count, cutoff) = (idle.len(), cutoff(now, idle));
         self.lines.retain(|_, line| {
             !line.is_idle() || line.tie.is_some() || Some(needed_until(line)) > cutoff
         });
-        let room = (MOST_IDLE / 2).max(self.lines.len().saturating_sub(idle.len()));
+
+        // An account outlives its lines for as long as it has something to remember.
+        let in_use: BTreeSet<_> = self.lines.values().map(|line| line.account).collect();
+        let unused = self.accounts.iter().filter(|(key, _)| !in_use.contains(key));
+        let crowded_out =
+            self::cutoff(now, unused.map(|(_, it)| it.needed_until(now)).collect()).max(Some(now));
+        self.accounts
+            .retain(|key, it| in_use.contains(key) || Some(it.needed_until(now)) > crowded_out);
+
+        let room = (MOST_IDLE / 2).max(self.lines.len().saturating_sub(idle_count));
         self.sweep_at = (self.lines.len() + room, now + IDLE_LIFE / 10);
     }
 
     /// Changes a line, and marks it for [`dispatch`](Self::dispatch).
-    pub(super) fn change<T>(
+    pub(crate) fn change<T>(
         &mut self,
         now: Duration,
         key: Key,
@@ -83,21 +118,92 @@ impl Table {
         if line.wants_slot() {
             self.ready.insert((line.occupied(), key));
         }
+        if !self.accounts.is_empty() {
+            let account = line.account;
+            self.call_front(account);
+        }
         Some(result)
     }
 
+    /// Marks the line whose turn it is at this account, past those that need none any more.
+    fn call_front(&mut self, account: Key) {
+        let Some(account) = self.accounts.get_mut(&account) else { return };
+        while let Some(&key) = account.held.front() {
+            match self.lines.get_mut(&key) {
+                Some(line) if line.lent() > 0 => return,
+                Some(line) if line.wants_slot() => {
+                    self.ready.insert((line.occupied(), key));
+                    return;
+                }
+                line => line.into_iter().for_each(|line| line.is_held_by_account = false),
+            }
+            account.held.pop_front();
+        }
+    }
+
+    /// Ends a line's turn at its account, if it is its turn.
+    fn step_aside(&mut self, key: Key) {
+        let Some(line) = self.lines.get_mut(&key) else { return };
+        let account = line.account;
+        if self
+            .accounts
+            .get_mut(&account)
+            .and_then(|it| it.held.pop_front_if(|it| *it == key))
+            .is_some()
+        {
+            line.is_held_by_account = false;
+            self.call_front(account);
+        }
+    }
+
     /// Lets an attempt go without queueing it, if nobody is waiting and it may go now.
-    pub(super) fn pass(&mut self, now: Duration, key: Key) -> Option<Ticket> {
+    pub(super) fn pass(&mut self, now: Duration, key: Key) -> Option<Pass> {
         let line = self
             .lines
             .get_mut(&key)
             .filter(|line| line.waiting.is_empty() && self.free_slots > 0)?;
         let queue = line.queue_of(|rank| (rank == Rank::First).then_some(None));
-        let next = self.budget.map_or(ungated(queue), |budget| line.gate.next(now, queue, budget));
-        (next == Next::Send(Rank::First)).then(|| {
+        let mut account = self.accounts.get_mut(&line.account);
+        let go = Next::Send(Rank::First);
+        let may_go = line.next(now, queue) == go
+            && account.as_mut().is_none_or(|it| it.held.is_empty() && it.next(now) == go);
+        may_go.then(|| {
             (line.in_flight, self.free_slots) = (line.in_flight + 1, self.free_slots - 1);
-            line.gate.sent(now, Rank::First)
+            Pass {
+                ticket: line.gate.sent(now, Rank::First),
+                at_account: account.map(|it| it.sent(now)),
+            }
         })
+    }
+
+    /// Lets the first of this rank go with a `ticket` of its gate.
+    pub(crate) fn admit(&mut self, now: Duration, key: Key, rank: Rank, ticket: Ticket) {
+        let account = self.lines.get(&key).and_then(|line| self.accounts.get_mut(&line.account));
+        let pass = Pass { ticket, at_account: account.map(|account| account.sent(now)) };
+        self.step_aside(key);
+        if self.change(now, key, |line| line.admit(rank, pass)) == Some(false) {
+            self.change(now, key, |line| line.in_flight += 1);
+            self.end(now, key, pass, false);
+        }
+    }
+
+    /// Notes that an attempt is no longer in flight, and whether the server had taken it.
+    pub(super) fn end(&mut self, now: Duration, key: Key, pass: Pass, taken: bool) {
+        if pass.at_account.is_some() {
+            let account =
+                self.lines.get(&key).and_then(|line| self.accounts.get_mut(&line.account));
+            account.into_iter().for_each(|account| account.ended(taken));
+        }
+        self.change(now, key, |line| {
+            line.in_flight -= 1;
+            line.note(Event::Ended { taken });
+        });
+    }
+
+    /// How much longer the server has asked the calls of this line to stay away.
+    pub(super) fn pause(&self, now: Duration, line: &Line) -> Duration {
+        line.pause(now)
+            .max(self.accounts.get(&line.account).map_or(Duration::ZERO, |it| it.pause(now)))
     }
 
     /// Lets go everyone who may, and tells `wake` when to look at a line again.
@@ -110,53 +216,81 @@ impl Table {
             && let Some((_, key)) = self.ready.pop_first()
             && let Some(line) = self.lines.get_mut(&key)
         {
-            if line.follows_fleet() {
-                self.change(now, key, Line::lend_slot);
-                continue;
-            }
-            let (queue, offset) = (line.queue(), line.clock_offset);
-            match self
-                .budget
-                .map_or(ungated(queue), |budget| line.gate.next(now + offset, queue, budget))
-            {
-                Next::Send(rank) => {
-                    self.change(now, key, |line| {
-                        let ticket = line.gate.sent(now + offset, rank);
-                        line.admit(rank, ticket);
-                    });
+            let own = if line.follows_fleet() {
+                Next::Send(Rank::First)
+            } else {
+                line.next(now, line.queue())
+            };
+            let (next, keeps_turn) = match (own, self.accounts.get_mut(&line.account)) {
+                (Next::Send(_), Some(account)) => {
+                    if !std::mem::replace(&mut line.is_held_by_account, true) {
+                        account.held.push_back(key);
+                    }
+                    // A turn lasts until the fleet has answered, so that no two lines share one.
+                    if account.held.front() != Some(&key) || line.lent() > 0 {
+                        continue;
+                    }
+                    (
+                        match account.next(now) {
+                            Next::Send(_) => own,
+                            other => other,
+                        },
+                        true,
+                    )
                 }
-                Next::Wait(Some(until)) => wake(line, key, until.saturating_sub(offset)),
-                Next::Wait(None) => {}
-                Next::Shut => line.waiting.clear(),
+                _ => (own, false),
+            };
+            match next {
+                Next::Send(_) if line.follows_fleet() => _ = self.change(now, key, Line::lend_slot),
+                Next::Send(rank) => {
+                    let ticket = line.gate.sent(now + line.clock_offset, rank);
+                    self.admit(now, key, rank, ticket);
+                }
+                Next::Wait(until) => {
+                    until.into_iter().for_each(|until| wake(line, key, until));
+                    if !keeps_turn {
+                        self.step_aside(key);
+                    }
+                }
+                Next::Shut => _ = self.change(now, key, |line| line.waiting.clear()),
             }
         }
     }
 }
 
-/// Retries go first, since their budget is running.
-fn ungated(queue: Queue) -> Next {
-    Next::Send(match queue {
-        Queue { last: Some(_), .. } => Rank::Last,
-        Queue { retry: true, .. } => Rank::Retry,
-        _ => Rank::First,
-    })
+/// The time up to which idle things are forgotten, given until when each is needed.
+fn cutoff(now: Duration, mut needed_until: Vec<Duration>) -> Option<Duration> {
+    needed_until.sort_unstable();
+    let crowded_out = needed_until.iter().rev().nth(MOST_IDLE / 2).copied();
+    now.checked_sub(IDLE_LIFE).max(crowded_out)
 }
 
 #[cfg(test)]
 mod tests {
+    use http::{HeaderMap, Method};
+
     use super::*;
+    use crate::{Policy, Scope, Url};
 
     #[test]
     fn idle_gates_are_bounded_and_forgotten_and_busy_ones_are_kept() {
-        let mut table = Table::new(1, None);
-        table.enter(Duration::ZERO, Key(0), "http://busy.test");
-        for number in 1..50_000 {
-            let (now, key) = (Duration::from_millis(number), Key(number.into()));
-            table.enter(now, key, "http://idle.test");
+        let (mut table, headers) = (Table::new(1), HeaderMap::new());
+        let rate = ["1/h".parse().unwrap()];
+        let policy = Policy::standard().into_builder().rates(rate).build().unwrap();
+        let busy: Url = "http://busy.test".parse().unwrap();
+        let busy = Target::new(&policy, &Method::GET, &busy, &headers, None);
+        table.enter(Duration::ZERO, &busy);
+        for number in 1..20_000 {
+            let now = Duration::from_millis(number);
+            let url: Url = format!("http://idle.test/?apikey={}", number / 2).parse().unwrap();
+            let scope = Scope::new(&number.to_string());
+            let target = Target::new(&policy, &Method::GET, &url, &headers, Some(&scope));
+            let key = table.enter(now, &target);
+            table.accounts.get_mut(&target.account).unwrap().sent(now);
             table.leave(key);
-            assert!(table.lines.len() <= MOST_IDLE + 1);
+            assert!(table.lines.len() <= MOST_IDLE + 1 && table.accounts.len() <= 2 * MOST_IDLE);
         }
-        table.enter(IDLE_LIFE * 2, Key(0), "http://busy.test");
-        assert_eq!(table.lines.keys().collect::<Vec<_>>(), [&Key(0)]);
+        let key = table.enter(Duration::from_secs(2 * 3600), &busy);
+        assert_eq!((table.lines.keys().collect(), table.accounts.len()), (vec![&key], 1));
     }
 }

@@ -9,6 +9,7 @@ mod fates;
 mod public;
 mod redirects;
 mod secrets;
+mod vendors;
 
 use std::time::Duration;
 

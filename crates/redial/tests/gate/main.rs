@@ -2,7 +2,9 @@
 
 #![allow(clippy::unwrap_used, reason = "helpers that cannot work should fail the test")]
 
+mod api;
 mod rules;
+mod scopes;
 mod simulation;
 mod sweep;
 mod workloads;

@@ -1,0 +1,72 @@
+//! What all the gates of one origin and credential have in common.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use redial_policy::{Gate, Next, Pacer, Queue, Rank, Signal, Ticket};
+
+use super::Key;
+use crate::Policy;
+
+/// An attempt goes when both its own gate and this allow it. There is none for an account that has
+/// one gate and no declared rate.
+#[derive(Debug)]
+pub(super) struct Account {
+    /// Knows of outages, and of the refusals that cover every scope.
+    gate: Gate,
+    /// The policy's budget, once the account is split and the policy uses gates.
+    pub(super) budget: Option<Duration>,
+    pacer: Pacer,
+    /// The gates that are waiting for this one, which take turns.
+    pub(super) held: VecDeque<Key>,
+    pub(super) calls: usize,
+    /// Whether two calls have met here since it was last idle.
+    pub(super) shared: bool,
+}
+
+impl Account {
+    pub(super) fn new(policy: &Policy, calls: usize) -> Self {
+        let (gate, held, pacer) = (Gate::new(), VecDeque::new(), Pacer::new(policy.rates()));
+        Self { gate, budget: None, pacer, held, calls, shared: calls > 1 }
+    }
+
+    /// Every attempt counts as a first one here, since its own gate has looked after its rank.
+    pub(super) fn next(&mut self, now: Duration) -> Next {
+        let mut queue = Queue::default();
+        (queue.first, queue.alone) = (true, !self.shared);
+        let next = self.budget.map_or(Next::Send(Rank::First), |it| self.gate.next(now, queue, it));
+        match (next, self.pacer.due()) {
+            (Next::Send(_), due) if due > now => Next::Wait(Some(due)),
+            _ => next,
+        }
+    }
+
+    pub(super) fn sent(&mut self, now: Duration) -> Ticket {
+        self.pacer.sent(now);
+        self.gate.sent(now, Rank::First)
+    }
+
+    /// There is no ticket for an attempt that went before the account was split.
+    pub(super) fn answered(&mut self, now: Duration, ticket: Option<Ticket>, signal: &Signal) {
+        match ticket {
+            _ if self.budget.is_none() => {}
+            Some(ticket) => self.gate.answered(now, &ticket, signal),
+            None => super::line::tell(&mut self.gate, now, signal),
+        }
+    }
+
+    pub(super) fn ended(&mut self, taken: bool) {
+        self.gate.ended(taken);
+    }
+
+    pub(super) fn pause(&self, now: Duration) -> Duration {
+        self.gate.pause(now)
+    }
+
+    /// Until when forgetting it could break a rate or a pause.
+    pub(super) fn needed_until(&self, now: Duration) -> Duration {
+        let paused =
+            Some(self.pause(now)).filter(|it| !it.is_zero()).map(|it| now.saturating_add(it));
+        self.pacer.forgets_at().max(paused.unwrap_or_default())
+    }
+}

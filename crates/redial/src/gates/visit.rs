@@ -1,0 +1,164 @@
+//! One call's dealings with its gate.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{HeaderMap, StatusCode};
+use redial_policy::{Covers, Outcome, Rank, Signal};
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use super::line::{Event, Pass, Place, Reply};
+use super::table::Table;
+use super::{Gates, Key};
+use crate::Fate;
+use crate::target::Target;
+
+/// A call's presence at its gate.
+#[derive(Debug)]
+pub(crate) struct Visit<'a> {
+    gates: &'a Arc<Gates>,
+    target: &'a Target<'a>,
+    key: Key,
+    /// The slot of a first attempt that did not have to wait.
+    pub(crate) passed: Option<Slot>,
+    place: Option<(Place, oneshot::Receiver<Reply>)>,
+}
+
+impl<'a> Visit<'a> {
+    /// Makes a call known to its gate until the visit is dropped.
+    pub(crate) fn new(gates: &'a Arc<Gates>, target: &'a Target<'a>) -> Self {
+        let (mut table, now) = (gates.lock(), gates.now());
+        let key = table.enter(now, target);
+        let pass = gates.decides_alone(target.policy).then(|| table.pass(now, key)).flatten();
+        Self {
+            gates,
+            target,
+            key,
+            passed: pass.map(|pass| Slot::new(gates, key, pass)),
+            place: None,
+        }
+    }
+
+    /// Waits until an attempt may go, or returns `None` if the gate is shut. A call that stops
+    /// waiting must drop its visit.
+    pub(crate) async fn turn(&mut self, rank: Rank, deadline: Option<Instant>) -> Option<Slot> {
+        let (gates, route) = (self.gates, self.target.route());
+        let (deadline, names) = (deadline.map(|deadline| deadline - gates.epoch), route.names());
+        loop {
+            gates.update(|table, now| {
+                if table.routes.find(&names).unwrap_or(route.scope) != self.key {
+                    table.leave(self.key);
+                    self.key = table.enter(now, self.target);
+                }
+                self.place = table.change(now, self.key, |line| {
+                    gates.tie(self.key, line);
+                    line.join(rank, deadline, names)
+                });
+            });
+            let reply = (&mut self.place.as_mut()?.1).await;
+            self.place = None;
+            if let Reply::Go(pass) = reply.ok()? {
+                return Some(Slot::new(gates, self.key, pass));
+            }
+        }
+    }
+
+    /// How much longer the server has asked this call to stay away.
+    pub(crate) fn pause(&self) -> Duration {
+        let table = self.gates.lock();
+        table
+            .lines
+            .get(&self.key)
+            .map_or(Duration::ZERO, |line| table.pause(self.gates.now(), line))
+    }
+}
+
+impl Drop for Visit<'_> {
+    fn drop(&mut self) {
+        if let Some((place, mut reply)) = self.place.take() {
+            self.gates.update(|table, now| {
+                table.change(now, self.key, |line| line.waiting.remove(&place));
+                if let Ok(Reply::Go(pass)) = reply.try_recv() {
+                    table.end(now, self.key, pass, false);
+                }
+            });
+        }
+        self.gates.lock().leave(self.key);
+    }
+}
+
+/// A request's place among those in flight.
+#[derive(Debug)]
+pub(crate) struct Slot {
+    gates: Arc<Gates>,
+    key: Key,
+    pass: Pass,
+    /// What would be known of the request if the slot were dropped now.
+    pub(crate) fate: Option<Fate>,
+}
+
+impl Slot {
+    fn new(gates: &Arc<Gates>, key: Key, pass: Pass) -> Self {
+        Self { gates: gates.clone(), key, pass, fate: None }
+    }
+
+    /// Tells each gate that it concerns what became of the request.
+    pub(crate) fn answered(
+        &self,
+        target: &Target<'_>,
+        outcome: &Outcome,
+        headers: &HeaderMap,
+        signal: Signal,
+    ) {
+        let counted = signal.speaks_of_limit().then(|| target.policy.counted(headers)).flatten();
+        let is_apart = counted.is_some()
+            || (outcome.covers == Some(Covers::Route) && signal.speaks_of_limit());
+        let home = if is_apart { target.route().key(counted) } else { self.key };
+        let covers_all = match outcome.covers {
+            Some(covers) => covers == Covers::Account,
+            None if outcome.status == Some(StatusCode::SERVICE_UNAVAILABLE) => true,
+            // A limit that an answer names, and that is not spent, is not the one that refused it.
+            None => !target.is_scoped() && !(counted.is_some() && signal.is_spent()),
+        };
+        let for_others = signal.for_others(covers_all);
+
+        self.gates.update(|table, now| {
+            if home != self.key {
+                table.routes.learn(&target.route(), counted, home);
+                table.line(now, home, target);
+                table.change(now, home, |line| {
+                    self.gates.tie(home, line);
+                    line.note(Event::Told(now + line.clock_offset, signal));
+                });
+                move_waiters(table, now, self.key);
+            }
+            if let Some(account) = table.accounts.get_mut(&target.account) {
+                account.answered(now, self.pass.at_account, &for_others);
+            }
+            let own = if home == self.key { signal } else { for_others };
+            table.change(now, self.key, |line| {
+                line.note(Event::Answered(now + line.clock_offset, self.pass.ticket, own));
+            });
+        });
+    }
+}
+
+/// Sends on those who wait at this gate for a route that is now known to belong to another.
+fn move_waiters(table: &mut Table, now: Duration, key: Key) {
+    let routes = std::mem::take(&mut table.routes);
+    table.change(now, key, |line| {
+        line.send_on(|names| routes.find(names).is_some_and(|home| home != key))
+    });
+    table.routes = routes;
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        if let Some(fate) = self.fate {
+            self.gates.counters.attempt(fate);
+        }
+        let taken = self.fate == Some(Fate::Served);
+        self.gates.update(|table, now| table.end(now, self.key, self.pass, taken));
+    }
+}

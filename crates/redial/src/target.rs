@@ -1,0 +1,87 @@
+//! What the engine needs to know of a request.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use http::{HeaderMap, Method};
+use url::{Position, Url};
+
+use crate::gates::{Key, Route};
+use crate::{Part, Policy};
+
+/// Names the limit that a request is counted against, such as its model or its tenant. Requests
+/// with different scopes have different gates, and share only outages and declared rates.
+///
+/// Give it to [`Request::scope`](crate::Request::scope), or to an adapter as a request's extension.
+/// It takes the place of the policy's [`gate_by`](Policy::gate_by).
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Scope(Arc<str>);
+
+impl Scope {
+    /// The scope with this name.
+    pub fn new(name: &str) -> Self {
+        Self(name.into())
+    }
+
+    /// The scope that these parts of a request make, if it has any of them. It is for a body that
+    /// an adapter cannot see.
+    pub fn of(parts: &[Part], url: &Url, headers: &HeaderMap, body: &[u8]) -> Option<Self> {
+        let values: Vec<_> = parts.iter().map(|part| part.of(url, headers, body)).collect();
+        let is_split = values.iter().any(Option::is_some);
+        is_split.then(|| {
+            Self::new(
+                &values.into_iter().map(Option::unwrap_or_default).collect::<Vec<_>>().join("\0"),
+            )
+        })
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Target<'a> {
+    pub(crate) policy: &'a Policy,
+    pub(crate) origin: Cow<'a, str>,
+    pub(crate) account: Key,
+    /// The account's own key, unless the request has a scope.
+    scope: Key,
+    method: Method,
+    pub(crate) path: &'a str,
+    pub(crate) idempotent: bool,
+}
+
+impl<'a> Target<'a> {
+    pub(crate) fn new(
+        policy: &'a Policy,
+        method: &Method,
+        url: &'a Url,
+        headers: &HeaderMap,
+        scope: Option<&Scope>,
+    ) -> Self {
+        let origin: Cow<'_, str> = match &url[..Position::BeforePath] {
+            origin if !origin.contains('@') => origin.into(),
+            _ => url.origin().ascii_serialization().into(),
+        };
+        let account = Key::new(policy, &origin, url, headers);
+        let scope = scope
+            .filter(|_| policy.uses_gate())
+            .map_or(account, |it| account.within(["scope", &it.0]));
+        let idempotent = policy.is_idempotent(method, headers);
+        Self {
+            policy,
+            origin,
+            account,
+            scope,
+            method: method.clone(),
+            path: url.path(),
+            idempotent,
+        }
+    }
+
+    pub(crate) fn route(&self) -> Route<'_> {
+        Route { scope: self.scope, method: &self.method, path: self.path }
+    }
+
+    /// Whether its limits are known to be split, so that a refusal is its scope's alone.
+    pub(crate) fn is_scoped(&self) -> bool {
+        self.scope != self.account || !self.policy.gate_by().is_empty()
+    }
+}
