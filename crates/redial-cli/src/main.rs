@@ -12,6 +12,7 @@ mod mcp;
 mod open_files;
 mod out_file;
 mod pages;
+mod policies;
 mod progress;
 mod proxy;
 mod retry_flags;
@@ -65,6 +66,8 @@ enum Command {
     Mcp(mcp::McpArgs),
     /// Give a program in any language the policy and the gate, as a reverse proxy
     Proxy(proxy::ProxyArgs),
+    /// List the policies for well-known APIs, or print one
+    Policy(policies::PolicyArgs),
     /// Print a shell's completion script
     #[command(after_help = "Examples:\n  source <(redial completions bash)")]
     Completions {
@@ -84,6 +87,7 @@ impl Command {
             #[cfg(feature = "mcp")]
             Self::Mcp(args) => mcp::run(args).await,
             Self::Proxy(args) => proxy::run(args).await,
+            Self::Policy(args) => policies::run(&args),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "redial", &mut script);

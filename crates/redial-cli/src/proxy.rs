@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use clap::{Args, ValueEnum};
-use redial::{CancellationToken, Policy};
+use clap::Args;
+use redial::CancellationToken;
 use redial_proxy::Proxy;
 
 use crate::console::note;
 use crate::exit::{Exit, Usage};
+use crate::policies::PolicyFlags;
 use crate::retry_flags::{RetryFlags, set};
 use crate::servers::{ServerFlags, Started};
 use crate::values;
@@ -17,6 +18,7 @@ const GRACE: Duration = Duration::from_secs(20);
 
 const EXAMPLES: &str = "\
 Examples:
+  redial proxy --upstream https://api.openai.com --listen 8080
   redial proxy --upstream https://api.example.com --listen 127.0.0.1:8080
   redial proxy --upstream https://api.zenrows.com --listen 8080 --policy zenrows --metrics 9090";
 
@@ -31,10 +33,6 @@ pub(crate) struct ProxyArgs {
     #[arg(long, value_name = "ADDR")]
     listen: String,
 
-    /// What the API's statuses and hints mean
-    #[arg(long, value_name = "PRESET", default_value = "standard", ignore_case = true)]
-    policy: Preset,
-
     /// The most requests in flight at once [default: what the gate finds]
     #[arg(long, value_name = "N", value_parser = values::positive)]
     concurrency: Option<usize>,
@@ -44,22 +42,19 @@ pub(crate) struct ProxyArgs {
     max_replay: usize,
 
     #[command(flatten)]
+    policy: PolicyFlags,
+
+    #[command(flatten)]
     retry: RetryFlags,
 
     #[command(flatten)]
     server: ServerFlags,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-enum Preset {
-    Standard,
-    Zenrows,
-}
-
 pub(crate) async fn run(args: ProxyArgs) -> Result<Exit, Usage> {
-    let (zenrows, wind_down) = (args.policy == Preset::Zenrows, CancellationToken::new());
-    let policy = args.retry.apply(if zenrows { Policy::zenrows() } else { Policy::standard() })?;
-    let mut client = args.retry.engine()?.policy(policy).wind_down_on(wind_down.clone());
+    let (policies, wind_down) = (args.policy.load(None, &args.retry)?, CancellationToken::new());
+    let zenrows = policies.choose(&redial::parse_url(&args.upstream)?).relays_headers();
+    let mut client = args.retry.engine()?.policies(policies).wind_down_on(wind_down.clone());
     if !args.server.log_json {
         client = client.on_retry(|retry| note!("{retry}"));
     }

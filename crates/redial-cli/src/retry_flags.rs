@@ -1,16 +1,16 @@
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use redial::{Client, ClientBuilder, Policy, PolicyBuilder, Resend};
+use redial::{Client, ClientBuilder, PolicyBuilder, Rate, Resend};
 
 use crate::exit::Usage;
 use crate::{fleet, values};
 
-/// The retry flags, the same for every subcommand. Each changes one setting of a preset.
+/// The retry flags, the same for every subcommand. Each changes one setting of a policy.
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Retries")]
 pub(crate) struct RetryFlags {
-    /// How many times a call may be sent again [default: 2; 3 for construct; 0 for mcp]
+    /// How many times a call may be sent again [default: 2, or the vendor's; 3 for construct; 0 for mcp]
     #[arg(long, value_name = "N", value_parser = values::count, allow_negative_numbers = true)]
     retries: Option<u32>,
 
@@ -22,7 +22,7 @@ pub(crate) struct RetryFlags {
     #[arg(long, value_name = "TIME", value_parser = values::seconds, allow_hyphen_values = true)]
     retry_max_hint: Option<Duration>,
 
-    /// No retry starts later than this after the first attempt [default: 90s; 15m for construct; 50s for mcp]
+    /// No retry starts later than this after the first attempt [default: 90s, or the vendor's; 15m for construct; 50s for mcp]
     #[arg(long, value_name = "TIME", value_parser = values::seconds, allow_hyphen_values = true)]
     retry_budget: Option<Duration>,
 
@@ -31,10 +31,14 @@ pub(crate) struct RetryFlags {
     resend: Option<ResendFlag>,
 
     /// Limit on each attempt, body included; needs a unit [default: 190s for ZenRows; 5m for construct; else 60s of
-    /// silence]
+    /// silence, or 600s for an LLM]
     #[arg(long, value_name = "TIME", value_parser = values::duration_with_unit)]
     #[arg(allow_hyphen_values = true)]
     timeout: Option<Duration>,
+
+    /// Never send more than this to one API with one key, such as 3/s or 5000/h; may be repeated
+    #[arg(long, value_name = "N/PERIOD")]
+    rate: Vec<Rate>,
 
     /// Retry each call on its own, without sharing what the others learn of the server's limits
     #[arg(long)]
@@ -58,19 +62,26 @@ impl RetryFlags {
         url.map_or(Ok(Client::builder()), |url| fleet::join(Client::builder(), &url))
     }
 
-    pub(crate) fn apply(&self, preset: Policy) -> Result<Policy, Usage> {
+    #[cfg(any(feature = "mcp", feature = "sparql"))]
+    pub(crate) fn apply(&self, preset: redial::Policy) -> Result<redial::Policy, Usage> {
+        self.change(preset.into_builder()).build().map_err(|error| Usage::new(error.to_string()))
+    }
+
+    /// Sets what the flags set, and leaves the rest.
+    pub(crate) fn change(&self, mut policy: PolicyBuilder) -> PolicyBuilder {
         let resend = self.resend.map(|flag| match flag {
             ResendFlag::Never => Resend::Never,
             ResendFlag::Idempotent => Resend::Idempotent,
         });
-        let mut policy = preset.into_builder().gate(!self.no_gate);
+        policy = set(policy, PolicyBuilder::gate, self.no_gate.then_some(false));
+        policy =
+            set(policy, PolicyBuilder::rates, Some(self.rate.clone()).filter(|it| !it.is_empty()));
         policy = set(policy, PolicyBuilder::retries, self.retries);
         policy = set(policy, PolicyBuilder::max_wait, self.retry_max_wait);
         policy = set(policy, PolicyBuilder::max_hint, self.retry_max_hint.map(Some));
         policy = set(policy, PolicyBuilder::budget, self.retry_budget);
         policy = set(policy, PolicyBuilder::resend, resend);
-        policy = set(policy, |it, limit| it.timeout(limit).idle_timeout(None), self.timeout);
-        policy.build().map_err(|error| Usage::new(error.to_string()))
+        set(policy, |it, limit| it.timeout(limit).idle_timeout(None), self.timeout)
     }
 }
 

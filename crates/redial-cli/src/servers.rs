@@ -15,8 +15,8 @@ use crate::console::{self, note};
 use crate::exit::Usage;
 use crate::{interrupt, values};
 
-/// How long a server may drain. It is above the longest attempt of any preset.
-const DRAIN: Duration = Duration::from_secs(330);
+/// How long a server may drain. It is above the longest wait for an answer of any built-in policy.
+const DRAIN: Duration = Duration::from_secs(630);
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Operations")]

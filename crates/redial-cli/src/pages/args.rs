@@ -4,6 +4,7 @@ use std::time::Duration;
 use clap::{Args, ValueEnum};
 use http::Method;
 
+use crate::policies::PolicyFlags;
 use crate::retry_flags::RetryFlags;
 use crate::values;
 
@@ -108,6 +109,9 @@ pub(super) struct CommonArgs {
 
     #[command(flatten)]
     pub(super) zenrows: ZenRowsFlags,
+
+    #[command(flatten)]
+    pub(super) policy: PolicyFlags,
 
     #[command(flatten)]
     pub(super) retry: RetryFlags,

@@ -8,6 +8,9 @@ use serde::{Serialize, Serializer};
 
 use crate::exit::Exit;
 
+/// Enough of an error's body for its message, whatever JSON is around it.
+const QUOTED_CHARS: usize = 400;
+
 /// What became of one call: the object that `--json` and bulk runs print.
 #[derive(Debug, Serialize)]
 pub(crate) struct Record {
@@ -38,6 +41,9 @@ pub(crate) struct Record {
     pub(super) content_type: Option<String>,
     #[serde(flatten)]
     pub(super) content: Option<Content>,
+    /// Whether its error names the time at which the server takes calls again.
+    #[serde(skip)]
+    pub(super) awaits_reset: bool,
     #[serde(skip)]
     pub(super) exit: Exit,
 }
@@ -92,6 +98,7 @@ impl Record {
             fell_back_to_autoparse: false,
             content_type: None,
             content: None,
+            awaits_reset: false,
             exit: Exit::Success,
         }
     }
@@ -109,7 +116,17 @@ impl Record {
         match &head.api_error {
             Some(error) => record.fail_call(error, &head.report),
             None if head.success => {}
-            None => record.fail_call(format!("the server answered {}", head.status), &head.report),
+            None => {
+                let meaning = match (head.report.fate(), head.report.stop()) {
+                    (Fate::Refused, Stop::Permanent) => ", and would refuse it again",
+                    (Fate::Refused, _) if head.status.is_success() => " with a refusal in it",
+                    _ => "",
+                };
+                record.fail_call(
+                    format!("the server answered {}{meaning}", head.status),
+                    &head.report,
+                );
+            }
         }
         record
     }
@@ -139,9 +156,24 @@ impl Record {
     fn fail_call(&mut self, error: impl Display, report: &Report) {
         match report.stop() {
             Stop::Served | Stop::Permanent | Stop::Cancelled => self.fail(error),
-            stop => self.fail(format!("{error}; {stop}")),
+            Stop::BudgetSpent | Stop::GateShut if report.retry_after().is_some() => {
+                self.awaits_reset = true;
+                self.fail(format!(
+                    "{error}; {}; a longer --retry-budget waits for it",
+                    report.why_stopped()
+                ));
+            }
+            _ => self.fail(format!("{error}; {}", report.why_stopped())),
         }
         self.exit = Exit::of_failure(report);
+    }
+
+    /// The error, with the start of the body that came with it.
+    pub(super) fn in_servers_words(&self) -> String {
+        let error = self.error.clone().unwrap_or_default();
+        let Some(Content::Body(body)) = &self.content else { return error };
+        let words = body.split_whitespace().flat_map(|word| [" ", word]).flat_map(str::chars);
+        error + ":" + &words.take(QUOTED_CHARS).collect::<String>()
     }
 
     pub(super) fn json_line(&self) -> Vec<u8> {

@@ -1,4 +1,4 @@
-use redial::{CancellationToken, Policy};
+use redial::CancellationToken;
 use redial_scrape::{Job, Scraper};
 
 use super::args::CommonArgs;
@@ -22,11 +22,21 @@ pub(super) fn choose(
     let scraper = match &key {
         Some(key) => {
             let builder = zenrows::builder(key)?.engine(engine);
-            let builder = builder.policy(args.retry.apply(Policy::zenrows())?);
+            let policy = args
+                .policy
+                .load(Some("zenrows"), &args.retry)?
+                .choose(&zenrows::base_url()?)
+                .clone();
+            if let Some(name) = args.policy.policy.as_ref().filter(|_| !policy.relays_headers()) {
+                return Err(Usage::new(format!(
+                    "ZENROWS_API_KEY is set, so this would go through ZenRows; add --direct to call the API under --policy {name}"
+                )));
+            }
+            let builder = builder.policy(policy);
             Scraper::zenrows(builder.concurrency(concurrency).build()?)
         }
         None => {
-            let builder = engine.policy(args.retry.apply(Policy::standard())?);
+            let builder = engine.policies(args.policy.load(None, &args.retry)?);
             Scraper::direct(builder.concurrency(concurrency).build()?)
         }
     };

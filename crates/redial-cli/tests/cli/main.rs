@@ -8,6 +8,7 @@ mod crashes;
 mod direct;
 mod files;
 mod mcp;
+mod policies;
 mod promises;
 mod proxy;
 mod resume;
@@ -29,6 +30,7 @@ fn redial(args: &[&str]) -> Command {
     command
         .env_remove("ZENROWS_API_KEY")
         .env_remove("ZENROWS_FETCH_RETRIES")
+        .env_remove("REDIAL_CONFIG")
         .env_remove("REDIAL_FLEET");
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command

@@ -39,7 +39,11 @@ impl Job for Caller {
             return (record, Outcome::Unanswered);
         }
         if let Some(page) = page {
+            let is_hopeless = page.head.report.is_refused_for_good();
             self.keep(page, url, call, &mut record).await;
+            if is_hopeless {
+                call.halt(record.in_servers_words());
+            }
         }
         let outcome = match record.fate {
             _ if record.ok => Outcome::Ok,
@@ -115,7 +119,7 @@ fn is_about_account(error: &ApiError) -> bool {
 /// The host and the path. The query and any credentials are left out of a file's name.
 fn words_of(url: &str) -> String {
     let words = |url: Url| format!("{}{}", url.host_str().unwrap_or(""), url.path());
-    Url::parse(url).map(words).unwrap_or_default()
+    Url::parse(&without_credentials(url)).map(words).unwrap_or_default()
 }
 
 fn extension_for(content_type: &str) -> &'static str {

@@ -1,5 +1,7 @@
 //! The counts of a bulk run, for its progress line, its summary and its exit code.
 
+use std::collections::BTreeMap;
+
 use redial::Fate;
 use redial_bulk::{Ending, Event, Halt, Summary};
 
@@ -16,12 +18,16 @@ pub(super) struct Tally {
     failed: u64,
     fates: [u64; 4],
     requests: usize,
+    /// Of every answer, retried or not.
+    statuses: BTreeMap<u16, u64>,
     credits: Option<u64>,
     bad_rows: u64,
     saved_earlier: u64,
     unjournalled: u64,
     failed_earlier: u64,
     unknown_earlier: u64,
+    /// The error of the last call that ended since its server's limit resets too late.
+    reset: Option<String>,
     pub(super) exit: Exit,
 }
 
@@ -45,8 +51,14 @@ impl Tally {
         *(if record.ok { &mut self.ok } else { &mut self.failed }) += 1;
         self.fates[record.fate as usize] += 1;
         self.requests += record.attempts.len();
+        for status in record.attempts.iter().filter_map(|attempt| attempt.status) {
+            *self.statuses.entry(status.as_u16()).or_default() += 1;
+        }
         if let Some(credits) = record.credits {
             self.credits = Some(self.credits.unwrap_or(0).saturating_add(credits));
+        }
+        if record.awaits_reset {
+            self.reset.clone_from(&record.error);
         }
         self.worsen(record.exit);
     }
@@ -70,6 +82,9 @@ impl Tally {
                 self.stopped(&format!("--out-dir cannot be written: {error}"))
             }
             Some(_) => note!("the run was stopped early, since stdout takes no more records"),
+        }
+        if let Some(error) = &self.reset {
+            note!("{error}");
         }
         if interrupted {
             self.worsen(Exit::Interrupted);
@@ -102,6 +117,11 @@ impl Tally {
 
     pub(super) fn summarise(&self, seconds: f64) {
         let Self { ok, failed, requests, .. } = self;
+        let statuses: Vec<_> =
+            self.statuses.iter().map(|(status, count)| format!("{status} ({count})")).collect();
+        if !statuses.is_empty() {
+            note!("answers by status: {}", statuses.join(", "));
+        }
         let fates = FATES.iter().filter(|fate| self.fates[**fate as usize] > 0);
         let fates: String =
             fates.map(|fate| format!(", {fate} {}", self.fates[*fate as usize])).collect();

@@ -1,0 +1,116 @@
+//! Choosing a policy, and `redial policy`.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use clap::{Args, Subcommand};
+use encoding_rs_io::DecodeReaderBytes;
+use redial::{InvalidInput, Part, Policies, PolicyBuilder};
+
+use crate::exit::{Exit, Usage};
+use crate::retry_flags::{RetryFlags, set};
+use crate::{console, values};
+
+/// More than the library takes, so that it is the library that names its limit.
+const READ_LIMIT: u64 = 2 << 20;
+
+const EXAMPLES: &str = "\
+Examples:
+  redial policy list
+  redial policy show github > redial.toml";
+
+#[derive(Debug, Args)]
+struct ConfigFlag {
+    /// A redial.toml with policies of your own, and settings for each API [env: REDIAL_CONFIG]
+    #[arg(long, value_name = "FILE", global = true)]
+    config: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "The API")]
+pub(crate) struct PolicyFlags {
+    /// What the API's answers mean; see `redial policy list` [default: by its host, else standard]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) policy: Option<String>,
+
+    #[command(flatten)]
+    config: ConfigFlag,
+
+    /// Give each value of path:N, json:FIELD, header:NAME or query:NAME a gate of its own; may be repeated
+    #[arg(long, value_name = "PART")]
+    gate_by: Vec<Part>,
+}
+
+#[derive(Debug, Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct PolicyArgs {
+    #[command(subcommand)]
+    command: PolicyCommand,
+
+    #[command(flatten)]
+    config: ConfigFlag,
+}
+
+#[derive(Debug, Subcommand)]
+enum PolicyCommand {
+    /// List the policies, and the hosts that each is chosen for
+    List,
+    /// Print a policy as TOML
+    Show {
+        /// Its name
+        name: String,
+    },
+}
+
+pub(crate) fn run(args: &PolicyArgs) -> Result<Exit, Usage> {
+    let policies = args.config.load()?;
+    let text = match &args.command {
+        PolicyCommand::Show { name } => {
+            policies.source(name).map_err(|it| Usage::new(it.to_string()))?.to_owned()
+        }
+        PolicyCommand::List => {
+            let line = |(name, hosts): (&str, &[String])| format!("{name:<11} {}", hosts.join(" "));
+            policies.names().map(|named| line(named).trim_end().to_owned() + "\n").collect()
+        }
+    };
+    console::print(text.as_bytes()).map_err(Usage::io("write to stdout"))?;
+    Ok(Exit::Success)
+}
+
+impl PolicyFlags {
+    /// The policies as the flags have changed them. `default` is taken for every host unless
+    /// `--policy` names another.
+    pub(crate) fn load(
+        &self,
+        default: Option<&str>,
+        retry: &RetryFlags,
+    ) -> Result<Policies, Usage> {
+        let mut policies = self.config.load()?;
+        if let Some(name) = self.policy.as_deref().or(default) {
+            policies =
+                policies.always(name).map_err(|error| Usage::new(format!("--policy: {error}")))?;
+        }
+        let parts = Some(&self.gate_by).filter(|parts| !parts.is_empty());
+        let with_flags = |policy| set(retry.change(policy), PolicyBuilder::gate_by, parts.cloned());
+        Ok(policies.adjust(with_flags).map_err(InvalidInput::from)?)
+    }
+}
+
+impl ConfigFlag {
+    fn load(&self) -> Result<Policies, Usage> {
+        match (&self.config, values::variable("REDIAL_CONFIG")?) {
+            (Some(path), _) => read("--config", path),
+            (None, Some(path)) => read("REDIAL_CONFIG", path.as_ref()),
+            (None, None) => Ok(Policies::built_in()),
+        }
+    }
+}
+
+fn read(source: &str, path: &Path) -> Result<Policies, Usage> {
+    let mut text = String::new();
+    let file = File::open(path).map(|file| DecodeReaderBytes::new(file).take(READ_LIMIT));
+    file.and_then(|mut file| file.read_to_string(&mut text))
+        .map_err(Usage::io(format!("read {source} {}", path.display())))?;
+    Policies::from_toml(&text).map_err(|error| Usage::new(format!("{}: {error}", path.display())))
+}
