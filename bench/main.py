@@ -11,10 +11,12 @@ import clients
 import gate
 import harvest
 import servers
+import vendors
 from kit.process import ROOT, keep_to_loopback
 
 PARTS = {
     "workloads": gate.workloads,
+    "vendors": vendors.vendors,
     "sweep": gate.sweep,
     "fleet": gate.fleet,
     "library": clients.library,

@@ -28,7 +28,9 @@ def free_port() -> int:
 def keep_to_loopback() -> None:
     """Leaves no key, proxy or default address that could lead a client off this machine."""
     for name in list(os.environ):
-        if name.upper().startswith(("ZENROWS_", "REDIAL_", "AWS_")) or name.upper().endswith("_PROXY"):
+        if name.upper().startswith(("ZENROWS_", "REDIAL_", "AWS_", "OPENAI_", "ANTHROPIC_")) or name.upper().endswith(
+            "_PROXY"
+        ):
             del os.environ[name]
     os.environ["ZENROWS_API_BASE"] = os.environ["ZENROWS_SCRAPER_BASE_URL"] = "http://127.0.0.1:9/"
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"

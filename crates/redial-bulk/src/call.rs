@@ -21,6 +21,8 @@ pub enum Halt {
     Job(String),
     /// The folder cannot be written.
     Folder(io::Error),
+    /// This file is a row's body from a run that has no journal, and was not to be resumed.
+    InTheWay(PathBuf),
     /// The observer wants no more records.
     Observer,
 }

@@ -43,9 +43,11 @@ pub struct Folder {
     /// Bodies that are whole, though the journal does not say so.
     found: HashMap<Id, PathBuf>,
     seen: BTreeSet<Id>,
-    repeats: HashMap<Id, u64>,
+    repeats: HashMap<Id, usize>,
     records: BufWriter<Draft>,
+    records_length: u64,
     moved_aside: Option<PathBuf>,
+    resume: bool,
 }
 
 /// The part of a folder that calls write to.
@@ -58,6 +60,8 @@ pub(crate) struct Store {
 /// What is known of a row from an earlier run.
 pub(crate) enum Earlier {
     Journalled(Trace),
+    /// The body of a run that has no journal, and was not to be resumed.
+    InTheWay(PathBuf),
     /// `lost` tells that the journal has no trace of it, and so has been cut or removed.
     Found {
         file: PathBuf,
@@ -85,8 +89,7 @@ impl Folder {
 
         let records = path.join(RECORDS).with_extension("jsonl");
         let is_old = journal.version() < KIND.version && history.upgraded_at.is_none();
-        let moved_aside =
-            if is_old || !journal.was_resumed() { move_aside(&records)? } else { None };
+        let moved_aside = move_aside(&records, &history.records)?;
         if is_old {
             journal.append(&Entry::<()>::Version(KIND.version))?;
         }
@@ -98,7 +101,9 @@ impl Folder {
             repeats: HashMap::new(),
             records: BufWriter::new(Draft::tagged(&records, RECORDS)?),
             store: Store { path: path.to_owned(), journal: journal.into() }.into(),
+            records_length: 0,
             moved_aside,
+            resume,
         })
     }
 
@@ -116,7 +121,7 @@ impl Folder {
         self.store.journal().was_resumed()
     }
 
-    /// The new name of a `records.jsonl` that was here and is not this journal's.
+    /// The new name of a `records.jsonl` that was here and that the journal does not know.
     pub fn moved_aside(&self) -> Option<&Path> {
         self.moved_aside.as_deref()
     }
@@ -124,16 +129,15 @@ impl Folder {
     /// The id of the next row with this key, and what earlier runs did with it.
     pub(crate) fn identify(&mut self, key: &str) -> (Id, Option<Earlier>) {
         let first = Id::of(key);
-        let id = if self.seen.insert(first) {
-            first
-        } else {
-            first.repeat(*self.repeats.entry(first).and_modify(|count| *count += 1).or_insert(1))
-        };
-        let trace = self.history.trace(id, u64::MAX);
+        let count = || *self.repeats.entry(first).and_modify(|count| *count += 1).or_insert(1);
+        let repeat = (!self.seen.insert(first)).then(count);
+        let id = repeat.map_or(first, |repeat| first.repeat(repeat));
+        let trace = self.history.trace(id);
         let earlier = match self.found.remove(&id) {
+            Some(file) if trace.is_none() && !self.resume => Some(Earlier::InTheWay(file)),
             Some(file) => Some(Earlier::Found { file, lost: trace.is_none() }),
             None => trace
-                .or_else(|| self.history.trace(first, self.old_lines_end))
+                .or_else(|| self.history.trace_of_old_repeat(first, repeat?, self.old_lines_end))
                 .map(Earlier::Journalled),
         };
         (id, earlier)
@@ -154,11 +158,16 @@ impl Folder {
     }
 
     pub(crate) fn add_record(&mut self, record: &RawValue) -> io::Result<()> {
+        self.records_length += record.get().len() as u64 + 1;
         writeln!(self.records, "{}", record.get())
     }
 
     /// Gives `records.jsonl` its name, once every row has a record.
     pub(crate) fn finish(self) -> io::Result<()> {
+        // A journal with no entries stays so, since it needs no resuming.
+        if self.store.journal().has_entries() {
+            self.store.log(&Entry::Records(self.records_length))?;
+        }
         self.store.commit(self.records.into_inner()?)
     }
 }
@@ -195,7 +204,7 @@ fn tidy(folder: &Path, history: &History) -> io::Result<HashMap<Id, PathBuf>> {
                 fs::remove_file(file.path())?;
             }
         } else if let Some(id) = Id::in_file_name(&name)
-            && history.trace(id, u64::MAX).is_none_or(|trace| trace.ending() != Ending::Saved)
+            && history.trace(id).is_none_or(|trace| trace.ending() != Ending::Saved)
         {
             found.insert(id, file.path());
         }
@@ -204,8 +213,10 @@ fn tidy(folder: &Path, history: &History) -> io::Result<HashMap<Id, PathBuf>> {
 }
 
 /// An empty file is most likely the one that the shell has just made for stdout.
-fn move_aside(records: &Path) -> io::Result<Option<PathBuf>> {
-    if !fs::metadata(records).is_ok_and(|file| file.len() > 0) {
+fn move_aside(records: &Path, own_lengths: &[Option<u64>]) -> io::Result<Option<PathBuf>> {
+    if !fs::metadata(records)
+        .is_ok_and(|file| file.len() > 0 && !own_lengths.contains(&Some(file.len())))
+    {
         return Ok(None);
     }
     let mut names = (1_u64..).map(|number| records.with_extension(format!("{number}.jsonl")));

@@ -33,6 +33,8 @@ pub(crate) enum Entry<R> {
     },
     /// The lines below have this version, though the first line names an older one.
     Version(u32),
+    /// Written before a `records.jsonl` of this length gets its name.
+    Records(u64),
 }
 
 /// An ending, and where the journal tells of it.
@@ -61,6 +63,8 @@ pub(crate) struct History {
     open: HashMap<Id, (u32, u64)>,
     /// Where the lines of version 1 end, if an entry says so.
     pub(crate) upgraded_at: Option<u64>,
+    /// The last two lengths of `records.jsonl`, since a run may die before the newer has its name.
+    pub(crate) records: [Option<u64>; 2],
 }
 
 impl History {
@@ -70,15 +74,12 @@ impl History {
                 let (calls, _) = self.open.get(&id).copied().unwrap_or_default();
                 self.open.insert(id, (calls.saturating_add(1), offset));
             }
-            Entry::Unserved(id) => {
-                if let Some((calls @ 2.., began)) = self.open.remove(&id) {
-                    self.open.insert(id, (calls - 1, began));
-                }
-            }
+            Entry::Unserved(id) => self.settle(id),
             Entry::Ended { id, r#as, .. } => {
-                self.open.remove(&id);
+                self.settle(id);
                 self.endings.push((id, Trace::new(offset, r#as)));
             }
+            Entry::Records(length) => self.records = [Some(length), self.records[0]],
             Entry::Version(_) => {
                 self.close();
                 self.upgraded_at = Some(offset);
@@ -86,19 +87,42 @@ impl History {
         }
     }
 
+    fn settle(&mut self, id: Id) {
+        if let Some((calls @ 2.., began)) = self.open.remove(&id) {
+            self.open.insert(id, (calls - 1, began));
+        }
+    }
+
     /// Takes the calls that never ended for maybe served.
     pub(crate) fn close(&mut self) {
-        for (id, (_, began)) in std::mem::take(&mut self.open) {
-            self.endings.push((id, Trace::new(began, Ending::MaybeServed)));
+        for (id, (calls, began)) in std::mem::take(&mut self.open) {
+            self.endings.extend((0..calls).map(|_| (id, Trace::new(began, Ending::MaybeServed))));
         }
         self.endings.sort_unstable();
     }
 
-    /// Saved if it ever was, and otherwise the latest, of the entries before `end`.
-    pub(crate) fn trace(&self, id: Id, end: u64) -> Option<Trace> {
+    /// Saved if it ever was, and otherwise the latest.
+    pub(crate) fn trace(&self, id: Id) -> Option<Trace> {
+        self.traces(id)
+            .iter()
+            .map(|(_, trace)| *trace)
+            .max_by_key(|trace| trace.ending() == Ending::Saved)
+    }
+
+    /// Version 1 has all repeats of a key under one id, and so tells only how many were called. This
+    /// is the trace of a `repeat` among the entries before `end`, of which the first row has one.
+    pub(crate) fn trace_of_old_repeat(&self, id: Id, repeat: usize, end: u64) -> Option<Trace> {
+        let traces = self.traces(id);
+        let old = &traces[..traces.partition_point(|(_, trace)| trace.offset() < end)];
+        let (_, earlier) = *old[..old.len().checked_sub(1)?].get(repeat - 1)?;
+        // The first row has taken the last that was saved, or else the last of all.
+        let is_taken = earlier.ending() == Ending::Saved
+            && !old[repeat..].iter().any(|(_, later)| later.ending() == Ending::Saved);
+        Some(if is_taken { old[old.len() - 1].1 } else { earlier })
+    }
+
+    fn traces(&self, id: Id) -> &[(Id, Trace)] {
         let from = self.endings.partition_point(|(other, _)| *other < id);
-        let own = self.endings[from..].iter().take_while(|(other, _)| *other == id);
-        let traces = own.map(|(_, trace)| *trace).filter(|trace| trace.offset() < end);
-        traces.max_by_key(|trace| trace.ending() == Ending::Saved)
+        &self.endings[from..self.endings.partition_point(|(other, _)| *other <= id)]
     }
 }

@@ -21,7 +21,7 @@ impl Id {
     }
 
     /// The id of a row whose key `earlier` rows have had. No URL starts with a NUL.
-    pub(crate) fn repeat(self, earlier: u64) -> Self {
+    pub(crate) fn repeat(self, earlier: usize) -> Self {
         Self::of(&format!("\0{self}#{earlier}"))
     }
 

@@ -212,6 +212,7 @@ impl<J: Job, O: FnMut(Event<'_, J::Record>) -> ControlFlow<()>> Running<J, O> {
 
     fn skip(&mut self, id: Id, line: u64, item: &J::Item, earlier: Earlier) {
         let (ending, unjournalled, record) = match earlier {
+            Earlier::InTheWay(file) => return self.shared.halt(Halt::InTheWay(file)),
             Earlier::Found { file, lost } => {
                 let record = self.record_without_call(line, Uncalled::Saved(item, &file));
                 self.shared.log(&Entry::Ended { id, r#as: Ending::Saved, record: &record });

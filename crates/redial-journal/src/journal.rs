@@ -85,6 +85,7 @@ pub struct Journal {
     length: u64,
     version: u32,
     resumed: bool,
+    has_entries: bool,
     synced: bool,
 }
 
@@ -165,10 +166,19 @@ impl Journal {
         // A log with no entries has nothing to lose, and is started afresh.
         let resumed = lines > 1;
         let (length, version) = if resumed { (length, found.version) } else { (0, kind.version) };
-        let mut journal = Self { file, path: path.into(), length, version, resumed, synced: false };
+        let mut journal = Self {
+            file,
+            path: path.into(),
+            length,
+            version,
+            resumed,
+            has_entries: resumed,
+            synced: false,
+        };
         journal.drop_torn_line()?;
         if !resumed {
             journal.append(expected)?;
+            journal.has_entries = false;
         }
         Ok(journal)
     }
@@ -176,6 +186,11 @@ impl Journal {
     /// Whether it held entries when it was opened.
     pub fn was_resumed(&self) -> bool {
         self.resumed
+    }
+
+    /// Whether it holds any now.
+    pub fn has_entries(&self) -> bool {
+        self.has_entries
     }
 
     /// The version that its first line names.
@@ -235,7 +250,7 @@ impl Journal {
         {
             return self.drop_torn_line().and(Err(error));
         }
-        self.length += line.len() as u64;
+        (self.length, self.has_entries) = (self.length + line.len() as u64, true);
         Ok(())
     }
 

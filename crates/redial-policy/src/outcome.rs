@@ -85,7 +85,7 @@ impl Policy {
     pub fn wants_body(&self, answer: &Answer<'_>) -> bool {
         let has_wait =
             |fate| fate != Fate::Served && self.signs.waits.iter().any(|it| it.is_in_body());
-        let first = self.signs.rules.iter().find(|rule| rule.matches_head(answer));
+        let first = self.rules_for(answer).iter().find(|rule| rule.matches_head(answer));
         let wanted = first.map_or_else(
             || has_wait(self.listed_fate(answer.status)),
             |it| it.reads_body() || has_wait(it.fate),
@@ -95,7 +95,7 @@ impl Policy {
 
     /// The outcome of an attempt that got a response. A `verdict` overrules the policy's rules.
     pub fn judge_answer(&self, answer: &Answer<'_>, verdict: Verdict) -> Outcome {
-        let rules = if verdict == Verdict::ByStatus { &self.signs.rules[..] } else { &[] };
+        let rules = if verdict == Verdict::ByStatus { self.rules_for(answer) } else { &[] };
         let rule = rules.iter().find(|rule| rule.matches(answer, self));
         let fate = match verdict {
             Verdict::Served | Verdict::Cut | Verdict::Free => Fate::Served,
@@ -138,6 +138,15 @@ impl Policy {
             .iter()
             .find(fits)
             .map_or_else(|| self.listed_fate(status), |rule| rule.fate)
+    }
+
+    /// Most answers are successes, and most policies have no rule for one.
+    fn rules_for(&self, answer: &Answer<'_>) -> &[Rule] {
+        if answer.status.is_success() && !self.signs.doubts_success {
+            &[]
+        } else {
+            &self.signs.rules
+        }
     }
 
     fn listed_fate(&self, status: StatusCode) -> Fate {

@@ -32,18 +32,25 @@ pub struct Policies {
     /// The longest upstream comes first.
     apis: Vec<(Arc<Api>, Policy)>,
     fallback: Policy,
-    by_host: bool,
+    /// The patterns by which one is chosen: each with its last letter, and its policy's place.
+    hosts: Vec<(u8, String, usize)>,
 }
 
 impl Policies {
     /// `standard`, `zenrows` and the vendors' policies.
     pub fn built_in() -> Self {
-        Self {
-            named: built_in::ALL.clone(),
-            apis: Vec::new(),
-            fallback: Policy::standard(),
-            by_host: true,
-        }
+        Self::by_host(built_in::ALL.clone(), Policy::standard())
+    }
+
+    fn by_host(named: Vec<Named>, fallback: Policy) -> Self {
+        let globs = named
+            .iter()
+            .enumerate()
+            .flat_map(|(index, it)| it.hosts.iter().map(move |glob| (glob, index)));
+        let hosts = globs
+            .filter_map(|(glob, index)| Some((glob.bytes().last()?, glob.clone(), index)))
+            .collect();
+        Self { named, apis: Vec::new(), fallback, hosts }
     }
 
     /// The built-in policies, and those of a `redial.toml`, which replace any of the same name.
@@ -64,7 +71,7 @@ impl Policies {
         let mut apis = file.into_apis(&named)?;
         apis.sort_by_key(|api| std::cmp::Reverse(api.upstream.path().len()));
 
-        let mut policies = Self { named, ..Self::built_in() };
+        let mut policies = Self::by_host(named, Policy::standard());
         policies.fallback = policies.get("standard")?.clone();
         for api in apis {
             let base = api
@@ -106,7 +113,7 @@ impl Policies {
     ///
     /// As [`get`](Self::get).
     pub fn always(mut self, name: &str) -> Result<Self, ConfigError> {
-        (self.fallback, self.by_host) = (self.get(name)?.clone(), false);
+        (self.fallback, self.hosts) = (self.get(name)?.clone(), Vec::new());
         for (api, policy) in &mut self.apis {
             *policy = api.apply(self.fallback.clone())?;
         }
@@ -143,15 +150,12 @@ impl Policies {
     }
 
     fn of_host(&self, url: &Url) -> &Policy {
-        let Some(host) = url.host_str().filter(|_| self.by_host) else { return &self.fallback };
-        // Comparing the last letter first rules out nearly every pattern at no cost.
-        let lists = |glob: &String| {
-            (glob.bytes().last() == host.bytes().last() || glob.ends_with('*')) && fits(glob, host)
-        };
-        self.named
-            .iter()
-            .find(|named| named.hosts.iter().any(lists))
-            .map_or(&self.fallback, |it| &it.policy)
+        let Some(host) = url.host_str() else { return &self.fallback };
+        // Its last letter rules out nearly every pattern at no cost.
+        let last = host.bytes().last();
+        let may_fit = |(end, ..): &&(u8, String, usize)| Some(*end) == last || *end == b'*';
+        let listed = self.hosts.iter().filter(may_fit).find(|(_, glob, _)| fits(glob, host));
+        listed.map_or(&self.fallback, |(.., index)| &self.named[*index].policy)
     }
 
     fn find(&self, name: &str) -> Result<&Named, ConfigError> {
@@ -169,7 +173,7 @@ fn is_below(url: &Url, upstream: &Url) -> bool {
 /// One policy for every request.
 impl From<Policy> for Policies {
     fn from(policy: Policy) -> Self {
-        Self { named: Vec::new(), apis: Vec::new(), fallback: policy, by_host: false }
+        Self::by_host(Vec::new(), policy)
     }
 }
 

@@ -49,6 +49,8 @@ pub struct Policy {
 pub(crate) struct Signs {
     /// The first that matches decides.
     pub(crate) rules: Vec<Rule>,
+    /// Whether any of them is for a 2xx.
+    pub(crate) doubts_success: bool,
     pub(crate) waits: Vec<Source>,
     pub(crate) retry_headers: Vec<HeaderName>,
     pub(crate) account_by: Vec<Part>,

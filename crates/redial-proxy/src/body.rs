@@ -10,7 +10,7 @@ use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use redial::Bytes;
-use redial_serve::{Memory, guarded};
+use redial_serve::{BUFFER, Memory, guarded};
 use tokio::time::{Instant, timeout_at};
 
 /// A body up to this size never waits for memory, so that large uploads cannot hold up the rest.
@@ -68,17 +68,18 @@ impl Keeper {
                 break Rest::None;
             } else if at_least > self.largest {
                 break Rest::Shared(Arc::new(Mutex::new(Some(body))));
-            } else if at_least > SMALL && share.is_none() {
-                let at_most = length.map_or(self.largest, |_| at_least);
-                let reserving = share.insert(self.memory.share()).reserve(at_most);
-                timeout_at(deadline, reserving).await.map_err(|_| Unread::NoRoom)?;
-                // A buffer that grew by doubling would take up to twice its share. If the system
-                // will not give so much at once, it may still give what is needed.
-                let _ = start.try_reserve_exact(at_most.saturating_add(redial_serve::BUFFER));
             }
             let frame = timeout_at(deadline.min(Instant::now() + patience), body.frame()).await;
             match frame.map_err(|_| Unread::Broken)?.map(|frame| frame.map(Frame::into_data)) {
-                Some(Ok(Ok(data))) => start.extend_from_slice(&data),
+                Some(Ok(Ok(data))) if start.len() + data.len() <= SMALL => {
+                    start.extend_from_slice(&data)
+                }
+                Some(Ok(Ok(data))) => {
+                    let at_most = length.map_or(self.largest.saturating_add(BUFFER), |_| at_least);
+                    let share = share.get_or_insert_with(|| self.memory.share());
+                    let keeping = share.extend(&mut start, &data, at_most);
+                    timeout_at(deadline, keeping).await.map_err(|_| Unread::NoRoom)?;
+                }
                 Some(Ok(Err(other))) => trailers = other.into_trailers().ok().map(Box::new),
                 Some(Err(_)) => return Err(Unread::Broken),
                 None => break Rest::None,

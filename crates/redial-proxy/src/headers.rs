@@ -28,7 +28,7 @@ pub(crate) fn strip_hop_by_hop(headers: &mut HeaderMap) {
     let listed = listed
         .flat_map(|list| list.split(','))
         .map(str::trim)
-        .filter(|name| headers.contains_key(*name));
+        .filter(|name| !matches!(*name, "keep-alive" | "close") && headers.contains_key(*name));
     let defined = headers.keys().filter(|name| is_hop_by_hop(name)).cloned();
     for name in
         listed.filter_map(|name| name.parse().ok()).chain(defined).collect::<Vec<HeaderName>>()

@@ -7,13 +7,13 @@ use http_body_util::{Either, Full};
 use hyper::body::Incoming;
 use redial::{
     Bytes, CancellationToken, Cause, Client, Fate, InvalidInput, Report, ResponseBody, RetryLayer,
-    Scope, SendOnce,
+    SendOnce,
 };
 use redial_serve::{Calls, Holding, Limits, Memory};
 use redial_zenrows::Inspector;
 use tokio::net::TcpListener;
 use tokio::sync::OwnedSemaphorePermit;
-use tower::{Layer, Service};
+use tower::{Layer, Service, service_fn};
 
 use crate::body::{Keeper, Unread};
 use crate::headers::{add_report, strip_hop_by_hop};
@@ -122,13 +122,11 @@ impl Proxy {
                 head.headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
             }
         }
-        let url = head.uri.to_string().parse().unwrap_or_else(|_| self.upstream.url.clone());
-        let policy = self.client.policy_for(&url);
-        if let Some(scope) = Scope::of(policy.gate_by(), &url, &head.headers, &body.start) {
-            head.extensions.insert(scope);
+        if !body.start.is_empty() {
+            head.extensions.insert(body.start.clone());
         }
-        let budget = policy.budget();
-        let upstream = self.upstream.connections.clone();
+        let proxy = self.clone();
+        let upstream = service_fn(move |request| proxy.upstream.connections.request(request));
         let call = self.layer.layer(upstream).call(Request::from_parts(head, body));
 
         match call.await {
@@ -148,6 +146,7 @@ impl Proxy {
                 let mut answer =
                     own_answer(status, &format!("{error}; {}", report.why_stopped()), Some(report));
                 if report.stop() == redial::Stop::GateShut {
+                    let budget = self.client.policy_for(&self.upstream.url).budget();
                     answer.headers_mut().insert(RETRY_AFTER, budget.as_secs().max(1).into());
                 }
                 answer

@@ -84,7 +84,7 @@ impl Page {
         let head = Head {
             api_error: response.peek_api_error().await,
             success: response.is_success(),
-            final_url: response.final_url().map(|url| response.blank(url)),
+            final_url: response.final_url().map(|url| with_blanked_query(url, &response)),
             credits: response.credits(),
             request_id: response.request_id().map(str::to_owned),
             fell_back: response.fell_back_to_autoparse(),
@@ -100,7 +100,7 @@ impl Page {
     ) -> Self {
         let redirected =
             response.report().attempts().iter().rev().skip(1).any(|it| it.wait.is_none());
-        let final_url = redirected.then(|| response.blank(response.url().as_str()));
+        let final_url = redirected.then(|| with_blanked_query(response.url().as_str(), &response));
         let mut head = Head { final_url, ..Head::of(&response) };
 
         let wants_data = reading.as_ref().is_some_and(Reading::gives_data);
@@ -142,7 +142,10 @@ impl Page {
             Source::Direct(response) | Source::Unread(response, _) => response,
             Source::NotHtml | Source::Ended => return false,
         };
-        response.peek(bytes.saturating_add(1)).await.len() > bytes
+        let stated = response.header("content-length").and_then(|it| it.parse::<usize>().ok());
+        let is_short = stated.is_some_and(|length| length <= bytes)
+            && response.header("transfer-encoding").is_none();
+        !is_short && response.peek(bytes.saturating_add(1)).await.len() > bytes
     }
 
     /// The whole body.
@@ -169,6 +172,12 @@ impl Page {
             Error::Content(format!("{kind} holds no data, since it is not JSON: {error}"))
         })
     }
+}
+
+/// A `?key=` may be an ordinary word, which is no secret where it turns up in a path.
+fn with_blanked_query(url: &str, response: &Response<Streaming>) -> String {
+    let (address, query) = url.split_at(url.find('?').unwrap_or(url.len()));
+    redial::without_credentials(address) + &response.blank(query)
 }
 
 impl Source {

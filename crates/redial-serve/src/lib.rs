@@ -28,3 +28,11 @@ pub fn reply(
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }
+
+/// A JSON body of about `bytes`. Escaping a page is most of a hosted call's time, and the crate that needs it is
+/// optimised for size, so it is compiled here.
+#[inline(never)]
+pub fn json(value: &serde_json::Value, bytes: usize) -> Vec<u8> {
+    let mut json = Vec::with_capacity(bytes);
+    serde_json::to_writer(&mut json, value).map_or(Vec::new(), |()| json)
+}

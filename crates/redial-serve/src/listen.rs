@@ -1,3 +1,4 @@
+use std::convert::Infallible;
 use std::error::Error;
 use std::io;
 use std::pin::Pin;
@@ -5,7 +6,6 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Buf;
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use http::{Request, Response};
 use http_body::{Body, Frame, SizeHint};
@@ -16,6 +16,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use redial::{Bytes, CancellationToken, Policy};
 use tokio::net::TcpListener;
+use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::task::TaskTracker;
 
 use crate::Calls;
@@ -36,7 +37,8 @@ pub const BUFFER: usize = 128 << 10;
 
 type BoxError = Box<dyn Error + Send + Sync>;
 type Answer = Response<UnsyncBoxBody<Bytes, io::Error>>;
-type Handler = Box<dyn Fn(Request<Incoming>) -> BoxFuture<'static, Answer> + Send>;
+type Handler =
+    Box<dyn Fn(Request<Incoming>) -> BoxFuture<'static, Result<Answer, Infallible>> + Send>;
 
 /// What a server's clients may hold.
 #[derive(Clone, Copy, Debug)]
@@ -70,10 +72,13 @@ impl Limits {
         B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
     {
         // The types are erased, so that hyper's server is compiled once and not for each handler.
-        let erase = |body: B| UnsyncBoxBody::new(AsBytes(Box::pin(body)));
+        let erase = |body: B| UnsyncBoxBody::new(AsBytes { body });
         let new_handler = move || -> Handler {
             let handler = handler.clone();
-            Box::new(move |request| handler(request).map(move |answer| answer.map(erase)).boxed())
+            Box::new(move |request| {
+                let answer = handler(request);
+                Box::pin(async move { Ok(answer.await.map(erase)) })
+            })
         };
         self.accept(listener, stop, Box::new(new_handler))
     }
@@ -91,8 +96,12 @@ impl Limits {
                 match accepted {
                     Ok((stream, _)) => {
                         let socket = Socket::new(stream, self.patience);
-                        let talk = converse(socket, stop.child_token(), new_handler());
-                        connections.spawn(talk.map(|()| drop(place)));
+                        connections.spawn(converse(
+                            socket,
+                            place,
+                            stop.child_token(),
+                            new_handler(),
+                        ));
                     }
                     // Out of file descriptors, most likely. Accepting again at once would spin.
                     Err(error) => {
@@ -121,8 +130,13 @@ where
     Limits { connections: usize::MAX, patience: PATIENCE }.serve(listener, stop, handler).await;
 }
 
-fn converse(socket: Socket, stop: CancellationToken, handler: Handler) -> BoxFuture<'static, ()> {
-    let service = service_fn(move |request| handler(request).never_error());
+fn converse(
+    socket: Socket,
+    place: Option<OwnedSemaphorePermit>,
+    stop: CancellationToken,
+    handler: Handler,
+) -> BoxFuture<'static, ()> {
+    let service = service_fn(handler);
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(BUFFER);
     let mut connection = builder.serve_connection(TokioIo::new(socket), service);
@@ -131,33 +145,39 @@ fn converse(socket: Socket, stop: CancellationToken, handler: Handler) -> BoxFut
             Pin::new(&mut connection).graceful_shutdown();
             let _ = connection.await;
         }
+        drop(place);
     })
 }
 
-/// Unlike `BodyExt::map_frame`, it keeps the length. `Bytes` pass without a copy.
-struct AsBytes<B>(Pin<Box<B>>);
+pin_project_lite::pin_project! {
+    /// Unlike `BodyExt::map_frame`, it keeps the length. `Bytes` pass without a copy.
+    struct AsBytes<B> {
+        #[pin]
+        body: B,
+    }
+}
 
 impl<B: Body<Error: Into<BoxError>>> Body for AsBytes<B> {
     type Data = Bytes;
     type Error = io::Error;
 
     fn poll_frame(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, io::Error>>> {
         let as_bytes = |mut data: B::Data| data.copy_to_bytes(data.remaining());
-        self.0
-            .as_mut()
+        self.project()
+            .body
             .poll_frame(context)
             .map_ok(|it| it.map_data(as_bytes))
             .map_err(io::Error::other)
     }
 
     fn is_end_stream(&self) -> bool {
-        self.0.is_end_stream()
+        self.body.is_end_stream()
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.0.size_hint()
+        self.body.size_hint()
     }
 }

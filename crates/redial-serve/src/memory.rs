@@ -5,7 +5,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use redial::Bytes;
 use tokio::sync::{Mutex, Notify};
 
-/// The bytes that all of a server's large bodies may take together.
+/// The bytes that all of a server's large bodies may take together. Only a body of more than half
+/// of the total can take them beyond it.
 #[derive(Clone, Debug)]
 pub struct Memory(Arc<Pool>);
 
@@ -45,16 +46,35 @@ pub struct Share {
 }
 
 impl Share {
-    /// Waits until there is room for `bytes`, or for all of the total if that is less. It first
-    /// gives back what it has, so that no two calls can wait for each other.
-    pub async fn reserve(&self, bytes: usize) {
-        self.resize(0);
-        let (pool, bytes) = (&self.pool, bytes.min(self.pool.total));
-        let _turn = pool.turn.lock().await;
-        while pool.used.load(SeqCst) > pool.total - bytes {
+    /// Grows to `bytes`, for a body that may come to `at_most`.
+    ///
+    /// While half of the total is free, it takes just that. Beyond it, it waits for room for the whole
+    /// body, so that bodies which are half read cannot fill the memory and wait for each other.
+    pub async fn grow(&self, bytes: usize, at_most: usize) {
+        let (pool, own) = (&self.pool, self.bytes.load(SeqCst));
+        let half = pool.total / 2;
+        let within_half = |used: usize| used.checked_add(bytes - own).filter(|used| *used <= half);
+        if bytes <= own {
+            return;
+        } else if pool.used.try_update(SeqCst, SeqCst, within_half).is_ok() {
+            return self.bytes.store(bytes, SeqCst);
+        }
+        let (_turn, whole) = (pool.turn.lock().await, at_most.max(bytes));
+        while pool.used.load(SeqCst) > pool.total - (whole - own).min(half) {
             pool.freed.notified().await;
         }
-        self.resize(bytes);
+        self.resize(whole);
+    }
+
+    /// Adds `chunk` to `buffer`, which may come to `at_most`, once there is room for it.
+    pub async fn extend(&self, buffer: &mut Vec<u8>, chunk: &[u8], at_most: usize) {
+        let length = buffer.len() + chunk.len();
+        if length > buffer.capacity() {
+            let capacity = length.saturating_mul(2).min(at_most).max(length);
+            self.grow(capacity, at_most).await;
+            buffer.reserve_exact(capacity - buffer.len());
+        }
+        buffer.extend_from_slice(chunk);
     }
 
     /// Counts `bytes` that are held already, whether there is room or not.
@@ -97,19 +117,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn shares_are_given_in_order_and_come_back_with_their_bytes() {
-        let memory = Memory::new(10);
-        let (first, large, small) = (memory.share(), memory.share(), memory.share());
-        assert!(first.reserve(6).now_or_never().is_some());
-        let bytes = guarded(vec![0; 6], first);
+    fn a_body_takes_what_it_needs_until_memory_is_short_and_then_waits_for_all_it_may_need() {
+        let memory = Memory::new(100);
+        let shares = [(); 5].map(|()| memory.share());
+        assert!(shares.iter().all(|share| share.grow(10, 40).now_or_never().is_some()));
+        let [first, second, third, ..] = shares;
+        assert!(first.grow(20, 40).now_or_never().is_some());
+        let bytes = guarded(vec![0; 40], first);
 
-        let (mut over_total, mut fitting) = (pin!(large.reserve(99)), pin!(small.reserve(1)));
-        assert!(over_total.as_mut().now_or_never().is_none());
-        assert!(fitting.as_mut().now_or_never().is_none());
+        let (mut large, mut small) = (pin!(second.grow(20, 40)), pin!(third.grow(11, 11)));
+        assert!(large.as_mut().now_or_never().is_none() && small.as_mut().now_or_never().is_none());
         drop(bytes);
-        assert!(over_total.now_or_never().is_some());
-        assert!(fitting.as_mut().now_or_never().is_none());
-        large.resize(9);
-        assert!(fitting.now_or_never().is_some());
+        assert!(large.now_or_never().is_some() && small.now_or_never().is_some());
     }
 }

@@ -19,6 +19,9 @@ pub(crate) struct Socket {
 impl Socket {
     pub(crate) fn new(stream: TcpStream, patience: Duration) -> Self {
         let _ = stream.set_nodelay(true);
+        // Otherwise Linux queues megabytes, and a slow reader's progress shows only once they are gone.
+        #[cfg(target_os = "linux")]
+        let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(crate::BUFFER as u32);
         Self { stream, patience, stall: None }
     }
 }

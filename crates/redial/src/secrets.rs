@@ -18,7 +18,7 @@ use crate::stream::Frames;
 const SHORTEST_SECRET: usize = 6;
 
 /// How the name of a header or parameter that holds a credential ends, in any letter case.
-const SECRET_NAMES: [&str; 12] = [
+const SECRET_NAMES: [&str; 13] = [
     "auth",
     "authorization",
     "cookie",
@@ -26,12 +26,20 @@ const SECRET_NAMES: [&str; 12] = [
     "key",
     "passwd",
     "password",
+    "pwd",
     "secret",
     "session",
     "sig",
     "signature",
     "token",
 ];
+
+/// How such a name starts if it holds a place in a list, or the like, and no credential.
+const PLAIN_NAMES: [&str; 7] =
+    ["continuation", "idempotency", "next", "order", "page", "partition", "sort"];
+
+/// A cookie or a field of this length is taken for a secret whatever its name.
+const SHORTEST_UNNAMED: usize = 16;
 
 /// A URL as it may be logged: its password, a bot's token in its path, and each parameter that is
 /// named like a key or a token are replaced by `***`. It works on text, so the URL need not be valid.
@@ -46,6 +54,10 @@ pub fn without_credentials(url: &str) -> String {
     let authority = address[start..].split(['/', '#']).next().unwrap_or_default();
     let password = authority.find(':').zip(authority.rfind('@')).filter(|(colon, at)| colon < at);
     let mut shown = match password {
+        // With an empty password, it is the user that is the key.
+        Some((colon, at)) if at == colon + 1 => {
+            format!("{}***{}", &address[..start], &address[start + colon..])
+        }
         Some((colon, at)) => format!("{}***{}", &address[..=start + colon], &address[start + at..]),
         None => address.to_owned(),
     };
@@ -73,7 +85,9 @@ pub(crate) fn token_in_path(path: &str) -> Option<&str> {
 
 fn is_secret_name(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    name != "idempotency-key" && SECRET_NAMES.iter().any(|end| name.ends_with(end))
+    let name = name.trim().trim_end_matches("[]").trim_end_matches("%5b%5d");
+    SECRET_NAMES.iter().any(|end| name.ends_with(end))
+        && !PLAIN_NAMES.iter().any(|start| name.starts_with(start))
 }
 
 /// Credentials, in each spelling in which they may come back.
@@ -86,8 +100,8 @@ impl Secrets {
             return;
         }
         let in_query: String = form_urlencoded::byte_serialize(secret.as_bytes()).collect();
-        let in_json = secret.replace('/', "\\/");
-        for spelling in [secret.to_owned(), in_query, in_json] {
+        let in_json = secret.replace('\\', "\\\\").replace('"', "\\\"");
+        for spelling in [secret.to_owned(), in_query, in_json.replace('/', "\\/"), in_json] {
             if !self.0.contains(&spelling) {
                 self.0.push(spelling);
             }
@@ -123,8 +137,11 @@ impl Secrets {
         let split = value.split_once(' ').filter(|(scheme, _)| is_scheme(scheme));
         let (scheme, credential) = split.unwrap_or(("", value));
         self.add(credential);
-        for (_, part) in credential.split([';', ',']).filter_map(|part| part.split_once('=')) {
-            self.add(part.trim_matches('"'));
+        for (name, part) in credential.split([';', ',']).filter_map(|part| part.split_once('=')) {
+            let is_session = name.to_ascii_lowercase().ends_with("id");
+            if is_session || is_secret_name(name) || part.len() >= SHORTEST_UNNAMED {
+                self.add(part.trim_matches('"'));
+            }
         }
         if scheme.eq_ignore_ascii_case("basic") {
             let decoded = BASE64_STANDARD.decode(credential).unwrap_or_default();

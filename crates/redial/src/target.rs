@@ -23,9 +23,8 @@ impl Scope {
         Self(name.into())
     }
 
-    /// The scope that these parts of a request make, if it has any of them. It is for a body that
-    /// an adapter cannot see.
-    pub fn of(parts: &[Part], url: &Url, headers: &HeaderMap, body: &[u8]) -> Option<Self> {
+    /// The scope that these parts of a request make, if it has any of them.
+    pub(crate) fn of(parts: &[Part], url: &Url, headers: &HeaderMap, body: &[u8]) -> Option<Self> {
         let values: Vec<_> = parts.iter().map(|part| part.of(url, headers, body)).collect();
         let is_split = values.iter().any(Option::is_some);
         is_split.then(|| {

@@ -202,3 +202,25 @@ fn a_large_upload_waits_for_memory_and_a_small_one_does_not() {
     answer(second);
     assert!(api.hits().iter().map(|hit| hit.path()).eq(["/first", "/small", "/second"]));
 }
+
+#[test]
+fn a_client_that_reads_slowly_gets_all_of_its_answer() {
+    let api = Server::start([Reply::ok(vec![0; 8 << 20])]);
+    let proxy = proxy(&api.url("/"), &["--timeout", "2s"]);
+    let mut socket = proxy.send("GET /", &[], "");
+    for _ in 0..30 {
+        socket.read_exact(&mut [0; 32 << 10]).unwrap();
+        sleep(Duration::from_millis(100));
+    }
+    assert!(
+        std::io::copy(&mut socket, &mut std::io::sink()).unwrap() > (8 << 20) - 30 * (32 << 10)
+    );
+}
+
+#[test]
+fn uploads_that_have_hardly_begun_hold_up_no_other() {
+    let (api, start) = (Server::start([Reply::ok("")]), "x".repeat(70_000));
+    let proxy = proxy(&api.url("/"), &[]);
+    let _begun = [(); 40].map(|()| proxy.send("PUT /", &["content-length: 8000000"], &start));
+    assert_eq!(answer(proxy.send("PUT /", &[], &start)).status, 200);
+}

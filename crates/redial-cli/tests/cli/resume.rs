@@ -92,7 +92,8 @@ fn a_page_that_was_saved_just_before_the_crash_is_not_fetched_again() {
     let (server, folder) = (Server::start([Reply::ok("page")]), tempdir().unwrap());
     into(folder.path(), &[]).run_with(&list(&server, &["/a"]));
     let whole = journal(folder.path());
-    fs::write(folder.path().join("journal.jsonl"), &whole[..whole.len() - 9]).unwrap();
+    fs::write(folder.path().join("journal.jsonl"), &whole[..whole.find("\"record\"").unwrap()])
+        .unwrap();
 
     let run = into(folder.path(), &["--resume"]).run_with(&list(&server, &["/new", "/a"]));
     assert_eq!((run.code, hits(&server, "/a"), hits(&server, "/new")), (0, 1, 1));
@@ -212,8 +213,8 @@ fn each_repeat_of_a_url_has_its_own_file() {
 #[test]
 fn the_records_follow_an_edited_input_and_never_replace_a_users_file() {
     let (server, folder) = (Server::start([Reply::ok("page")]), tempdir().unwrap());
-    fs::write(folder.path().join("records.jsonl"), "mine").unwrap();
     into(folder.path(), &[]).run_with(&list(&server, &["/a"]));
+    fs::write(folder.path().join("records.jsonl"), "mine").unwrap();
     let input = [list(&server, &["/new"]), b"nonsense\n".into(), list(&server, &["/a"])].concat();
     into(folder.path(), &["--resume"]).run_with(&input);
 
@@ -252,4 +253,16 @@ fn requests_in_flight_get_the_grace_that_is_set() {
         assert_eq!((run.code, &run.json()["ok"]), (130, &is_saved.into()));
         assert_eq!(run.stderr.contains("after 10ms (--grace"), !is_saved, "{run:?}");
     }
+}
+
+#[test]
+fn pages_with_no_journal_are_neither_replaced_nor_taken_for_another_jobs() {
+    let (server, folder) = (Server::start([Reply::ok("page")]), tempdir().unwrap());
+    into(folder.path(), &["-d", "1"]).run_with(&list(&server, &["/a"]));
+    fs::remove_file(folder.path().join("journal.jsonl")).unwrap();
+    let run = into(folder.path(), &["-d", "2"]).run_with(&list(&server, &["/a"]));
+    assert!(
+        run.code == 1 && run.stderr.contains("journal is gone") && server.hit_count() == 1,
+        "{run:?}"
+    );
 }

@@ -34,7 +34,11 @@ impl Framing {
     }
 
     pub(super) fn message(&self, event: Event) -> Option<Message> {
-        let bytes = |message: &Value| serde_json::to_vec(message).ok();
+        let bytes = |message: &Value| {
+            // Room for the page and its escapes, so that it is not copied as it grows.
+            let page = message["result"]["content"][0]["text"].as_str().map_or(0, str::len);
+            Some(redial_serve::json(message, page + page / 8 + 512))
+        };
         match event {
             Event::Retry(..) if self.progress_token.is_null() => None,
             Event::Retry(number, line) => {

@@ -187,9 +187,8 @@ impl Front {
 
         // The call counts until the last of its bytes has gone to the client.
         let held = Arc::new((place, listing, upload.into_arguments()));
-        let counted = move |mut bytes: Vec<u8>| {
-            bytes.shrink_to_fit();
-            memory.resize(bytes.len());
+        let counted = move |bytes: Vec<u8>| {
+            memory.resize(bytes.capacity());
             guarded(bytes, (memory.clone(), held.clone()))
         };
         match messages.next().await {

@@ -23,10 +23,14 @@ const PARSED: usize = 100;
 /// And how many while its call runs: its arguments are copied into a URL, escaped.
 const RUNNING: usize = 16;
 
-/// What the larger ones may take together: room to check one of the largest while others run.
-const TOTAL: usize = 128 << 20;
+/// What the larger ones may take together while they arrive, and from then on.
+const ARRIVING: usize = 32 << 20;
+const ARRIVED: usize = 96 << 20;
 
-pub(super) struct Uploads(Memory);
+pub(super) struct Uploads {
+    arriving: Memory,
+    arrived: Memory,
+}
 
 pub(super) struct Upload {
     pub(super) bytes: Bytes,
@@ -41,29 +45,35 @@ pub(super) enum Unread {
 
 impl Uploads {
     pub(super) fn new() -> Self {
-        Self(Memory::new(TOTAL))
+        Self { arriving: Memory::new(ARRIVING), arrived: Memory::new(ARRIVED) }
     }
 
     pub(super) async fn read(&self, mut body: Incoming) -> Result<Upload, Unread> {
-        let (deadline, length) = (Instant::now() + UPLOAD_TIME, body.size_hint().exact());
-        let (mut bytes, mut share) = (Vec::new(), None);
+        let (deadline, mut bytes, arriving) =
+            (Instant::now() + UPLOAD_TIME, Vec::new(), self.arriving.share());
         loop {
-            let at_least = length.map_or(bytes.len(), |it| it.try_into().unwrap_or(usize::MAX));
-            if at_least > LARGEST_MESSAGE {
+            if body.size_hint().lower().saturating_add(bytes.len() as u64) > LARGEST_MESSAGE as u64
+            {
                 return Err(Unread::TooLarge);
-            } else if at_least > SMALL && share.is_none() {
-                let at_most = length.map_or(LARGEST_MESSAGE, |_| at_least);
-                let reserving = share.insert(self.0.share()).reserve(PARSED * at_most);
-                timeout_at(deadline, reserving).await.map_err(|_| Unread::NoRoom)?;
             }
-            match timeout_at(deadline, body.frame()).await {
-                Ok(Some(Ok(frame))) => {
-                    bytes.extend_from_slice(&frame.into_data().unwrap_or_default())
-                }
-                Ok(None) => return Ok(Upload { bytes: bytes.into(), share }),
+            let chunk = match timeout_at(deadline, body.frame()).await {
+                Ok(Some(Ok(frame))) => frame.into_data().unwrap_or_default(),
+                Ok(None) => break,
                 _ => return Err(Unread::Broken),
+            };
+            if bytes.len() + chunk.len() <= SMALL {
+                bytes.extend_from_slice(&chunk);
+            } else {
+                let keeping = arriving.extend(&mut bytes, &chunk, LARGEST_MESSAGE);
+                timeout_at(deadline, keeping).await.map_err(|_| Unread::NoRoom)?;
             }
         }
+        let (share, parsed) =
+            ((bytes.len() > SMALL).then(|| self.arrived.share()), PARSED * bytes.len());
+        if let Some(share) = &share {
+            timeout_at(deadline, share.grow(parsed, parsed)).await.map_err(|_| Unread::NoRoom)?;
+        }
+        Ok(Upload { bytes: bytes.into(), share })
     }
 }
 

@@ -48,10 +48,12 @@ impl Outcome {
         };
         let head = page.head.clone();
         let (credits, report) = (head.credits, head.report.clone());
-        if let Some(memory) = memory
-            && page.is_longer_than(SMALL_PAGE).await
-        {
-            memory.reserve(scraper.engine().body_limit()).await;
+        if let Some(memory) = memory {
+            let (mut room, largest) = (SMALL_PAGE, scraper.engine().body_limit());
+            while room < largest && page.is_longer_than(room).await {
+                room = room.saturating_mul(2).min(largest);
+                memory.grow(room, largest).await;
+            }
         }
         match page.bytes().await {
             Ok(body) => Self { answer: Ok(Answer { head, body }), report, credits, direct },

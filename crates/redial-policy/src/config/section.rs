@@ -197,6 +197,7 @@ impl Section {
             }
             rules.push(fate.rule(statuses.clone()));
         }
+        signs.doubts_success |= rules.iter().flat_map(|rule| &rule.statuses).any(|it| *it < 300);
         signs.rules.splice(..0, rules);
         signs.waits.extend(self.wait.0.iter().cloned());
         signs.retry_headers.extend(self.retry_header.0.iter().cloned());

@@ -81,7 +81,10 @@ impl Policy {
         let pause =
             outcome.hint.filter(|_| answer == Answer::Limited).map(|hint| self.hinted_wait(hint));
         // Most responses state no limit, and one pass over the names is cheaper than reading them.
-        if !headers.keys().any(|name| name.as_str().contains("limit")) {
+        if !headers
+            .keys()
+            .any(|name| name.as_str().as_bytes().array_windows().any(|it| it == b"limit"))
+        {
             return Signal { answer, pause, slots: None, quota: None, is_spent: false };
         }
         let quotas = quota::read(headers, &self.hint_forms, now);

@@ -61,7 +61,7 @@ pub(super) struct Checkpoint {
     journal: Journal,
     /// N-Triples. There is none if an earlier run has given the file its name already.
     pub(super) draft: Option<File>,
-    has_entries: bool,
+    is_finished: bool,
 }
 
 impl Checkpoint {
@@ -84,8 +84,8 @@ impl Checkpoint {
         let (mut done, log) = (Done::default(), path.with_added_extension("checkpoint"));
         let journal =
             Journal::open(&log, KIND, job, resume, |entry| done.add(entry)).map_err(explain)?;
-        let has_entries = journal.was_resumed();
-        let mut checkpoint = Self { path: path.to_owned(), journal, draft: None, has_entries };
+        let mut checkpoint =
+            Self { path: path.to_owned(), journal, draft: None, is_finished: false };
         if done.is_complete && !draft_path.exists() && path.exists() {
             return Ok((checkpoint, done));
         }
@@ -137,9 +137,7 @@ impl Checkpoint {
             // The draft of a single query is a new file, whose name has not been synced yet.
             draft.sync_data().and_then(|()| self.journal.sync())?;
         }
-        self.journal.append(&Entry { length: draft.seek(SeekFrom::End(0))?, ..entry })?;
-        self.has_entries = true;
-        Ok(())
+        self.journal.append(&Entry { length: draft.seek(SeekFrom::End(0))?, ..entry })
     }
 
     /// Gives the file its name: the draft itself, or what `rewrite` makes of it.
@@ -162,7 +160,7 @@ impl Checkpoint {
                 file.commit(sync)?;
             }
         }
-        self.has_entries = false;
+        self.is_finished = true;
         Ok(())
     }
 }
@@ -170,7 +168,7 @@ impl Checkpoint {
 /// Leaves nothing behind unless there is something to resume.
 impl Drop for Checkpoint {
     fn drop(&mut self) {
-        if !self.has_entries {
+        if self.is_finished || !self.journal.has_entries() {
             self.journal.remove_with(&self.draft_path());
         }
     }

@@ -2,7 +2,7 @@ use std::any::Any;
 use std::fmt;
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 
 use futures_util::FutureExt;
@@ -22,7 +22,8 @@ use crate::{Bytes, Cause, Client, Error, Inspect, InvalidInput, Url};
 /// are taken from the request's extensions, and the [`Report`](crate::Report) is in the response's.
 ///
 /// A policy that splits its gate by a JSON field sees into a `Bytes`, `String`, `Vec<u8>` or
-/// `Full<Bytes>`. For any other body, put a [`Scope`](crate::Scope) in the request's extensions.
+/// `Full<Bytes>`. For any other body, put its `Bytes` or a [`Scope`](crate::Scope) in the request's
+/// extensions.
 ///
 /// An [inspector](Self::inspect) can overrule a status, and so can the inner service, by putting a
 /// [`Verdict`](crate::Verdict) in the response's extensions.
@@ -46,12 +47,14 @@ use crate::{Bytes, Cause, Client, Error, Inspect, InvalidInput, Url};
 pub struct RetryLayer {
     client: Client,
     new_inspector: Option<Arc<dyn Fn() -> Box<dyn AnyInspect> + Send + Sync>>,
+    /// The first origin that it was asked for. Most layers have only one, and parsing it is dear.
+    first_origin: Arc<OnceLock<(String, Url)>>,
 }
 
 impl RetryLayer {
     /// Shares the policy, the gates and the concurrency of `client`, but not its connections.
     pub fn new(client: Client) -> Self {
-        Self { client, new_inspector: None }
+        Self { client, new_inspector: None, first_origin: Arc::default() }
     }
 
     /// Has a clone of `inspector` judge the responses of each call.
@@ -104,13 +107,17 @@ where
     }
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
-        let Self { layer: RetryLayer { client, new_inspector }, inner } = self.clone();
+        let Self { layer: RetryLayer { client, new_inspector, first_origin }, inner } =
+            self.clone();
         Box::pin(async move {
-            let (url, hooks) = (url_of(request.uri())?, hooks_in(request.extensions()));
+            let (url, hooks) =
+                (url_of(request.uri(), &first_origin)?, hooks_in(request.extensions()));
             let head = (request.method(), request.headers(), request.extensions());
-            let target = target_of(&client, &url, head, || bytes_of(request.body()));
+            let target = target_of(&client, &url, head, || {
+                request.extensions().get().cloned().or_else(|| bytes_of(request.body()))
+            });
             let mut sending = Sending { inner, request };
-            let mut adapted = Adapted::new(&client, &url, &mut sending);
+            let mut adapted = Adapted::new(&client, target.policy, &url, &mut sending);
             adapted.inspector = new_inspector.map(|new| new());
             Ok(adapted.call(&target, hooks).await?.map(ResponseBody::new))
         })
@@ -127,13 +134,22 @@ fn bytes_of(body: &dyn Any) -> Option<Bytes> {
         .or_else(full)
 }
 
-/// A service that knows its own server may be given no host, or one that is no web address.
-fn url_of(uri: &Uri) -> Result<Url, InvalidInput> {
-    let target = uri.path_and_query().map_or("", |target| target.as_str());
-    let target = if target.starts_with('/') { target } else { "/" };
-    let at = |host: &str| [uri.scheme_str().unwrap_or("http"), "://", host, target].concat();
-    let named = uri.authority().and_then(|host| Url::parse(&at(host.as_str())).ok());
-    named.map_or_else(|| crate::parse_url(&format!("http://localhost{target}")), Ok)
+fn url_of(uri: &Uri, first_origin: &OnceLock<(String, Url)>) -> Result<Url, InvalidInput> {
+    let origin =
+        [uri.scheme_str().unwrap_or("http"), "://", uri.authority().map_or("", |it| it.as_str())]
+            .concat();
+    let mut url = match first_origin.get() {
+        Some((known, url)) if *known == origin => url.clone(),
+        _ => {
+            // A service that knows its own server may be given no host, or one that is no web address.
+            let url = Url::parse(&origin).or_else(|_| crate::parse_url("http://localhost"))?;
+            first_origin.get_or_init(|| (origin, url.clone()));
+            url
+        }
+    };
+    url.set_path(uri.path());
+    url.set_query(uri.query());
+    Ok(url)
 }
 
 struct Sending<S, In> {

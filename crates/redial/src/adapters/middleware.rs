@@ -52,7 +52,8 @@ impl Middleware for RetryMiddleware {
             target_of(&self.0, &url, (request.method(), request.headers(), extensions), body);
         let hooks = hooks_in(extensions);
         let mut sending = Sending { request: Some(request), url: url.clone(), extensions, next };
-        let answer = Adapted::new(&self.0, &url, &mut sending).call(&target, hooks).await;
+        let answer =
+            Adapted::new(&self.0, target.policy, &url, &mut sending).call(&target, hooks).await;
         let (mut parts, mut body) =
             answer.map_err(reqwest_middleware::Error::middleware)?.into_parts();
 

@@ -21,7 +21,9 @@ use crate::engine::{Call, Exchange};
 use crate::failure::{BoxError, Failure};
 use crate::inspect::AnyInspect;
 use crate::target::Target;
-use crate::{Bytes, Client, Error, Hooks, Report, Response, Scope, Streaming, Url, Verdict};
+use crate::{
+    Bytes, Client, Error, Hooks, Policy, Report, Response, Scope, Streaming, Url, Verdict,
+};
 
 /// A request and someone else's means to send it.
 trait Foreign {
@@ -34,6 +36,7 @@ trait Foreign {
 
 struct Adapted<'a, F> {
     client: &'a Client,
+    policy: &'a Policy,
     url: &'a Url,
     foreign: &'a mut F,
     inspector: Option<Box<dyn AnyInspect>>,
@@ -46,7 +49,7 @@ impl<F: Foreign> Exchange for Adapted<'_, F> {
         let (head, body) = self.foreign.send().await?.into_parts();
         let mut body = Streaming::new(Box::pin(body.map_err(Into::into)), self.client.0.body_limit);
         // It covers what is read inside the attempt. The caller reads the rest with no limit.
-        body.deadline = Some(now + self.client.policy_for(self.url).timeouts().headers);
+        body.deadline = Some(now + self.policy.timeouts().headers);
         self.extensions = head.extensions;
         Ok(Response::new(head.status, head.version, head.headers, self.url.clone(), body))
     }
@@ -84,8 +87,8 @@ fn hooks_in(extensions: &Extensions) -> Hooks {
 }
 
 impl<'a, F: Foreign> Adapted<'a, F> {
-    fn new(client: &'a Client, url: &'a Url, foreign: &'a mut F) -> Self {
-        Self { client, url, foreign, inspector: None, extensions: Extensions::new() }
+    fn new(client: &'a Client, policy: &'a Policy, url: &'a Url, foreign: &'a mut F) -> Self {
+        Self { client, policy, url, foreign, inspector: None, extensions: Extensions::new() }
     }
 
     /// Makes the call. The response carries its [`Report`] as an extension.

@@ -37,3 +37,13 @@ async fn a_secret_that_the_server_echoes_is_blanked_and_not_passed_on() {
     assert_eq!(other.hits()[0].target, "/?apikey=**********");
     assert_eq!(response.text(), "no such key: ******** (**********)");
 }
+
+#[tokio::test]
+async fn what_is_no_credential_is_left_in_an_error() {
+    let server = Server::start([Reply::status(400).body(r#"created_at english second CANARY\"1"#)]);
+    let request =
+        client().get(server.url("/?sort_key=created_at&pageToken=second&api_key[]=CANARY%221"));
+    let response = request.header("cookie", "lang=english").send().await.unwrap();
+    assert_eq!(response.text(), "created_at english second *********");
+    assert_eq!(redial::without_credentials("http://KEY:@a/bot1:KEY/x"), "http://***:@a/bot***/x");
+}

@@ -90,7 +90,7 @@ fn open_folder(path: &Path, job: &str, flags: &BulkFlags) -> Result<Folder, Usag
     }
     if let Some(name) = folder.moved_aside() {
         note!(
-            "records.jsonl is this run's to write, so the one that was there is now {}",
+            "warning: records.jsonl is not this journal's, or the journal was cut and calls may be made again; that file is now {}",
             name.display()
         );
     }

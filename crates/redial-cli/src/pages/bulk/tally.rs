@@ -81,6 +81,10 @@ impl Tally {
             Some(Halt::Folder(error)) => {
                 self.stopped(&format!("--out-dir cannot be written: {error}"))
             }
+            Some(Halt::InTheWay(file)) => self.stopped(&format!(
+                "{} is from an earlier run whose journal is gone; move such files away, or resume if it was the same job",
+                file.display()
+            )),
             Some(_) => note!("the run was stopped early, since stdout takes no more records"),
         }
         if let Some(error) = &self.reset {

@@ -162,3 +162,15 @@ fn a_call_counts_until_its_reply_has_been_taken() {
     assert_eq!(answer(unread).status, 200);
     assert_eq!(answer(post(&host, &[KEY], scrape(3))).status, 200);
 }
+
+#[test]
+fn pages_that_arrive_slowly_hold_up_no_other() {
+    let page = Reply::ok("x".repeat(400_000));
+    let api = Server::answering(move |hit| {
+        if hit.index < 12 { page.clone().stall_after(300_000) } else { page.clone() }
+    });
+    let host = host(&api, &[]);
+    let _slow = [(); 12].map(|()| post(&host, &[KEY], scrape(1)));
+    eventually("all have begun", || api.hit_count() == 12);
+    assert_eq!(answer(post(&host, &[KEY], scrape(2))).status, 200);
+}

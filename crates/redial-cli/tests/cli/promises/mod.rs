@@ -87,16 +87,20 @@ fn a_journal_of_version_1() {
 }
 
 #[test]
-fn a_journal_of_version_1_answers_for_every_repeat_of_its_urls() {
+fn a_journal_of_version_1_tells_how_many_repeats_of_a_url_were_called() {
     let server = Server::start([Reply::ok("page")]);
     let (folder, mut command) =
         resume("journal-v1", &server, "fetch --direct --input - --out-dir .");
-    let input = fs::read_to_string(folder.path().join("urls.txt")).unwrap().repeat(2);
+    // Two more rows with the URL that was saved: one that was answered, and one in flight.
+    let journal = folder.path().join("journal.jsonl");
+    let saved = fs::read_to_string(&journal).unwrap();
+    let lines: Vec<_> = saved.split_inclusive('\n').collect();
+    fs::write(journal, [&saved, lines[1], lines[1], lines[6]].concat()).unwrap();
     for _ in 0..2 {
-        assert_eq!(command.run_with(input.as_bytes()).code, 3);
-        assert!(server.hits().iter().map(|hit| &hit.target).eq(["http://site.test/refused"; 2]));
+        let run = command.run_with("http://site.test/saved\n".repeat(5).as_bytes());
+        assert_eq!((run.code, server.hit_count()), (3, 2), "{run:?}");
         let records = fs::read_to_string(folder.path().join("records.jsonl")).unwrap();
-        assert_eq!(records.lines().count(), 8);
+        assert_eq!((records.lines().count(), records.matches(r#""ok":true"#).count()), (5, 4));
     }
 }
 
