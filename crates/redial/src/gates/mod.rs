@@ -1,5 +1,8 @@
 //! Drives the gates: queues attempts, lets them go when the policy's state machine says so, and
 //! tells it what became of them.
+//!
+//! A `Line` is one gate with its queue. The lines of an origin and a credential may share an
+//! `Account`, and `Routes` says which line a request belongs in. The `Table` holds them all.
 
 mod account;
 mod key;
