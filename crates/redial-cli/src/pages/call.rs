@@ -6,11 +6,13 @@ use redial::{Bytes, Hooks};
 use redial_scrape::{Error, Job, Page, Scraper};
 
 use super::record::{Content, Record};
+use super::spent::Spent;
 
 #[derive(Debug)]
 pub(super) struct Caller {
     pub(super) scraper: Scraper,
     pub(super) job: Job,
+    pub(super) spent: Spent,
 }
 
 /// A body could not be read, or could not be put where it belongs.

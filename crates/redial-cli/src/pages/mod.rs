@@ -8,6 +8,7 @@ mod record;
 mod route;
 mod screen;
 mod single;
+mod spent;
 
 pub(crate) use args::{ExtractArgs, FetchArgs};
 use redial::CancellationToken;
@@ -32,7 +33,11 @@ pub(crate) async fn extract(args: ExtractArgs) -> Result<Exit, Usage> {
 async fn run(job: Job, data: Option<&str>, args: &CommonArgs) -> Result<Exit, Usage> {
     args.url.as_deref().map(redial::parse_url).transpose()?;
     let wind_down = CancellationToken::new();
-    let caller = Caller { scraper: route::choose(args, &job, wind_down.clone())?, job };
+    let caller = Caller {
+        scraper: route::choose(args, &job, wind_down.clone())?,
+        job,
+        spent: Default::default(),
+    };
     match &args.url {
         Some(url) => single::run(&caller, url, args).await,
         None => bulk::run(caller, data, &args.bulk, wind_down).await,

@@ -134,3 +134,15 @@ fn the_policies_are_listed_and_shown() {
     assert!(redial(&["policy", "list"]).run().stdout.contains("\nanthropic   api.anthropic.com\n"));
     assert!(redial(&["policy", "show", "github"]).run().stdout.contains("\n[policy.github]\n"));
 }
+
+#[test]
+fn one_sites_spent_credit_ends_only_its_own_rows() {
+    let (openai, other) =
+        (Server::imitating(OpenAi::new(100, 100_000)), Server::start([Reply::ok("")]));
+    let rows = |n| format!("{}\n{}\n", openai.url(&format!("/{n}")), other.url(&format!("/{n}")));
+    let input: String = (0..100).map(rows).collect();
+    let run =
+        bulk(&["-H", "authorization: Bearer sk-spent", "-d", "{}"]).run_with(input.as_bytes());
+    assert_eq!((run.code, other.hit_count(), run.records().len()), (1, 100, 200), "{run:?}");
+    assert!(openai.hit_count() < 20, "{}", openai.hit_count());
+}

@@ -23,10 +23,19 @@ impl Job for Caller {
 
     fn site(&self, url: &String) -> String {
         let url = self.scraper.is_direct().then(|| Url::parse(url).ok()).flatten();
-        url.map(|url| url.origin().ascii_serialization()).unwrap_or_default()
+        let site = url.map(|url| url.origin().ascii_serialization()).unwrap_or_default();
+        self.spent.meet(&site);
+        site
     }
 
     async fn call(&self, url: &String, call: &Call) -> (Record, Outcome) {
+        let site = self.site(url);
+        if let Some(refusal) = self.spent.refusal(&site) {
+            let mut record = Record::without_attempts(url, Fate::NotSent, Stop::Permanent);
+            record.fail(&format!("its site has refused for good: {refusal}"));
+            record.line = Some(call.line());
+            return (record, Outcome::Unanswered);
+        }
         let shown = url.clone();
         let hooks = call.hooks().on_retry(move |it| note!("{}: {it}", without_credentials(&shown)));
         let (mut record, page) = self.start(url, hooks).await;
@@ -41,7 +50,7 @@ impl Job for Caller {
         if let Some(page) = page {
             let is_hopeless = page.head.report.is_refused_for_good();
             self.keep(page, url, call, &mut record).await;
-            if is_hopeless {
+            if is_hopeless && !self.spent.give_up(site, &record.in_servers_words()) {
                 call.halt(record.in_servers_words());
             }
         }
