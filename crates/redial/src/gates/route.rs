@@ -19,8 +19,8 @@ pub(crate) struct Route<'a> {
     pub(crate) path: &'a str,
 }
 
-/// The names under which a route may be known, the most exact first: itself, its first two
-/// segments, and its first.
+/// The names under which a route may be known, the most exact first: itself, its kind (its first
+/// segment with its last that is no id), and its branch (its first segment).
 pub(super) type Names = [u64; 3];
 
 impl Route<'_> {
@@ -40,9 +40,10 @@ impl Route<'_> {
     }
 
     pub(super) fn names(&self) -> Names {
-        let branch =
-            |depth| hash((self.scope, depth, self.segments().take(depth).collect::<Vec<_>>()));
-        [hash((self.scope, self.method, self.template().collect::<Vec<_>>())), branch(2), branch(1)]
+        let (first, last) =
+            (self.segments().next(), self.segments().filter(|it| !is_id(it)).last());
+        let itself = (self.scope, self.method, self.template().collect::<Vec<_>>());
+        [hash(itself), hash((self.scope, first, last)), hash((self.scope, first))]
     }
 
     /// The gate of the limit that an answer has named, or else of this route alone.
@@ -70,27 +71,35 @@ fn hash(value: impl Hash) -> u64 {
 
 /// The gates that routes have been found to belong to.
 #[derive(Debug, Default)]
-pub(super) struct Routes(HashMap<u64, Key>);
+pub(super) struct Routes {
+    gates: HashMap<u64, Key>,
+    /// The one kind of route that has put a branch in a resource so far, by branch and resource.
+    witnesses: HashMap<(u64, Key), u64>,
+}
 
 impl Routes {
     pub(super) fn gate_of(&self, route: &Route<'_>) -> Key {
-        let known = (!self.0.is_empty()).then(|| self.find(&route.names())).flatten();
+        let known = (!self.gates.is_empty()).then(|| self.find(&route.names())).flatten();
         known.unwrap_or(route.scope)
     }
 
     pub(super) fn find(&self, names: &Names) -> Option<Key> {
-        names.iter().find_map(|name| self.0.get(name)).copied()
+        names.iter().find_map(|name| self.gates.get(name)).copied()
     }
 
-    /// A resource is taken to cover a whole branch, until an answer from that branch names another.
+    /// A resource is taken to cover a kind of route at once, and a branch when two kinds agree. One
+    /// is not enough, since a spent quota sends nothing that could correct a wrong guess.
     pub(super) fn learn(&mut self, route: &Route<'_>, counted: Option<Counted<'_>>, key: Key) {
-        if self.0.len() >= MOST_ROUTES {
-            self.0.clear();
+        if self.gates.len() + self.witnesses.len() >= MOST_ROUTES {
+            *self = Self::default();
         }
-        let names = route.names();
-        let unknown = names.iter().rev().find(|name| !self.0.contains_key(name));
-        let is_branch =
-            matches!(counted, Some(Counted::Resource(_))) && !self.0.contains_key(&names[0]);
-        self.0.insert(*unknown.filter(|_| is_branch).unwrap_or(&names[0]), key);
+        let [itself, kind, branch] = route.names();
+        self.gates.insert(itself, key);
+        if matches!(counted, Some(Counted::Resource(_))) {
+            self.gates.entry(kind).or_insert(key);
+            if *self.witnesses.entry((branch, key)).or_insert(kind) != kind {
+                self.gates.entry(branch).or_insert(key);
+            }
+        }
     }
 }

@@ -119,7 +119,7 @@ impl Slot {
             Some(covers) => covers == Covers::Account,
             None if outcome.status == Some(StatusCode::SERVICE_UNAVAILABLE) => true,
             // A limit that an answer names, and that is not spent, is not the one that refused it.
-            None => !target.is_scoped() && !(counted.is_some() && signal.is_spent()),
+            None => !(target.is_scoped() || (counted.is_some() && signal.is_spent())),
         };
         let for_others = signal.for_others(covers_all);
 
