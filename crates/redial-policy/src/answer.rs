@@ -14,10 +14,12 @@ pub struct Answer<'a> {
     pub headers: &'a HeaderMap,
     /// The start of its body, decompressed, if [that is wanted](crate::Policy::wants_body).
     pub body: &'a [u8],
+    /// Whether a body that was wanted came too late, or broke off.
+    pub lacks_body: bool,
     /// The request's path.
     pub path: &'a str,
-    /// What [`Policy::is_idempotent`](crate::Policy::is_idempotent) says of the request.
-    pub idempotent: bool,
+    /// Whether the request's method changes nothing, as `GET`.
+    pub safe_method: bool,
     /// The time from sending the request to the response's headers.
     pub took: Duration,
     /// Used only for a hint that names a time in a response with no `Date` header.
@@ -29,10 +31,10 @@ impl<'a> Answer<'a> {
     /// The most of a body that is looked at. An API's errors are a few hundred bytes.
     pub const BODY_BYTES: usize = 16 << 10;
 
-    /// A prompt response to an idempotent request for `/`, with no body.
+    /// A prompt response to `GET /`, with no body.
     pub fn new(status: StatusCode, headers: &'a HeaderMap, now: SystemTime) -> Self {
-        let (body, took, json) = Default::default();
-        Self { status, headers, body, path: "/", idempotent: true, took, now, json }
+        let (body, lacks_body, took, json) = Default::default();
+        Self { status, headers, body, lacks_body, path: "/", safe_method: true, took, now, json }
     }
 
     /// The values at a dotted `path`, where each array stands for all of its items. `None` if the

@@ -145,6 +145,7 @@ impl PolicyBuilder {
     /// The rates that requests to one origin with one credential never pass, retries and redirects
     /// included. They hold with no gate too.
     pub fn rates(mut self, rates: impl IntoIterator<Item = Rate>) -> Self {
+        std::sync::Arc::make_mut(&mut self.0.signs).rated_path = None;
         self.0.rates = rates.into_iter().collect();
         self
     }

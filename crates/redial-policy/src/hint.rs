@@ -146,7 +146,11 @@ fn explicit(answer: &Answer<'_>, policy: &Policy) -> Option<Hint> {
         milliseconds(answer.headers, form.header()).map(|duration| Hint { duration, form });
     let usual = retry_after.chain(in_milliseconds).filter(|hint| accepts(hint.form));
     let named = policy.signs.waits.iter().filter_map(|source| source.read(answer, clock));
-    named.filter(|hint| accepts(hint.form)).chain(usual).max_by_key(|hint| hint.duration)
+    // A header beats a body, whose numbers have no standard unit.
+    named
+        .filter(|hint| accepts(hint.form))
+        .chain(usual)
+        .max_by_key(|hint| (hint.form != HintForm::Body, hint.duration))
 }
 
 fn milliseconds(headers: &HeaderMap, name: &str) -> Option<Duration> {

@@ -54,6 +54,7 @@ pub(crate) struct Signs {
     pub(crate) waits: Vec<Source>,
     pub(crate) retry_headers: Vec<HeaderName>,
     pub(crate) account_by: Vec<Part>,
+    pub(crate) rated_path: Option<String>,
     pub(crate) resource_header: Option<HeaderName>,
     pub(crate) bucket_header: Option<HeaderName>,
 }
@@ -213,6 +214,12 @@ impl Policy {
     /// The parts of a request that name its account, besides the usual credentials.
     pub fn account_by(&self) -> &[Part] {
         &self.signs.account_by
+    }
+
+    /// The path of the `[api]` that its rates were declared for, if that is only part of an origin.
+    /// Such an API is an account of its own.
+    pub fn rated_path(&self) -> Option<&str> {
+        self.signs.rated_path.as_deref()
     }
 
     /// The rates that are never passed.

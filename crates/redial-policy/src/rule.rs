@@ -25,7 +25,7 @@ pub(crate) struct Rule {
     /// Empty for any error.
     pub(crate) statuses: Vec<u16>,
     pub(crate) path: Option<Pattern>,
-    pub(crate) idempotent: Option<bool>,
+    pub(crate) safe_method: Option<bool>,
     pub(crate) later_than: Option<Duration>,
     pub(crate) headers: Vec<(String, Pattern)>,
     pub(crate) fields: Vec<(String, Pattern)>,
@@ -41,12 +41,12 @@ pub(crate) struct Rule {
 
 impl Rule {
     pub(crate) fn of_statuses(statuses: Vec<u16>, fate: Fate, is_permanent: bool) -> Self {
-        let (path, idempotent, later_than, headers, fields, body, states_wait, covers, wait) =
+        let (path, safe_method, later_than, headers, fields, body, states_wait, covers, wait) =
             Default::default();
         Self {
             statuses,
             path,
-            idempotent,
+            safe_method,
             later_than,
             headers,
             fields,
@@ -64,7 +64,7 @@ impl Rule {
         let status = answer.status.as_u16();
         (self.statuses.contains(&status) || (self.statuses.is_empty() && status >= 400))
             && self.path.as_ref().is_none_or(|path| path.matches([answer.path].iter()))
-            && self.idempotent.is_none_or(|idempotent| idempotent == answer.idempotent)
+            && self.safe_method.is_none_or(|safe| safe == answer.safe_method)
             && self.later_than.is_none_or(|limit| answer.took > limit)
             && self
                 .headers
@@ -81,9 +81,14 @@ impl Rule {
             answer.fields(path).is_some_and(|values| pattern.matches_json(values))
         };
         let text = || [String::from_utf8_lossy(answer.body)].into_iter();
+        // What could not be read may have said that the work was done.
+        let is_in_doubt = answer.lacks_body && self.fate == Fate::MaybeServed;
+        let body_fits = || {
+            self.fields.iter().all(field_fits)
+                && self.body.as_ref().is_none_or(|body| body.matches(text()))
+        };
         self.matches_head(answer)
-            && self.fields.iter().all(field_fits)
-            && self.body.as_ref().is_none_or(|body| body.matches(text()))
+            && (is_in_doubt || body_fits())
             && self.states_wait.is_none_or(|wanted| hint::is_stated(answer, policy) == wanted)
     }
 }

@@ -227,17 +227,17 @@ impl<'a> Call<'a> {
             let (took, now) = (sent.elapsed(), SystemTime::now());
             let verdict = exchange.inspect(&mut response).await;
             let wants_body = policy.wants_body(&received(target, &response, took, now));
-            if wants_body && verdict != Verdict::Served {
-                let _ =
-                    Box::pin(timeout(PEEK_TIME, response.body.fill(Received::BODY_BYTES))).await;
-            }
+            let lacks_body = wants_body && verdict != Verdict::Served && {
+                let start = Box::pin(timeout(PEEK_TIME, response.body.fill(Received::BODY_BYTES)));
+                start.await.is_err() || response.body.has_failed()
+            };
             let start = if wants_body {
                 response.decoded_start(Received::BODY_BYTES)
             } else {
                 Default::default()
             };
             let mut answer = received(target, &response, took, now);
-            answer.body = &start;
+            (answer.body, answer.lacks_body) = (&start, lacks_body);
             Ok((policy.judge_answer(&answer, verdict), now, response))
         });
         let judged = unless_cancelled(&self.hooks.cancel, judged).await;
@@ -292,7 +292,7 @@ fn received<'a>(
     now: SystemTime,
 ) -> Received<'a> {
     let mut answer = Received::new(response.status, &response.headers, now);
-    (answer.path, answer.idempotent, answer.took) = (target.path, target.idempotent, took);
+    (answer.path, answer.safe_method, answer.took) = (target.path, target.method.is_safe(), took);
     answer
 }
 

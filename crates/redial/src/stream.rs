@@ -161,6 +161,10 @@ impl Streaming {
         }
     }
 
+    pub(crate) fn has_failed(&self) -> bool {
+        matches!(self.wire, Wire::Failed(_))
+    }
+
     fn close(&mut self, end: Wire) {
         self.wire = end;
         self.slot = None;

@@ -42,7 +42,7 @@ pub(crate) struct Target<'a> {
     pub(crate) account: Key,
     /// The account's own key, unless the request has a scope.
     scope: Key,
-    method: Method,
+    pub(crate) method: Method,
     pub(crate) path: &'a str,
     pub(crate) idempotent: bool,
 }

@@ -56,9 +56,15 @@ pub(crate) struct Api {
 
 impl Api {
     pub(crate) fn apply(&self, base: Policy) -> Result<Policy, ConfigError> {
-        self.section
+        let mut policy = self
+            .section
             .apply(base)
-            .map_err(|error| ConfigError { line: None, message: error.to_string() })
+            .map_err(|error| ConfigError { line: None, message: error.to_string() })?;
+        let path = self.upstream.path().trim_end_matches('/');
+        if !path.is_empty() && !policy.rates().is_empty() {
+            std::sync::Arc::make_mut(&mut policy.signs).rated_path = Some(path.into());
+        }
+        Ok(policy)
     }
 }
 
@@ -90,7 +96,12 @@ impl<'a> File<'a> {
             let message = error
                 .message()
                 .replace("unknown field", "unknown key")
-                .replace("missing field", "missing key");
+                .replace("missing field", "missing key")
+                .replace("expected u32", "expected a whole number from 0")
+                .replace(
+                    "map, expected a sequence",
+                    "table; start each rule with [[double brackets]]",
+                );
             error_at(
                 text,
                 error.span().unwrap_or_default(),

@@ -68,7 +68,7 @@ struct RuleSection {
     #[serde(default)]
     status: Read<Vec<u16>>,
     path: Option<Read<Pattern>>,
-    idempotent: Option<bool>,
+    safe_method: Option<bool>,
     later_than: Time,
     #[serde(default)]
     header: Read<Patterns>,
@@ -105,7 +105,7 @@ impl TryFrom<RuleSection> for CheckedRule {
         };
         let rule = Rule {
             path: written.path.map(|it| it.0),
-            idempotent: written.idempotent,
+            safe_method: written.safe_method,
             later_than: written.later_than.map(|it| it.0),
             headers: written.header.0.0.into_iter().map(name).collect::<Result<_, String>>()?,
             fields: written.json.0.0,
@@ -195,12 +195,28 @@ impl Section {
                     "from 300; a success needs a rule",
                 ));
             }
+            let is_listed = |status: &&u16| {
+                rules[self.rule.len()..].iter().any(|it| it.statuses.contains(status))
+            };
+            if let Some(twice) = statuses.iter().find(is_listed) {
+                return Err(PolicyError::new(
+                    "a listed status",
+                    twice.to_string(),
+                    "under one fate only",
+                ));
+            }
             rules.push(fate.rule(statuses.clone()));
         }
         signs.doubts_success |= rules.iter().flat_map(|rule| &rule.statuses).any(|it| *it < 300);
         signs.rules.splice(..0, rules);
         signs.waits.extend(self.wait.0.iter().cloned());
         signs.retry_headers.extend(self.retry_header.0.iter().cloned());
+        if let Some(Part::Json(field)) =
+            self.account_by.0.iter().find(|it| matches!(it, Part::Json(_)))
+        {
+            let expected = "path:N, header:NAME or query:NAME; gate-by takes a field of the body";
+            return Err(PolicyError::new("account-by", format!("json:{field}"), expected));
+        }
         signs.account_by.extend(self.account_by.0.iter().cloned());
         let named = |name: &Option<Read<HeaderName>>| name.as_ref().map(|name| name.0.clone());
         signs.resource_header = named(&self.resource_header).or(signs.resource_header.take());

@@ -72,9 +72,9 @@ impl Policy {
             (Fate::Served, _) => Answer::Accepted,
             (_, Some(Cause::Cancelled | Cause::Timeout)) => Answer::Unknown,
             (_, Some(cause)) if cause.is_permanent() => Answer::Unknown,
-            _ if outcome.hint.is_some() => Answer::Limited,
             // Waiting would not help, and each caller should hear it from the server.
             _ if outcome.retry == Some(false) => Answer::Unknown,
+            _ if outcome.hint.is_some() => Answer::Limited,
             (Fate::Refused, _) if outcome.status.is_some_and(|it| !is_fault(it)) => Answer::Limited,
             _ => Answer::Failed,
         };

@@ -39,10 +39,8 @@ fn decide(vector: &Value) -> Value {
         Cancelled,
         BodyCut,
     ];
-    let idempotent = policy.is_idempotent(
-        &vector["method"].as_str().unwrap().parse().unwrap(),
-        &headers(&vector["request_headers"]),
-    );
+    let method = vector["method"].as_str().unwrap().parse().unwrap();
+    let idempotent = policy.is_idempotent(&method, &headers(&vector["request_headers"]));
     let outcome = causes
         .into_iter()
         .find(|it| vector["cause"] == it.as_str())
@@ -56,8 +54,8 @@ fn decide(vector: &Value) -> Value {
                 (headers(&vector["headers"]), |name| vector[name].as_str().unwrap());
             let mut answer = Answer::new(status, &headers, now);
             (answer.body, answer.path) = (text("body").as_bytes(), text("path"));
-            (answer.idempotent, answer.took) =
-                (idempotent, Duration::from_millis(number("took_ms")));
+            (answer.safe_method, answer.took) =
+                (method.is_safe(), Duration::from_millis(number("took_ms")));
             policy.judge_answer(&answer, Verdict::ByStatus)
         });
 

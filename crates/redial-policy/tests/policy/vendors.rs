@@ -31,7 +31,7 @@ fn judge(policy: &Policy, written: &str, took: Duration) -> (String, Signal) {
     }
     headers.entry("content-type").or_insert("application/json".parse().unwrap());
     let mut answer = Answer::new(first[..3].parse().unwrap(), &headers, UNIX_EPOCH + NOW);
-    (answer.path, answer.idempotent, answer.took) = (first[3..].trim(), false, took);
+    (answer.path, answer.safe_method, answer.took) = (first[3..].trim(), false, took);
     if policy.wants_body(&answer) {
         answer.body = body.as_bytes();
     }
@@ -73,6 +73,8 @@ fn standard_knows_the_refusals_that_are_unambiguous() {
         ("403 | x-ratelimit-remaining: 0 | x-ratelimit-reset: 1800000020", "refused 20000"),
         (r#"403 | {"error":{"errors":[{"reason":"userRateLimitExceeded"}]}}"#, "refused backoff"),
         ("408", "refused backoff"),
+        (r#"429 | retry-after: 1 | {"retry_after":850}"#, "refused 1000"),
+        (r#"504 | content-type: application/problem+json | {"type":"a#temporary-reduced-capacity"}"#, "maybe-served unsafe-to-resend"),
         ("425", "refused backoff"),
         ("529", "refused backoff"),
         ("429 | retry-after: 30 | error code: 1015", "refused 30000"),
@@ -301,4 +303,22 @@ fn a_wait_that_the_policy_supplies_grows() {
     assert!(
         matches!(policy.decide(&outcome, &progress, 0.0), Decision::Retry(wait) if wait.duration.as_secs() == 20)
     );
+}
+
+#[test]
+fn a_503_whose_body_never_came_may_hide_finished_work() {
+    let headers = HeaderMap::new();
+    let mut answer = Answer::new(http::StatusCode::SERVICE_UNAVAILABLE, &headers, UNIX_EPOCH);
+    answer.safe_method = false;
+    let fates = [false, true].map(|lacks_body| {
+        answer.lacks_body = lacks_body;
+        Policy::standard().judge_answer(&answer, Verdict::ByStatus).fate.to_string()
+    });
+    assert_eq!(fates, ["refused", "maybe-served"]);
+}
+
+#[test]
+fn a_refusal_that_forbids_a_retry_pauses_nobody() {
+    let gate = gate_after("429 | x-should-retry: false | retry-after: 3000");
+    assert_eq!(gate.pause(Duration::ZERO), Duration::ZERO);
 }

@@ -55,6 +55,7 @@ impl Key {
         token_in_path(url.path()).into_iter().for_each(|token| add(token.as_bytes()));
         let named = policy.account_by().iter().filter_map(|part| part.of(url, headers, &[]));
         named.for_each(|value| add(value.as_bytes()));
+        policy.rated_path().into_iter().for_each(|path| add(path.as_bytes()));
         Self::of(hash)
     }
 

@@ -32,10 +32,24 @@ async fn a_spent_resource_holds_its_branch_and_no_other() {
             false => counted(200, "x-ratelimit-resource", "core", 4000),
         });
         api.calls("/search/issues", 1).await;
+        api.calls("/search/commits", 1).await;
         let shut = api.call("/search/users?q=a").await.unwrap();
         assert_eq!((shut.stop(), shut.retry_after().unwrap().as_secs()), (Stop::GateShut, 3000));
         assert!(all_served(&api.calls("/repos/a/b", 50).await) && api.now() < 200);
-        assert_eq!(api.hits().len(), 51);
+        assert_eq!(api.hits().len(), 52);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_small_quota_holds_its_kind_of_route_and_not_the_branch() {
+    let api = Api::new(|_, uri, _| match uri.ends_with("/sbom") {
+        true => counted(403, "x-ratelimit-resource", "sbom", 0),
+        false => counted(200, "x-ratelimit-resource", "core", 4000),
+    });
+    api.calls("/repos/a/b/sbom", 1).await;
+    for uri in ["/repos/a/b/issues", "/repos/c/d/pulls", "/repos/e/f"] {
+        assert_eq!(stop_of(&api, uri).await, Stop::Served);
+        assert_eq!(stop_of(&api, "/repos/c/d/sbom").await, Stop::GateShut);
     }
 }
 
@@ -132,7 +146,8 @@ async fn accounts_are_told_apart_by_the_stable_part_of_their_credential() {
             Request::get(uri.replace("ACCOUNT", account).replace("NONCE", nonce))
         }
     };
-    let forms: [&dyn Fn(&str, &str) -> http::request::Builder; 6] = [
+    type Form<'a> = &'a dyn Fn(&str, &str) -> http::request::Builder;
+    let forms: [Form<'_>; 6] = [
         &header("authorization", "AWS4-HMAC-SHA256 Credential=ACCOUNT/NONCE/s3, Signature=NONCE"),
         &header("authorization", r#"OAuth oauth_nonce="NONCE", oauth_token="ACCOUNT""#),
         &header("crossref-plus-api-token", "Bearer ACCOUNT"),
@@ -148,4 +163,19 @@ async fn accounts_are_told_apart_by_the_stable_part_of_their_credential() {
         }
         assert_eq!(stops[1..], [Stop::GateShut, Stop::Served], "{:?}", request("one", "a"));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_api_of_one_origin_keeps_to_its_own_rate() {
+    let file = r#"
+        api.fast = { upstream = "http://api.test/fast", rate = "100/s" }
+        api.slow = { upstream = "http://api.test/slow", rate = "1/s" }"#;
+    let api = Api::new(|_, _, _| (200, None, 1))
+        .with(Client::builder().policies(redial::Policies::from_toml(file).unwrap()));
+    api.calls("http://api.test/fast", 1).await;
+    api.calls("http://api.test/slow", 3).await;
+    let slow = api.now();
+    api.calls("http://api.test/fast", 20).await;
+    api.calls("http://api.test/free", 20).await;
+    assert!(slow >= 2000 && api.now() - slow < 300, "{:?}", api.hits());
 }
