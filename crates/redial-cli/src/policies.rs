@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use encoding_rs_io::DecodeReaderBytes;
-use redial::{InvalidInput, Part, Policies, PolicyBuilder};
+use redial::{InvalidInput, Part, Policies, PolicyBuilder, Rate};
 
 use crate::exit::{Exit, Usage};
 use crate::retry_flags::{RetryFlags, set};
@@ -40,6 +40,10 @@ pub(crate) struct PolicyFlags {
     /// Give each value of path:N, json:FIELD, header:NAME or query:NAME a gate of its own; may be repeated
     #[arg(long, value_name = "PART")]
     gate_by: Vec<Part>,
+
+    /// Like --rate for tokens, taken as a quarter of the body's bytes and its max_tokens; may be repeated
+    #[arg(long, value_name = "N/PERIOD")]
+    token_rate: Vec<Rate>,
 }
 
 #[derive(Debug, Args)]
@@ -92,7 +96,11 @@ impl PolicyFlags {
                 policies.always(name).map_err(|error| Usage::new(format!("--policy: {error}")))?;
         }
         let parts = Some(&self.gate_by).filter(|parts| !parts.is_empty());
-        let with_flags = |policy| set(retry.change(policy), PolicyBuilder::gate_by, parts.cloned());
+        let token_rates = Some(&self.token_rate).filter(|rates| !rates.is_empty());
+        let with_flags = |policy| {
+            let policy = set(retry.change(policy), PolicyBuilder::gate_by, parts.cloned());
+            set(policy, PolicyBuilder::token_rates, token_rates.cloned())
+        };
         Ok(policies.adjust(with_flags).map_err(InvalidInput::from)?)
     }
 }

@@ -44,8 +44,8 @@ pub(crate) struct RetryFlags {
     #[arg(long)]
     no_gate: bool,
 
-    /// Share pauses and limits with other processes through Redis [env: REDIAL_FLEET]
-    #[arg(long, value_name = "redis://...")]
+    /// Share pauses, limits and rates with your other processes here, or through Redis [env: REDIAL_FLEET]
+    #[arg(long, value_name = "local|redis://...")]
     fleet: Option<String>,
 }
 

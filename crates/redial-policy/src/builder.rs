@@ -150,6 +150,12 @@ impl PolicyBuilder {
         self
     }
 
+    /// Like [`rates`](Self::rates), for the tokens that requests cost.
+    pub fn token_rates(mut self, rates: impl IntoIterator<Item = Rate>) -> Self {
+        self.0.token_rates = rates.into_iter().collect();
+        self
+    }
+
     /// Limits each attempt from its start to the end of the body.
     pub fn timeout(mut self, limit: Duration) -> Self {
         self.0.timeouts.headers = limit;

@@ -110,7 +110,12 @@ impl Source {
 /// The longest explicit wait in an accepted form, or else the time until a spent quota returns.
 pub(crate) fn read(answer: &Answer<'_>, policy: &Policy) -> Option<Hint> {
     explicit(answer, policy).or_else(|| {
-        let quota = quotas(answer, policy).next().filter(|it| it.remaining.unwrap_or(0) == 0)?;
+        // A gateway's error may carry a reset that has nothing to do with it.
+        let is_gateways = matches!(answer.status.as_u16(), 502 | 504)
+            && policy.hint_forms.contains(&HintForm::Quota);
+        let quota = quotas(answer, policy)
+            .next()
+            .filter(|it| it.remaining.map_or(!is_gateways, |left| left == 0))?;
         Some(Hint { duration: quota.wait(), form: quota.form })
     })
 }

@@ -2,6 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, Method};
+use url::Url;
 
 use crate::hint::Source;
 use crate::rule::Rule;
@@ -41,6 +42,7 @@ pub struct Policy {
     pub(crate) relays_headers: bool,
     pub(crate) gate_by: Vec<Part>,
     pub(crate) rates: Vec<Rate>,
+    pub(crate) token_rates: Vec<Rate>,
     pub(crate) signs: Arc<Signs>,
 }
 
@@ -54,6 +56,9 @@ pub(crate) struct Signs {
     pub(crate) waits: Vec<Source>,
     pub(crate) retry_headers: Vec<HeaderName>,
     pub(crate) account_by: Vec<Part>,
+    /// Where a request names its maximum of output tokens.
+    pub(crate) output_tokens: Vec<Part>,
+    pub(crate) counts_tokens: bool,
     pub(crate) rated_path: Option<String>,
     pub(crate) resource_header: Option<HeaderName>,
     pub(crate) bucket_header: Option<HeaderName>,
@@ -139,6 +144,7 @@ impl Policy {
             relays_headers: false,
             gate_by: Vec::new(),
             rates: Vec::new(),
+            token_rates: Vec::new(),
             signs: Arc::default(),
             timeouts: Timeouts { whole: None, ..Timeouts::whole(seconds(60), Some(seconds(60))) },
         }
@@ -225,6 +231,29 @@ impl Policy {
     /// The rates that are never passed.
     pub fn rates(&self) -> &[Rate] {
         &self.rates
+    }
+
+    /// The rates of tokens that are never passed.
+    pub fn token_rates(&self) -> &[Rate] {
+        &self.token_rates
+    }
+
+    /// Whether a request that is given no cost gets an [estimate](Self::estimate).
+    pub fn counts_tokens(&self) -> bool {
+        self.signs.counts_tokens || !self.token_rates.is_empty()
+    }
+
+    /// The tokens that a request may take: one for each four bytes of its body, as English text has,
+    /// and the most that it lets the answer have.
+    pub fn estimate(&self, url: &Url, headers: &HeaderMap, body: &[u8]) -> u64 {
+        let mut named = self.signs.output_tokens.iter().filter_map(|it| it.of(url, headers, body));
+        let output = named.find_map(|count| count.parse().ok()).unwrap_or(0);
+        (body.len() as u64).div_ceil(4).saturating_add(output)
+    }
+
+    /// A declared rate that a request of so many `tokens` could never keep to.
+    pub fn rate_below(&self, tokens: u64) -> Option<Rate> {
+        self.token_rates.iter().find(|rate| u64::from(rate.count) < tokens).copied()
     }
 
     /// The limit that a response with these headers names, if it names one.

@@ -138,6 +138,7 @@ impl Proxy {
             }
             Err(error) => {
                 let status = match error.cause() {
+                    Cause::InvalidRequest => StatusCode::BAD_REQUEST,
                     Cause::Held => StatusCode::SERVICE_UNAVAILABLE,
                     Cause::Timeout | Cause::ConnectTimeout => StatusCode::GATEWAY_TIMEOUT,
                     _ => StatusCode::BAD_GATEWAY,

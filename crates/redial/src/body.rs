@@ -20,7 +20,7 @@ enum Source {
     Stream(Arc<Mutex<Option<reqwest::Body>>>),
 }
 
-/// The largest file that is read to find a request's scope. No JSON API takes more.
+/// The largest file that is read to find a request's scope or cost. No JSON API takes more.
 const LARGEST_SEARCHED: u64 = 32 << 20;
 
 /// A file's length and time of last change.

@@ -102,7 +102,13 @@ impl<'a> Call<'a> {
         target: &Target<'_>,
         exchange: &mut impl Exchange,
     ) -> Answer {
-        let mut visit = Visit::new(&self.engine.gates, target);
+        let mut visit = match Visit::new(&self.engine.gates, target) {
+            Ok(visit) => visit,
+            Err(too_large) => {
+                self.report.stop = Stop::Permanent;
+                return Err(too_large.into());
+            }
+        };
         let mut started = (!self.report.attempts.is_empty()).then(Instant::now);
         let mut due = visit.passed.is_none().then(Instant::now);
         // Kept because it is the call's result if the next attempt cannot start.

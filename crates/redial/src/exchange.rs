@@ -10,7 +10,7 @@ use crate::engine::Exchange;
 use crate::failure::Failure;
 use crate::inspect::AnyInspect;
 use crate::transport::Download;
-use crate::{Body, Cause, Part, Policy, Response, Scope, Streaming, Verdict, public};
+use crate::{Body, Cause, Policy, Response, Streaming, Verdict, public};
 
 pub(crate) struct Message {
     pub(crate) method: Method,
@@ -25,16 +25,6 @@ impl Message {
             Some(body) => Box::pin(body.is_replayable()).await,
             None => true,
         }
-    }
-
-    pub(crate) async fn scope(&self, parts: &[Part]) -> Option<Scope> {
-        let body =
-            match self.body.as_ref().filter(|_| parts.iter().any(|it| matches!(it, Part::Json(_))))
-            {
-                Some(body) => Box::pin(body.bytes()).await,
-                None => None,
-            };
-        Scope::of(parts, &self.url, &self.headers, &body.unwrap_or_default())
     }
 
     /// `body` is this message's, opened, with its length if that is known.

@@ -104,6 +104,6 @@ pub use retry::Retry;
 pub use secrets::without_credentials;
 pub use stats::{GateStats, Stats};
 pub use stream::Streaming;
-pub use target::Scope;
+pub use target::{Cost, Scope};
 pub use tokio_util::sync::CancellationToken;
 pub use {bytes::Bytes, http, url::Url};

@@ -14,9 +14,9 @@ use crate::inspect::AnyInspect;
 use crate::redirect::MAX_REDIRECTS;
 use crate::response::Asked;
 use crate::secrets::Secrets;
-use crate::target::Target;
+use crate::target::{Given, Target};
 use crate::{Body, CancellationToken, Cause, Client, Error, Inspect, InvalidInput, Redirects};
-use crate::{Hooks, Report, Response, Scope, Stop, Streaming, parse_header, parse_url};
+use crate::{Cost, Hooks, Report, Response, Scope, Stop, Streaming, parse_header, parse_url};
 
 type Answered = Result<Box<Response<Streaming>>, Error>;
 
@@ -30,15 +30,15 @@ pub struct Request {
     secrets: Secrets,
     hooks: Hooks,
     earlier: Option<Report>,
-    scope: Option<Scope>,
+    given: Given,
 }
 
 impl Request {
     pub(crate) fn new(client: Client, method: Method, url: &str) -> Self {
         let message = parse_url(url)
             .map(|url| Box::new(Message { method, url, headers: HeaderMap::new(), body: None }));
-        let (redirects, secrets, hooks, earlier, scope) = Default::default();
-        Self { client, message, redirects, compression: true, secrets, hooks, earlier, scope }
+        let (redirects, secrets, hooks, earlier, given) = Default::default();
+        Self { client, message, redirects, compression: true, secrets, hooks, earlier, given }
     }
 
     /// Adds a header line.
@@ -87,8 +87,15 @@ impl Request {
     }
 
     /// Names the limit that it is counted against, such as its model. See [`Scope`].
-    pub fn scope(self, scope: Scope) -> Self {
-        Self { scope: Some(scope), ..self }
+    pub fn scope(mut self, scope: Scope) -> Self {
+        self.given.scope = Some(scope);
+        self
+    }
+
+    /// Says how many tokens it takes. One that can never fit a limit on tokens fails at once.
+    pub fn cost(mut self, cost: Cost) -> Self {
+        self.given.cost = Some(cost);
+        self
     }
 
     /// Names a credential of six bytes or more. Asterisks replace it in the response's URL and
@@ -171,17 +178,13 @@ impl Request {
         let answer = loop {
             let inspector = &mut inspector;
             let policy = client.policy_for(&message.url);
-            let scope = match &self.scope {
-                None => message.scope(policy.gate_by()).await,
-                given => given.clone(),
+            let Message { method, url, headers, body } = &*message;
+            let body = match body.as_ref().filter(|_| self.given.leaves_body_to(policy)) {
+                Some(body) => Box::pin(body.bytes()).await,
+                None => None,
             };
-            let target = Target::new(
-                policy,
-                &message.method,
-                &message.url,
-                &message.headers,
-                scope.as_ref(),
-            );
+            let target =
+                Target::new(policy, method, url, headers, &body.unwrap_or_default(), &self.given);
             let mut hop =
                 Hop { client: &client.0, policy, message: &message, compression, inspector };
             let (mut response, slot) = match call.run(&target, &mut hop).await {

@@ -24,7 +24,7 @@ impl Scope {
     }
 
     /// The scope that these parts of a request make, if it has any of them.
-    pub(crate) fn of(parts: &[Part], url: &Url, headers: &HeaderMap, body: &[u8]) -> Option<Self> {
+    fn of(parts: &[Part], url: &Url, headers: &HeaderMap, body: &[u8]) -> Option<Self> {
         let values: Vec<_> = parts.iter().map(|part| part.of(url, headers, body)).collect();
         let is_split = values.iter().any(Option::is_some);
         is_split.then(|| {
@@ -32,6 +32,28 @@ impl Scope {
                 &values.into_iter().map(Option::unwrap_or_default).collect::<Vec<_>>().join("\0"),
             )
         })
+    }
+}
+
+/// The tokens that a request takes of a limit on tokens, in place of the policy's
+/// [estimate](Policy::estimate).
+///
+/// Give it to [`Request::cost`](crate::Request::cost), or to an adapter as a request's extension.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cost(pub u64);
+
+/// What the caller has said of a request's limits.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Given {
+    pub(crate) scope: Option<Scope>,
+    pub(crate) cost: Option<Cost>,
+}
+
+impl Given {
+    /// Whether `policy` would look into the body for what has not been said.
+    pub(crate) fn leaves_body_to(&self, policy: &Policy) -> bool {
+        let splits_by_json = policy.gate_by().iter().any(|part| matches!(part, Part::Json(_)));
+        (self.scope.is_none() && splits_by_json) || (self.cost.is_none() && policy.counts_tokens())
     }
 }
 
@@ -45,6 +67,9 @@ pub(crate) struct Target<'a> {
     pub(crate) method: Method,
     pub(crate) path: &'a str,
     pub(crate) idempotent: bool,
+    pub(crate) tokens: u64,
+    /// Whether that is the caller's word, and not an estimate.
+    pub(crate) is_cost_given: bool,
 }
 
 impl<'a> Target<'a> {
@@ -53,17 +78,23 @@ impl<'a> Target<'a> {
         method: &Method,
         url: &'a Url,
         headers: &HeaderMap,
-        scope: Option<&Scope>,
+        body: &[u8],
+        given: &Given,
     ) -> Self {
         let origin: Cow<'_, str> = match &url[..Position::BeforePath] {
             origin if !origin.contains('@') => origin.into(),
             _ => url.origin().ascii_serialization().into(),
         };
         let account = Key::new(policy, &origin, url, headers);
+        let scope = given.scope.clone().or_else(|| Scope::of(policy.gate_by(), url, headers, body));
         let scope = scope
             .filter(|_| policy.uses_gate())
             .map_or(account, |it| account.within(["scope", &it.0]));
         let idempotent = policy.is_idempotent(method, headers);
+        let estimate =
+            || if policy.counts_tokens() { policy.estimate(url, headers, body) } else { 0 };
+        let (tokens, is_cost_given) =
+            (given.cost.map_or_else(estimate, |it| it.0), given.cost.is_some());
         Self {
             policy,
             origin,
@@ -72,6 +103,8 @@ impl<'a> Target<'a> {
             method: method.clone(),
             path: url.path(),
             idempotent,
+            tokens,
+            is_cost_given,
         }
     }
 

@@ -144,5 +144,6 @@ fn one_sites_spent_credit_ends_only_its_own_rows() {
     let run =
         bulk(&["-H", "authorization: Bearer sk-spent", "-d", "{}"]).run_with(input.as_bytes());
     assert_eq!((run.code, other.hit_count(), run.records().len()), (1, 100, 200), "{run:?}");
-    assert!(openai.hit_count() < 20, "{}", openai.hit_count());
+    // A site has twice the concurrency and 16 more rows under way when its first answer comes.
+    assert!(openai.hit_count() <= 26, "{}", openai.hit_count());
 }

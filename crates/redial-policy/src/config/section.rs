@@ -33,6 +33,9 @@ pub(super) struct Section {
     no_gate: Option<bool>,
     trust_idempotency_key: Option<bool>,
     rate: Option<Read<Vec<Rate>>>,
+    token_rate: Option<Read<Vec<Rate>>>,
+    count_tokens: Option<bool>,
+    output_tokens: Option<Read<Vec<Part>>>,
     gate_by: Option<Read<Vec<Part>>>,
     account_by: Read<Vec<Part>>,
     resource_header: Option<Read<HeaderName>>,
@@ -177,6 +180,11 @@ impl Section {
         policy = set(policy, PolicyBuilder::gate, self.no_gate.map(|off| !off));
         policy = set(policy, PolicyBuilder::trust_idempotency_key, self.trust_idempotency_key);
         policy = set(policy, PolicyBuilder::rates, self.rate.as_ref().map(|it| it.0.clone()));
+        policy = set(
+            policy,
+            PolicyBuilder::token_rates,
+            self.token_rate.as_ref().map(|it| it.0.clone()),
+        );
         policy = set(policy, PolicyBuilder::gate_by, self.gate_by.as_ref().map(|it| it.0.clone()));
 
         let by_status = [
@@ -218,6 +226,8 @@ impl Section {
             return Err(PolicyError::new("account-by", format!("json:{field}"), expected));
         }
         signs.account_by.extend(self.account_by.0.iter().cloned());
+        signs.counts_tokens = self.count_tokens.unwrap_or(signs.counts_tokens);
+        self.output_tokens.iter().for_each(|parts| signs.output_tokens.clone_from(&parts.0));
         let named = |name: &Option<Read<HeaderName>>| name.as_ref().map(|name| name.0.clone());
         signs.resource_header = named(&self.resource_header).or(signs.resource_header.take());
         signs.bucket_header = named(&self.bucket_header).or(signs.bucket_header.take());

@@ -14,6 +14,10 @@ use super::{Rank, Seconds, Signal, Ticket};
 /// The gap with which calls are let go when the server is back and has shown no limit.
 const RELEASE_GAP: Seconds = 0.008;
 
+/// A refusal within this time is believed outright. A later one, such as a gateway's timeout, at most
+/// doubles the estimate of the round trip.
+const USUAL_ROUND_TRIP: Seconds = 0.5;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Learner {
     pub(super) slots: Option<Slots>,
@@ -96,7 +100,8 @@ impl Learner {
 
     /// `others` counts the attempts that are still out.
     pub(super) fn refused(&mut self, now: Seconds, ticket: &Ticket, signal: &Signal, others: u32) {
-        let surprise = (now - ticket.at).max(0.0) - self.round_trip;
+        let sample = (now - ticket.at).clamp(0.0, (3.0 * self.round_trip).max(USUAL_ROUND_TRIP));
+        let surprise = sample - self.round_trip;
         self.round_trip += surprise * if surprise > 0.0 { 0.5 } else { 0.1 };
         if ticket.number <= self.cycle.after {
             return;

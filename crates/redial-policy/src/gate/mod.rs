@@ -23,6 +23,10 @@ type Seconds = f64;
 /// A gate that knows nothing lets this many go at once, and twice as many after each step.
 const OPENING: (f64, Seconds) = (16.0, 0.025);
 
+/// A pause that shuts the gate may be the server's mistake, so one request tests it this often. That
+/// is too rare for any server to take amiss.
+const LONGEST_UNTESTED: Seconds = 15.0 * 60.0;
+
 /// Timers are coarse, so a pace may make up for this much lateness.
 const TIMER_SLACK: Seconds = 0.002;
 
@@ -104,12 +108,14 @@ impl Gate {
         for (ticket, _) in self.learner.awaited().filter(|(_, at)| *at <= now) {
             self.learner.accepted(&ticket);
         }
-        if self.told.renew(now, self.sent) || self.sent == 0 {
+        if self.told.renew(now, self.sent, self.in_flight) || self.sent == 0 {
             self.opened = now;
         }
         let allowed = self.told.allows_at(self.sent);
         if allowed > now + budget {
-            return Next::Shut;
+            let may_test =
+                queue.first && self.in_flight == 0 && now >= self.last_sent + LONGEST_UNTESTED;
+            return if may_test { Next::Send(Rank::First) } else { Next::Shut };
         }
 
         let order = match self.learner.setback {
@@ -207,7 +213,8 @@ impl Gate {
     /// Notes what became of an attempt. Its body may still be arriving.
     pub fn answered(&mut self, now: Duration, ticket: &Ticket, signal: &Signal) {
         let now = now.as_secs_f64();
-        self.told.note(now, ticket, signal);
+        let ended = self.sent.saturating_sub(self.in_flight.saturating_sub(1).into());
+        self.told.note(now, ticket, signal, ticket.number == self.sent, ended);
         match signal.answer {
             // It passed another copy of this gate, while a fleet was out of reach.
             _ if ticket.number > self.sent => {}

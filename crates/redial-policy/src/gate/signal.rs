@@ -4,7 +4,8 @@ use std::time::{Duration, SystemTime};
 
 use http::{HeaderMap, StatusCode};
 
-use crate::quota::{self, Kind, Quota};
+use crate::quota::{self, Kind, Quota, Unit};
+use crate::tokens::Stated;
 use crate::{Cause, Fate, Outcome, Policy};
 
 /// What one attempt revealed about the server. See [`Policy::signal`].
@@ -14,6 +15,7 @@ pub struct Signal {
     pub(super) pause: Option<Duration>,
     pub(super) slots: Option<u32>,
     pub(super) quota: Option<Left>,
+    pub(crate) tokens: Option<Stated>,
     is_spent: bool,
 }
 
@@ -21,6 +23,7 @@ pub struct Signal {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Left {
     pub(super) requests: u64,
+    pub(super) limit: Option<u64>,
     /// The time until all of it is back.
     pub(super) reset: Duration,
     /// The time in which one request comes back, if they do so one by one.
@@ -52,7 +55,7 @@ impl Signal {
     /// a refusal that `covers_all`.
     #[must_use]
     pub fn for_others(self, covers_all: bool) -> Self {
-        let shared = Self { quota: None, ..self };
+        let shared = Self { quota: None, tokens: None, ..self };
         match self.answer {
             Answer::Limited if covers_all => shared,
             Answer::Limited | Answer::Accepted => {
@@ -85,26 +88,43 @@ impl Policy {
             .keys()
             .any(|name| name.as_str().as_bytes().array_windows().any(|it| it == b"limit"))
         {
-            return Signal { answer, pause, slots: None, quota: None, is_spent: false };
+            return Signal {
+                answer,
+                pause,
+                slots: None,
+                quota: None,
+                tokens: None,
+                is_spent: false,
+            };
         }
         let quotas = quota::read(headers, &self.hint_forms, now);
-        let counted =
-            quotas.iter().find(|quota| quota.can_be_counted() && answer == Answer::Accepted);
+        let is_kept_by_cost = |quota: &Quota| quota.unit == Unit::Tokens && self.counts_tokens();
+        let counted = quotas.iter().find(|quota| {
+            quota.can_be_counted() && !is_kept_by_cost(quota) && answer == Answer::Accepted
+        });
         Signal {
             answer,
             pause,
             slots: quota::slots(headers, &self.hint_forms),
             quota: counted.map(|quota| self.left_of(quota)),
+            tokens: quotas.iter().find(|quota| quota.unit == Unit::Tokens).and_then(|quota| {
+                Some(Stated { limit: quota.limit, remaining: quota.remaining?, reset: quota.reset })
+            }),
             is_spent: quotas.iter().any(|quota| quota.remaining == Some(0)),
         }
     }
 
     fn left_of(&self, quota: &Quota) -> Left {
         let (reset, refill) = match quota.kind {
-            Kind::Bucket(refill) if quota.counts_requests => (quota.reset, Some(refill)),
+            Kind::Bucket(refill) if quota.unit == Unit::Requests => (quota.reset, Some(refill)),
             _ => (quota.wait(), None),
         };
         let reset = reset.min(self.max_hint.unwrap_or(Duration::MAX));
-        Left { requests: quota.remaining.unwrap_or(0), reset, refill }
+        Left {
+            requests: quota.remaining.unwrap_or(0),
+            limit: quota.limit.filter(|_| quota.unit == Unit::Requests),
+            reset,
+            refill,
+        }
     }
 }

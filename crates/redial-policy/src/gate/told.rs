@@ -1,6 +1,8 @@
 //! The limits that a server states, which are obeyed and not learnt.
 
-use super::signal::Left;
+use std::time::Duration;
+
+use super::signal::{Answer, Left};
 use super::{Seconds, Signal, Ticket};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,6 +20,10 @@ pub(super) struct Quota {
     pub(super) last: u64,
     pub(super) reset: Seconds,
     pub(super) refill: Option<Refill>,
+    /// What the next window will allow, and the longest that this one was seen to last.
+    pub(super) window: Option<(u64, Seconds)>,
+    /// Whether it is only taken from the window before, and no answer has spoken of it yet.
+    pub(super) is_expected: bool,
 }
 
 /// A quota that comes back one request at a time.
@@ -28,20 +34,69 @@ pub(super) struct Refill {
 }
 
 impl Told {
-    pub(super) fn note(&mut self, now: Seconds, ticket: &Ticket, signal: &Signal) {
+    /// `is_newest` tells that no other attempt has been sent since this one. `ended` counts those
+    /// that the server has certainly seen: this one, and all that are no longer in flight.
+    pub(super) fn note(
+        &mut self,
+        now: Seconds,
+        ticket: &Ticket,
+        signal: &Signal,
+        is_newest: bool,
+        ended: u64,
+    ) {
+        // It was alone, so the limits that it has passed were there before it, and are over.
+        if signal.answer == Answer::Accepted && is_newest && ticket.level == 0 {
+            self.paused_until = self.paused_until.min(now);
+            self.quota.take_if(|quota| ticket.number > quota.last);
+        }
         if let Some(pause) = signal.pause {
             self.paused_until = self.paused_until.max(now + pause.as_secs_f64());
         }
         self.slots = signal.slots.or(self.slots);
-        if let Some(Left { requests: remaining, reset, refill }) = signal.quota {
-            let last = ticket.number.saturating_add(remaining);
-            // Answers overtake each other, and a late one may speak of a window that has ended.
-            if self.quota.is_none_or(|known| last >= known.last || remaining == 0) {
-                let refill =
-                    refill.map(|each| Refill { since: ticket.at, each: each.as_secs_f64() });
-                self.quota = Some(Quota { last, reset: now + reset.as_secs_f64(), refill });
+        match signal.quota {
+            Some(left @ Left { refill: Some(each), .. }) => {
+                self.note_bucket(now, ticket, left, each)
             }
+            Some(left) => self.note_window(now, left, ended),
+            None if signal.answer == Answer::Accepted => {
+                _ = self.quota.take_if(|it| it.is_expected)
+            }
+            None => {}
         }
+    }
+
+    fn note_bucket(&mut self, now: Seconds, ticket: &Ticket, left: Left, each: Duration) {
+        let last = ticket.number.saturating_add(left.requests);
+        if self.quota.is_none_or(|known| last >= known.last || left.requests == 0) {
+            let refill = Some(Refill { since: ticket.at, each: each.as_secs_f64() });
+            self.quota = Some(Quota {
+                last,
+                reset: now + left.reset.as_secs_f64(),
+                refill,
+                ..Quota::default()
+            });
+        }
+    }
+
+    /// Answers overtake each other, so any request in flight may be one that has yet to be counted.
+    /// What is certain is the least that any answer has left, less all that has no answer.
+    fn note_window(&mut self, now: Seconds, left: Left, ended: u64) {
+        let (last, length) = (ended.saturating_add(left.requests), left.reset.as_secs_f64());
+        let (most, longest) = self.quota.and_then(|known| known.window).unwrap_or_default();
+        let limit = left.limit.unwrap_or(most.max(left.requests.saturating_add(1)));
+        let told = Quota {
+            last,
+            reset: now + length,
+            window: Some((limit, longest.max(length))),
+            ..Quota::default()
+        };
+        self.quota = Some(match self.quota.filter(|known| !known.is_expected) {
+            // It has left more than an earlier one, so the server had counted it by then.
+            Some(known) if last > known.last.saturating_add(1) => {
+                Quota { last: known.last + 1, reset: known.reset, ..told }
+            }
+            _ => told,
+        });
     }
 
     pub(super) fn own_slots(&self) -> Option<u32> {
@@ -51,14 +106,24 @@ impl Told {
     /// When the server allows the attempt that follows the first `sent`.
     pub(super) fn allows_at(&self, sent: u64) -> Seconds {
         let spent = self.quota.filter(|quota| sent >= quota.last);
-        let back_at = |Quota { last, reset, refill }| {
+        let back_at = |Quota { last, reset, refill, .. }| {
             refill.map_or(reset, |it| reset.min(it.since + it.each * (sent - last + 1) as f64))
         };
         spent.map_or(0.0, back_at).max(self.paused_until)
     }
 
-    /// Forgets a quota whose window has ended, and tells whether it had run out.
-    pub(super) fn renew(&mut self, now: Seconds, sent: u64) -> bool {
-        self.quota.take_if(|quota| quota.reset <= now).is_some_and(|quota| sent >= quota.last)
+    /// Starts the next window once a quota's has ended, and tells whether it had run out.
+    pub(super) fn renew(&mut self, now: Seconds, sent: u64, in_flight: u32) -> bool {
+        let Some(ended) = self.quota.take_if(|quota| quota.reset <= now) else { return false };
+        self.quota =
+            ended.window.filter(|_| !ended.is_expected || in_flight == 0).map(|(limit, length)| {
+                Quota {
+                    last: sent.saturating_sub(in_flight.into()).saturating_add(limit.max(1)),
+                    reset: now + length,
+                    is_expected: true,
+                    ..ended
+                }
+            });
+        sent >= ended.last
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::HeaderMap;
 use sfv::{BareItem, Dictionary, Item, List, ListEntry, Parser};
 
-use super::{Kind, Quota};
+use super::{Kind, Quota, Unit};
 use crate::HintForm;
 use crate::hint::texts;
 
@@ -23,7 +23,8 @@ pub(super) fn read(headers: &HeaderMap, reads_policies: bool) -> Vec<Quota> {
         let quota = window(count(item.params.get("r")?)?, seconds);
         (unit != "concurrent-requests").then_some(Quota {
             kind,
-            counts_requests: unit == "requests",
+            limit: policy.as_ref().and_then(|it| count(it.params.get("q")?)),
+            unit: if unit == "requests" { Unit::Requests } else { Unit::Other },
             ..quota
         })
     };

@@ -18,11 +18,20 @@ const LONGEST_GUESS: Duration = Duration::from_secs(60);
 pub(crate) struct Quota {
     /// `None` if the server names only the time.
     pub(crate) remaining: Option<u64>,
+    pub(crate) limit: Option<u64>,
     pub(crate) reset: Duration,
     pub(crate) kind: Kind,
-    /// Whether it counts requests, and not tokens or bytes, of which a request takes an unknown number.
-    pub(crate) counts_requests: bool,
+    pub(crate) unit: Unit,
     pub(crate) form: HintForm,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Unit {
+    Requests,
+    /// Those of a whole request, or of its input.
+    Tokens,
+    /// Something of which a request takes an unknown amount.
+    Other,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,7 +46,7 @@ pub(crate) enum Kind {
 
 impl Quota {
     fn window(remaining: Option<u64>, reset: Duration, form: HintForm) -> Self {
-        Self { remaining, reset, kind: Kind::Window, counts_requests: true, form }
+        Self { remaining, limit: None, reset, kind: Kind::Window, unit: Unit::Requests, form }
     }
 
     /// How long to stay away if it is spent.
@@ -53,7 +62,9 @@ impl Quota {
         let is_guess = self.kind == Kind::WindowLength && self.reset > LONGEST_GUESS;
         let is_rate = matches!(self.kind, Kind::Bucket(_));
         !is_guess
-            && self.remaining.map_or(is_rate, |remaining| self.counts_requests || remaining == 0)
+            && self
+                .remaining
+                .map_or(is_rate, |remaining| self.unit == Unit::Requests || remaining == 0)
     }
 }
 

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{Kind, Quota};
+use super::{Kind, Quota, Unit};
 use crate::HintForm;
 use crate::times::{Clock, number, with_units};
 
@@ -84,13 +84,18 @@ impl Parts {
     fn into_quota(self, unit: &str, form: HintForm) -> Option<Quota> {
         let Self { limit, remaining, window, .. } = self;
         let reset = self.reset_after.or(self.reset);
+        let counted = match unit {
+            "tokens" | "input-tokens" => Unit::Tokens,
+            _ if unit.is_empty() || unit.starts_with("requests") => Unit::Requests,
+            _ => Unit::Other,
+        };
         // Quotas that name what they count are buckets, which are full at their reset.
         if unit == "requests" || unit.ends_with("tokens") {
             let (remaining, reset) = (remaining?, reset.filter(|reset| !reset.is_zero())?);
             let used = limit.and_then(|limit| limit.checked_sub(remaining));
             let kind = used.and_then(|used| each(reset, used)).map_or(Kind::Window, Kind::Bucket);
             let quota = Quota::window(Some(remaining), reset, form);
-            return Some(Quota { kind, counts_requests: unit == "requests", ..quota });
+            return Some(Quota { kind, limit, unit: counted, ..quota });
         }
         let kind = match (reset, remaining) {
             (Some(_), _) => Kind::Window,
@@ -100,11 +105,7 @@ impl Parts {
             }
         };
         let quota = Quota::window(remaining, reset.or(window)?, form);
-        Some(Quota {
-            kind,
-            counts_requests: unit.is_empty() || unit.starts_with("requests"),
-            ..quota
-        })
+        Some(Quota { kind, limit, unit: counted, ..quota })
     }
 }
 

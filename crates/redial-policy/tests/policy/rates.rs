@@ -1,15 +1,16 @@
 use std::time::Duration;
 
 use proptest::prelude::*;
-use redial_policy::{Pacer, Rate};
+use redial_policy::{Pacer, Policy, Rate};
 
 /// When each request goes, if it is wanted so many milliseconds after the one before.
 fn times(rates: &[&str], pauses: impl IntoIterator<Item = u64>) -> Vec<Duration> {
     let rates: Vec<Rate> = rates.iter().map(|rate| rate.parse().unwrap()).collect();
-    let (mut pacer, mut now) = (Pacer::new(&rates), Duration::from_secs(1));
+    let policy = Policy::standard().into_builder().rates(rates).build().unwrap();
+    let (mut pacer, mut now) = (Pacer::new(&policy), Duration::from_secs(1));
     let send = |pause| {
-        now = (now + Duration::from_millis(pause)).max(pacer.due());
-        pacer.sent(now);
+        now = (now + Duration::from_millis(pause)).max(pacer.due(0));
+        pacer.sent(now, 0, 1);
         now
     };
     pauses.into_iter().map(send).collect()
@@ -40,6 +41,19 @@ fn the_shortest_period_spaces_requests_and_a_longer_one_allows_a_burst() {
 }
 
 proptest! {
+    #[test]
+    fn no_window_holds_more_than_its_tokens(costs in prop::collection::vec(0_u64..=1000, 300)) {
+        let policy = Policy::standard().into_builder().token_rates(["1000/s".parse().unwrap()]);
+        let (mut pacer, mut now, mut sent) = (Pacer::new(&policy.build().unwrap()), Duration::ZERO, Vec::new());
+        for cost in costs {
+            now = now.max(pacer.due(cost));
+            pacer.sent(now, cost, 1);
+            sent.push((now, cost));
+            let recent = sent.iter().filter(|(at, _)| now - *at <= Duration::from_secs(1));
+            prop_assert!(recent.map(|(_, cost)| cost).sum::<u64>() <= 1000);
+        }
+    }
+
     #[test]
     fn no_window_holds_more_than_its_rate(
         counts in [1_usize..20, 1_usize..200],

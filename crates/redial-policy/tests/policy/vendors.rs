@@ -191,6 +191,7 @@ fn a_gateway_may_hide_finished_work() {
         (&envoy("retried and the latest reset reason: overflow"), "maybe-served unsafe-to-resend"),
         (&envoy("reset reason: overflow"), "refused backoff"),
         (&envoy("reset reason: remote connection failure"), "refused backoff"),
+        ("502 | x-ratelimit-reset: 3000 | x-should-retry: true", "maybe-served backoff"),
         ("503 | no healthy upstream", "refused backoff"),
         ("503 | <title>503 Backend fetch failed</title>", "maybe-served unsafe-to-resend"),
         ("503 | proxy-status: edge; error=http_response_timeout", "maybe-served unsafe-to-resend"),

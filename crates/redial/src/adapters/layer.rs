@@ -21,9 +21,9 @@ use crate::{Bytes, Cause, Client, Error, Inspect, InvalidInput, Url};
 /// The request's body must be `Clone`, or the request marked [`SendOnce`]. [`Hooks`](crate::Hooks)
 /// are taken from the request's extensions, and the [`Report`](crate::Report) is in the response's.
 ///
-/// A policy that splits its gate by a JSON field sees into a `Bytes`, `String`, `Vec<u8>` or
-/// `Full<Bytes>`. For any other body, put its `Bytes` or a [`Scope`](crate::Scope) in the request's
-/// extensions.
+/// A policy that splits its gate by a JSON field, or counts tokens, sees into a `Bytes`, `String`, `Vec<u8>` or
+/// `Full<Bytes>`. For any other body, put its `Bytes` in the request's extensions, or a
+/// [`Scope`](crate::Scope) and a [`Cost`](crate::Cost).
 ///
 /// An [inspector](Self::inspect) can overrule a status, and so can the inner service, by putting a
 /// [`Verdict`](crate::Verdict) in the response's extensions.

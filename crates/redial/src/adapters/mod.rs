@@ -20,10 +20,8 @@ use tokio::time::Instant;
 use crate::engine::{Call, Exchange};
 use crate::failure::{BoxError, Failure};
 use crate::inspect::AnyInspect;
-use crate::target::Target;
-use crate::{
-    Bytes, Client, Error, Hooks, Policy, Report, Response, Scope, Streaming, Url, Verdict,
-};
+use crate::target::{Given, Target};
+use crate::{Bytes, Client, Error, Hooks, Policy, Report, Response, Streaming, Url, Verdict};
 
 /// A request and someone else's means to send it.
 trait Foreign {
@@ -75,11 +73,9 @@ fn target_of<'a>(
     body: impl FnOnce() -> Option<Bytes>,
 ) -> Target<'a> {
     let policy = client.policy_for(url);
-    let scope = extensions.get().cloned().or_else(|| match policy.gate_by() {
-        [] => None,
-        parts => Scope::of(parts, url, headers, &body().unwrap_or_default()),
-    });
-    Target::new(policy, method, url, headers, scope.as_ref())
+    let given = Given { scope: extensions.get().cloned(), cost: extensions.get().copied() };
+    let body = given.leaves_body_to(policy).then(body).flatten().unwrap_or_default();
+    Target::new(policy, method, url, headers, &body, &given)
 }
 
 fn hooks_in(extensions: &Extensions) -> Hooks {

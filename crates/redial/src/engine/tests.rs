@@ -63,7 +63,14 @@ fn client(preset: Policy, retries: u32) -> Client {
 }
 
 fn target<'a>(call: &Call<'a>) -> Target<'a> {
-    Target::new(call.engine.policies.fallback(), &Method::GET, &URL, &HeaderMap::new(), None)
+    Target::new(
+        call.engine.policies.fallback(),
+        &Method::GET,
+        &URL,
+        &HeaderMap::new(),
+        &[],
+        &Default::default(),
+    )
 }
 
 /// The number of the response that came back, and the report.

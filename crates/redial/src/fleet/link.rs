@@ -146,7 +146,16 @@ impl Link {
                 .inspect(self.key, |line, now| plan.board.gate.pause(now + line.clock_offset))?;
 
             let life = IDLE_LIFE + pause.min(100 * IDLE_LIFE);
-            let swap = self.fleet.store.swap(self.key, &self.stored.version, &new, life).await?;
+            let swap = self
+                .fleet
+                .store
+                .swap(
+                    &format!("redial:v1:gate:{:032x}", self.key.0),
+                    &self.stored.version,
+                    &new,
+                    life,
+                )
+                .await?;
             self.gates.change(self.key, |line, now| {
                 let offset = swap.clock.saturating_sub(now);
                 if offset.abs_diff(line.clock_offset) > CLOCK_JITTER {

@@ -1,13 +1,17 @@
 //! Shares gates between processes.
 //!
-//! Redis holds the state of each gate. A process reads it, runs the same state machine that it
+//! Redis, or a folder, holds the state of each gate. A process reads it, runs the same state machine that it
 //! would run alone, and writes it back unless another process was quicker.
 
 mod board;
+mod files;
 mod link;
+mod rates;
+mod redis;
 mod store;
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,21 +19,26 @@ use futures_util::StreamExt;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
-use self::store::{PATIENCE, Store};
+use self::files::Files;
+pub(crate) use self::rates::Grant;
+use self::redis::Redis;
+use self::store::{Backend, PATIENCE, Store};
 use crate::InvalidInput;
 
 const CHANNEL: &str = "redial:v1:cancel";
 
-/// How long after a failure Redis is tried again.
-const REJOIN_AFTER: Duration = Duration::from_secs(1);
+/// How long after a failure the store is tried again.
+pub(crate) const REJOIN_AFTER: Duration = Duration::from_secs(1);
 
-/// A Redis or Valkey server through which processes share their pauses and limits.
+/// A Redis or Valkey server, or a folder, through which processes share their pauses, their limits and
+/// their declared rates.
 ///
 /// While it is slow or down, each process goes on with its own gates.
 #[derive(Clone)]
 pub struct Fleet {
     store: Arc<Store>,
     links: TaskTracker,
+    id: u64,
 }
 
 impl Fleet {
@@ -43,12 +52,25 @@ impl Fleet {
         url: &str,
         on_change: impl Fn(&str) + Send + Sync + 'static,
     ) -> Result<Self, InvalidInput> {
-        let client = redis::Client::open(url.trim()).map_err(|_| {
+        let client = ::redis::Client::open(url.trim()).map_err(|_| {
             InvalidInput::new("the fleet's URL is not usable: write redis://[:password@]host[:port][/db], or rediss:// for TLS")
         })?;
+        Ok(Self::on(Backend::Redis(Redis::new(client).into()), Box::new(on_change)))
+    }
+
+    /// The fleet of the processes on this machine that name the same `folder`, which is made when it
+    /// is needed. It passes no [cancels](Self::cancel).
+    pub fn local(
+        folder: impl Into<PathBuf>,
+        on_change: impl Fn(&str) + Send + Sync + 'static,
+    ) -> Self {
+        Self::on(Backend::Files(Files(folder.into())), Box::new(on_change))
+    }
+
+    fn on(backend: Backend, on_change: Box<dyn Fn(&str) + Send + Sync>) -> Self {
         let links = TaskTracker::new();
         links.close();
-        Ok(Self { store: Store::new(client, Box::new(on_change)).into(), links })
+        Self { store: Store::new(backend, on_change).into(), links, id: fastrand::u64(..) }
     }
 
     /// Waits briefly until the fleet has been told all that ended calls have learnt. Call it before
@@ -62,20 +84,24 @@ impl Fleet {
     /// Tells every process that [listens](Self::on_cancel) that the call with this id has been
     /// cancelled. If Redis is down, none is told.
     pub async fn cancel(&self, id: u128) {
-        self.store.run(&redis::Cmd::publish(CHANNEL, id.to_string())).await;
+        let Backend::Redis(redis) = &self.store.backend else { return };
+        let publish = ::redis::Cmd::publish(CHANNEL, id.to_string());
+        self.store.within_patience(async { Ok(redis.send(&publish).await?) }).await;
     }
 
     /// Gives `cancelled` each id that is passed to [`cancel`](Self::cancel), until it is dropped.
     pub async fn on_cancel(&self, cancelled: impl Fn(u128)) {
+        let Backend::Redis(redis) = &self.store.backend else {
+            return std::future::pending().await;
+        };
         loop {
-            let _ = self.listen(&cancelled).await;
+            let _ = Self::listen(redis, &cancelled).await;
             sleep(REJOIN_AFTER).await;
         }
     }
 
-    async fn listen(&self, cancelled: &impl Fn(u128)) -> Option<()> {
-        let subscription =
-            timeout(4 * PATIENCE, self.store.client.get_async_pubsub()).await.ok()?;
+    async fn listen(redis: &Redis, cancelled: &impl Fn(u128)) -> Option<()> {
+        let subscription = timeout(4 * PATIENCE, redis.client.get_async_pubsub()).await.ok()?;
         let (mut sink, mut messages) = subscription.ok()?.split();
         timeout(4 * PATIENCE, sink.subscribe(CHANNEL)).await.ok()?.ok()?;
         loop {

@@ -1,69 +1,29 @@
-//! Compare-and-swap on Redis, with a time limit on everything.
+//! Where a fleet keeps its states, with a time limit on everything.
 
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
-use redis::aio::MultiplexedConnection;
-use redis::{Cmd, RedisResult, Script, ScriptInvocation};
-use tokio::sync::Mutex;
 use tokio::time::timeout;
 
-use crate::gates::Key;
+use super::files::Files;
+use super::redis::Redis;
+use crate::failure::BoxError;
 
-/// How long Redis may take before a process goes on without it.
+/// How long the store may take before a process goes on without it.
 pub(super) const PATIENCE: Duration = Duration::from_millis(500);
 
 /// Jitter in the round trip makes two clocks seem this far apart.
 pub(super) const CLOCK_JITTER: Duration = Duration::from_millis(40);
 
-/// Stores a new state if the version is still the one that was read. An empty one only checks.
-static SWAP: LazyLock<Script> = LazyLock::new(|| {
-    Script::new(
-        "local stored, time = redis.call('HMGET', KEYS[1], 'version', 'state'), redis.call('TIME')
-        if (stored[1] or '') ~= ARGV[1] then
-            return {0, time[1], time[2], stored[1] or '', stored[2] or ''}
-        end
-        if ARGV[3] ~= '' then
-            redis.call('HSET', KEYS[1], 'version', ARGV[2], 'state', ARGV[3])
-            redis.call('EXPIRE', KEYS[1], ARGV[4])
-        end
-        return {1, time[1], time[2], '', ''}",
-    )
-});
-
-/// Something that may be sent to Redis twice.
-pub(super) trait Command: Sync {
-    type Reply: Send;
-
-    fn send(
-        &self,
-        redis: MultiplexedConnection,
-    ) -> impl Future<Output = RedisResult<Self::Reply>> + Send;
-}
-
-impl Command for ScriptInvocation<'_> {
-    /// Whether it was done, the time in seconds and microseconds, and else the version and state.
-    type Reply = (bool, u32, u32, String, String);
-
-    async fn send(&self, mut redis: MultiplexedConnection) -> RedisResult<Self::Reply> {
-        self.invoke_async(&mut redis).await
-    }
-}
-
-impl Command for Cmd {
-    type Reply = ();
-
-    async fn send(&self, mut redis: MultiplexedConnection) -> RedisResult<()> {
-        self.exec_async(&mut redis).await
-    }
+pub(super) enum Backend {
+    Redis(Box<Redis>),
+    Files(Files),
 }
 
 pub(super) struct Store {
-    pub(super) client: redis::Client,
-    connection: Mutex<Option<MultiplexedConnection>>,
+    pub(super) backend: Backend,
     up: AtomicBool,
-    /// Whether Redis's clock was last seen to agree with this machine's.
+    /// Whether the store's clock was last seen to agree with this machine's.
     same_clock: AtomicBool,
     met_foreign_state: AtomicBool,
     on_change: Box<dyn Fn(&str) + Send + Sync>,
@@ -76,16 +36,16 @@ pub(super) struct Stored {
 }
 
 pub(super) struct Swap {
-    /// Redis's own time.
+    /// The store's own time.
     pub(super) clock: Duration,
     /// What another process has stored in the meantime.
     pub(super) conflict: Option<Stored>,
 }
 
 impl Store {
-    pub(super) fn new(client: redis::Client, on_change: Box<dyn Fn(&str) + Send + Sync>) -> Self {
-        let (connection, same_clock, met_foreign_state) = Default::default();
-        Self { client, connection, up: true.into(), same_clock, met_foreign_state, on_change }
+    pub(super) fn new(backend: Backend, on_change: Box<dyn Fn(&str) + Send + Sync>) -> Self {
+        let (same_clock, met_foreign_state) = Default::default();
+        Self { backend, up: true.into(), same_clock, met_foreign_state, on_change }
     }
 
     pub(super) fn is_up(&self) -> bool {
@@ -107,65 +67,58 @@ impl Store {
         }
     }
 
+    /// Stores `new` for `life` if the version is still the one that was `read`. An empty state only
+    /// checks.
     pub(super) async fn swap(
         &self,
-        key: Key,
+        name: &str,
         read: &str,
         new: &Stored,
         life: Duration,
     ) -> Option<Swap> {
-        let mut swap = SWAP.key(format!("redial:v1:gate:{:032x}", key.0));
-        swap.arg(read).arg(&new.version).arg(&new.state).arg(life.as_secs());
-        let (done, seconds, micros, version, state) = self.run(&swap).await?;
-        // It may have been carried out just before a connection was lost.
-        let done = done || version == new.version;
-        // Only a write counts, since a Redis that is full can still be read.
-        if done && !new.state.is_empty() && !self.up.swap(true, Relaxed) {
+        let swapping = async {
+            match &self.backend {
+                Backend::Redis(redis) => Ok(redis.swap(name, read, new, life).await?),
+                Backend::Files(files) => {
+                    let (files, name, read, new) =
+                        (files.clone(), name.to_owned(), read.to_owned(), new.clone());
+                    let swapping = move || {
+                        files
+                            .swap(&name, &read, &new, life)
+                            .map_err(|error| format!("{}: {error}", files.0.display()))
+                    };
+                    Ok(tokio::task::spawn_blocking(swapping).await??)
+                }
+            }
+        };
+        let swap = self.within_patience(swapping).await?;
+        // Only a write counts, since a store that is full can still be read.
+        if swap.conflict.is_none() && !new.state.is_empty() && !self.up.swap(true, Relaxed) {
             (self.on_change)("the fleet is back");
         }
-        let clock = Duration::from_secs(seconds.into()) + Duration::from_micros(micros.into());
         let own_clock = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        self.same_clock.store(clock.abs_diff(own_clock) <= CLOCK_JITTER, Relaxed);
-        Some(Swap { clock, conflict: (!done).then_some(Stored { version, state }) })
+        self.same_clock.store(swap.clock.abs_diff(own_clock) <= CLOCK_JITTER, Relaxed);
+        Some(swap)
     }
 
-    /// `None` if Redis is down or slow.
-    pub(super) async fn run<C: Command>(&self, command: &C) -> Option<C::Reply> {
-        let send = async || command.send(self.connect().await?).await;
-        let result = timeout(PATIENCE, async {
-            match send().await {
-                // Redis, or something on the way, may have closed a connection that was idle.
-                Err(error) if error.is_connection_dropped() => {
-                    *self.connection.lock().await = None;
-                    send().await
-                }
-                result => result,
-            }
-        })
-        .await;
-        let result = result
-            .map_err(|_| "it did not answer in time".into())
-            .and_then(|it| it.map_err(|error| error.to_string()));
-        if let (Err(_), Ok(mut connection)) = (&result, self.connection.try_lock()) {
-            *connection = None;
+    /// `None` if the store is down or slow.
+    pub(super) async fn within_patience<T>(
+        &self,
+        work: impl Future<Output = Result<T, BoxError>>,
+    ) -> Option<T> {
+        let why = match timeout(PATIENCE, work).await {
+            Ok(Ok(result)) => return Some(result),
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => "it did not answer in time".into(),
+        };
+        if let Backend::Redis(redis) = &self.backend {
+            redis.disconnect();
         }
-        if let Err(why) = &result
-            && self.up.swap(false, Relaxed)
-        {
+        if self.up.swap(false, Relaxed) {
             (self.on_change)(&format!(
                 "the fleet is out of reach ({why}), so this process goes on with its own gate"
             ));
         }
-        result.ok()
-    }
-
-    async fn connect(&self) -> RedisResult<MultiplexedConnection> {
-        let mut connection = self.connection.lock().await;
-        match &*connection {
-            Some(open) => Ok(open.clone()),
-            None => {
-                Ok(connection.insert(self.client.get_multiplexed_async_connection().await?).clone())
-            }
-        }
+        None
     }
 }

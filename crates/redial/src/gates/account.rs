@@ -6,7 +6,12 @@ use std::time::Duration;
 use redial_policy::{Gate, Next, Pacer, Queue, Rank, Signal, Ticket};
 
 use super::Key;
+#[cfg(feature = "fleet")]
+use super::permit::Permit;
 use crate::Policy;
+
+/// The most by which the first request, which has to connect, is taken to have arrived late.
+const LONGEST_CONNECTING: Duration = Duration::from_millis(500);
 
 /// An attempt goes when both its own gate and this allow it. There is none for an account that has
 /// one gate and no declared rate.
@@ -17,6 +22,11 @@ pub(super) struct Account {
     /// The policy's budget, once the account is split and the policy uses gates.
     pub(super) budget: Option<Duration>,
     pacer: Pacer,
+    #[cfg(feature = "fleet")]
+    pub(super) permit: Permit,
+    /// When the first request went, until one has ended.
+    connecting_since: Option<Duration>,
+    has_sent: bool,
     /// The gates that are waiting for this one, which take turns.
     pub(super) held: VecDeque<Key>,
     pub(super) calls: usize,
@@ -26,23 +36,49 @@ pub(super) struct Account {
 
 impl Account {
     pub(super) fn new(policy: &Policy, calls: usize) -> Self {
-        let (gate, held, pacer) = (Gate::new(), VecDeque::new(), Pacer::new(policy.rates()));
-        Self { gate, budget: None, pacer, held, calls, shared: calls > 1 }
+        Self {
+            gate: Gate::new(),
+            budget: None,
+            pacer: Pacer::new(policy),
+            #[cfg(feature = "fleet")]
+            permit: Permit::default(),
+            connecting_since: None,
+            has_sent: false,
+            held: VecDeque::new(),
+            calls,
+            shared: calls > 1,
+        }
+    }
+
+    #[cfg(feature = "fleet")]
+    pub(super) fn share_rates(&mut self, policy: &Policy) {
+        if !self.pacer.is_empty() {
+            self.permit.require(policy);
+        }
     }
 
     /// Every attempt counts as a first one here, since its own gate has looked after its rank.
-    pub(super) fn next(&mut self, now: Duration) -> Next {
+    pub(super) fn next(&mut self, now: Duration, tokens: u64) -> Next {
         let mut queue = Queue::default();
         (queue.first, queue.alone) = (true, !self.shared);
         let next = self.budget.map_or(Next::Send(Rank::First), |it| self.gate.next(now, queue, it));
-        match (next, self.pacer.due()) {
+        match (next, self.pacer.due(tokens)) {
             (Next::Send(_), due) if due > now => Next::Wait(Some(due)),
+            #[cfg(feature = "fleet")]
+            (Next::Send(_), _) => self.permit.next(now, tokens),
             _ => next,
         }
     }
 
-    pub(super) fn sent(&mut self, now: Duration) -> Ticket {
-        self.pacer.sent(now);
+    pub(super) fn sent(&mut self, now: Duration, tokens: u64) -> Ticket {
+        #[cfg(feature = "fleet")]
+        let times = self.permit.spend();
+        #[cfg(not(feature = "fleet"))]
+        let times = 1;
+        self.pacer.sent(now, tokens, times);
+        if !std::mem::replace(&mut self.has_sent, true) {
+            self.connecting_since = Some(now);
+        }
         self.gate.sent(now, Rank::First)
     }
 
@@ -55,7 +91,10 @@ impl Account {
         }
     }
 
-    pub(super) fn ended(&mut self, taken: bool) {
+    pub(super) fn ended(&mut self, now: Duration, taken: bool) {
+        if let Some(since) = self.connecting_since.take() {
+            self.pacer.delay((now - since).min(LONGEST_CONNECTING));
+        }
         self.gate.ended(taken);
     }
 

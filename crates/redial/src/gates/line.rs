@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use redial_policy::{Gate, Next, Queue, Rank, Signal, Ticket};
+use redial_policy::{Gate, Next, Queue, Rank, Reservation, Signal, Ticket, Tokens};
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, oneshot};
 use tokio::task::AbortHandle;
@@ -21,6 +21,7 @@ pub(crate) struct Waiter {
     /// Dropped unanswered if the gate is shut.
     reply: oneshot::Sender<Reply>,
     route: Names,
+    tokens: u64,
     /// Where its timer can run. Whatever makes one necessary may be outside any runtime.
     pub(super) runtime: Handle,
 }
@@ -37,6 +38,7 @@ pub(super) enum Reply {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Pass {
     pub(super) ticket: Ticket,
+    pub(super) reservation: Reservation,
     pub(super) at_account: Option<Ticket>,
 }
 
@@ -49,6 +51,7 @@ pub(crate) struct Line {
     /// The policy's budget, if it uses the gate.
     pub(super) budget: Option<Duration>,
     pub(crate) gate: Gate,
+    pub(super) tokens: Tokens,
     /// How far the gate's clock is ahead of the client's. In a fleet it is Redis's.
     pub(crate) clock_offset: Duration,
     pub(crate) waiting: BTreeMap<Place, Waiter>,
@@ -174,23 +177,42 @@ impl Line {
         rank: Rank,
         deadline: Option<Duration>,
         route: Names,
+        tokens: u64,
     ) -> (Place, oneshot::Receiver<Reply>) {
         let (reply, ticket) = oneshot::channel();
         self.arrivals += 1;
         self.waiting.insert(
             (rank, self.arrivals),
-            Waiter { deadline, reply, route, runtime: Handle::current() },
+            Waiter { deadline, reply, route, tokens, runtime: Handle::current() },
         );
         self.wake_fleet();
         ((rank, self.arrivals), ticket)
     }
 
-    /// Lets the first of this rank go, and returns whether there was one.
-    pub(super) fn admit(&mut self, rank: Rank, pass: Pass) -> bool {
+    /// Who goes next of this rank.
+    fn head(&self, rank: Rank) -> Option<(&Place, &Waiter)> {
         // The newest probes, in case it is only the URLs at the front that fail.
         let probes = rank == Rank::First && self.gate.is_stalled();
-        let place = if probes { self.of_rank(rank).next_back() } else { self.of_rank(rank).next() };
-        let place = place.map(|(place, _)| *place);
+        if probes { self.of_rank(rank).next_back() } else { self.of_rank(rank).next() }
+    }
+
+    /// What the next of this rank costs. Nobody passes it, so a large call is not starved.
+    pub(super) fn cost_of(&self, rank: Rank) -> u64 {
+        self.head(rank).map_or(0, |(_, waiter)| waiter.tokens)
+    }
+
+    /// What the next costs at most, whichever rank goes.
+    pub(super) fn highest_cost(&self) -> u64 {
+        [Rank::Last, Rank::Retry, Rank::First]
+            .map(|rank| self.cost_of(rank))
+            .into_iter()
+            .max()
+            .unwrap_or(0)
+    }
+
+    /// Lets the first of this rank go, and returns whether there was one.
+    pub(super) fn admit(&mut self, rank: Rank, pass: Pass) -> bool {
+        let place = self.head(rank).map(|(place, _)| *place);
         let waiter = place.and_then(|place| self.waiting.remove(&place));
         let admitted = waiter.is_some_and(|waiter| waiter.reply.send(Reply::Go(pass)).is_ok());
         self.in_flight += usize::from(admitted);

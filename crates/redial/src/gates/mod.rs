@@ -7,6 +7,8 @@
 mod account;
 mod key;
 mod line;
+#[cfg(feature = "fleet")]
+mod permit;
 mod route;
 mod table;
 mod visit;
@@ -38,6 +40,7 @@ pub(crate) struct Gates {
 #[cfg(feature = "fleet")]
 impl Gates {
     pub(crate) fn in_fleet(self, fleet: Option<crate::Fleet>) -> Self {
+        self.lock().shares_rates = fleet.is_some();
         Self { fleet, ..self }
     }
 
@@ -48,6 +51,30 @@ impl Gates {
     fn tie(self: &Arc<Self>, key: Key, line: &mut Line) {
         if let Some((fleet, budget)) = self.fleet.as_ref().zip(line.budget) {
             fleet.tie(self, key, budget, line);
+        }
+    }
+
+    /// Asks for the permits that the last dispatch found missing.
+    fn ask_fleet(self: &Arc<Self>, table: &mut Table) {
+        for (key, permit::Request { rates, tokens }) in std::mem::take(&mut table.asking) {
+            let Some((fleet, line)) = self.fleet.clone().zip(table.lines.get(&key)) else {
+                continue;
+            };
+            let (account, gates) = (line.account, self.clone());
+            let asking = async move {
+                let grant = fleet.reserve(account, rates, tokens).await;
+                gates.update(|table, now| {
+                    table
+                        .accounts
+                        .get_mut(&account)
+                        .into_iter()
+                        .for_each(|it| it.permit.answered(now, grant));
+                    table.call_front(account);
+                });
+            };
+            if let Some(waiter) = line.waiting.values().next() {
+                waiter.runtime.spawn(asking);
+            }
         }
     }
 
@@ -113,6 +140,8 @@ impl Gates {
         let now = self.now();
         update(&mut table, now);
         table.dispatch(now, |line, key, at| self.set_alarm(line, key, at));
+        #[cfg(feature = "fleet")]
+        self.ask_fleet(&mut table);
     }
 
     fn set_alarm(self: &Arc<Self>, line: &mut Line, key: Key, at: Duration) {

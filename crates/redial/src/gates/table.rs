@@ -26,6 +26,12 @@ pub(crate) struct Table {
     /// first, so that a slow origin cannot gather all of the client's slots.
     ready: BTreeSet<(usize, Key)>,
     free_slots: usize,
+    /// Whether declared rates are a fleet's.
+    #[cfg(feature = "fleet")]
+    pub(super) shares_rates: bool,
+    /// The lines whose accounts need the fleet's permit, which has yet to be asked for.
+    #[cfg(feature = "fleet")]
+    pub(super) asking: Vec<(Key, super::permit::Request)>,
     sweep_at: (usize, Duration),
 }
 
@@ -61,12 +67,16 @@ impl Table {
         }
         let (policy, is_split) = (target.policy, key != target.account);
         let budget = policy.uses_gate().then(|| policy.budget());
-        if is_split || !policy.rates().is_empty() {
+        if is_split || !policy.rates().is_empty() || !policy.token_rates().is_empty() {
             let calls = || self.lines.get(&target.account).map_or(0, |line| line.calls);
             let account = self
                 .accounts
                 .entry(target.account)
                 .or_insert_with(|| Account::new(policy, calls()));
+            #[cfg(feature = "fleet")]
+            if self.shares_rates {
+                account.share_rates(policy);
+            }
             account.budget = account.budget.or(budget.filter(|_| is_split));
         }
         let new = || Line {
@@ -126,7 +136,7 @@ impl Table {
     }
 
     /// Marks the line whose turn it is at this account, past those that need none any more.
-    fn call_front(&mut self, account: Key) {
+    pub(super) fn call_front(&mut self, account: Key) {
         let Some(account) = self.accounts.get_mut(&account) else { return };
         while let Some(&key) = account.held.front() {
             match self.lines.get_mut(&key) {
@@ -157,7 +167,7 @@ impl Table {
     }
 
     /// Lets an attempt go without queueing it, if nobody is waiting and it may go now.
-    pub(super) fn pass(&mut self, now: Duration, key: Key) -> Option<Pass> {
+    pub(super) fn pass(&mut self, now: Duration, key: Key, tokens: u64) -> Option<Pass> {
         let line = self
             .lines
             .get_mut(&key)
@@ -166,20 +176,24 @@ impl Table {
         let mut account = self.accounts.get_mut(&line.account);
         let go = Next::Send(Rank::First);
         let may_go = line.next(now, queue) == go
-            && account.as_mut().is_none_or(|it| it.held.is_empty() && it.next(now) == go);
+            && line.tokens.due(tokens) <= now
+            && account.as_mut().is_none_or(|it| it.held.is_empty() && it.next(now, tokens) == go);
         may_go.then(|| {
             (line.in_flight, self.free_slots) = (line.in_flight + 1, self.free_slots - 1);
             Pass {
                 ticket: line.gate.sent(now, Rank::First),
-                at_account: account.map(|it| it.sent(now)),
+                reservation: line.tokens.sent(now, tokens),
+                at_account: account.map(|it| it.sent(now, tokens)),
             }
         })
     }
 
     /// Lets the first of this rank go with a `ticket` of its gate.
     pub(crate) fn admit(&mut self, now: Duration, key: Key, rank: Rank, ticket: Ticket) {
-        let account = self.lines.get(&key).and_then(|line| self.accounts.get_mut(&line.account));
-        let pass = Pass { ticket, at_account: account.map(|account| account.sent(now)) };
+        let Some(line) = self.lines.get_mut(&key) else { return };
+        let tokens = line.cost_of(rank);
+        let at_account = self.accounts.get_mut(&line.account).map(|it| it.sent(now, tokens));
+        let pass = Pass { ticket, reservation: line.tokens.sent(now, tokens), at_account };
         self.step_aside(key);
         if self.change(now, key, |line| line.admit(rank, pass)) == Some(false) {
             self.change(now, key, |line| line.in_flight += 1);
@@ -192,7 +206,7 @@ impl Table {
         if pass.at_account.is_some() {
             let account =
                 self.lines.get(&key).and_then(|line| self.accounts.get_mut(&line.account));
-            account.into_iter().for_each(|account| account.ended(taken));
+            account.into_iter().for_each(|account| account.ended(now, taken));
         }
         self.change(now, key, |line| {
             line.in_flight -= 1;
@@ -221,6 +235,16 @@ impl Table {
             } else {
                 line.next(now, line.queue())
             };
+            let tokens = match own {
+                Next::Send(rank) if !line.follows_fleet() => line.cost_of(rank),
+                _ => line.highest_cost(),
+            };
+            let own = match (own, line.tokens.due(tokens)) {
+                (Next::Send(_), due) if due > now => Next::Wait(Some(due)),
+                // The cost is taken only once the fleet has answered, so it is asked for one at a time.
+                (Next::Send(_), _) if tokens > 0 && line.lent() > 0 => continue,
+                _ => own,
+            };
             let (next, keeps_turn) = match (own, self.accounts.get_mut(&line.account)) {
                 (Next::Send(_), Some(account)) => {
                     if !std::mem::replace(&mut line.is_held_by_account, true) {
@@ -230,8 +254,11 @@ impl Table {
                     if account.held.front() != Some(&key) || line.lent() > 0 {
                         continue;
                     }
+                    let next = account.next(now, tokens);
+                    #[cfg(feature = "fleet")]
+                    self.asking.extend(account.permit.take_request().map(|request| (key, request)));
                     (
-                        match account.next(now) {
+                        match next {
                             Next::Send(_) => own,
                             other => other,
                         },
@@ -270,6 +297,7 @@ mod tests {
     use http::{HeaderMap, Method};
 
     use super::*;
+    use crate::target::Given;
     use crate::{Policy, Scope, Url};
 
     #[test]
@@ -278,15 +306,22 @@ mod tests {
         let rate = ["1/h".parse().unwrap()];
         let policy = Policy::standard().into_builder().rates(rate).build().unwrap();
         let busy: Url = "http://busy.test".parse().unwrap();
-        let busy = Target::new(&policy, &Method::GET, &busy, &headers, None);
+        let busy = Target::new(&policy, &Method::GET, &busy, &headers, &[], &Given::default());
         table.enter(Duration::ZERO, &busy);
         for number in 1..20_000 {
             let now = Duration::from_millis(number);
             let url: Url = format!("http://idle.test/?apikey={}", number / 2).parse().unwrap();
             let scope = Scope::new(&number.to_string());
-            let target = Target::new(&policy, &Method::GET, &url, &headers, Some(&scope));
+            let target = Target::new(
+                &policy,
+                &Method::GET,
+                &url,
+                &headers,
+                &[],
+                &Given { scope: Some(scope), cost: None },
+            );
             let key = table.enter(now, &target);
-            table.accounts.get_mut(&target.account).unwrap().sent(now);
+            table.accounts.get_mut(&target.account).unwrap().sent(now, 0);
             table.leave(key);
             assert!(table.lines.len() <= MOST_IDLE + 1 && table.accounts.len() <= 2 * MOST_IDLE);
         }

@@ -11,8 +11,8 @@ use tokio::time::Instant;
 use super::line::{Event, Pass, Place, Reply};
 use super::table::Table;
 use super::{Gates, Key};
-use crate::Fate;
 use crate::target::Target;
+use crate::{Fate, InvalidInput};
 
 /// A call's presence at its gate.
 #[derive(Debug)]
@@ -26,18 +26,31 @@ pub(crate) struct Visit<'a> {
 }
 
 impl<'a> Visit<'a> {
-    /// Makes a call known to its gate until the visit is dropped.
-    pub(crate) fn new(gates: &'a Arc<Gates>, target: &'a Target<'a>) -> Self {
+    /// Makes a call known to its gate until the visit is dropped, unless it could never go.
+    pub(crate) fn new(gates: &'a Arc<Gates>, target: &'a Target<'a>) -> Result<Self, InvalidInput> {
+        let too_large = |limit: String| {
+            InvalidInput::new(format!(
+                "the request takes {} tokens, and can never fit {limit}",
+                target.tokens
+            ))
+        };
+        if let Some(rate) = target.policy.rate_below(target.tokens) {
+            return Err(too_large(format!("the declared rate of {rate}")));
+        }
         let (mut table, now) = (gates.lock(), gates.now());
         let key = table.enter(now, target);
-        let pass = gates.decides_alone(target.policy).then(|| table.pass(now, key)).flatten();
-        Self {
-            gates,
-            target,
-            key,
-            passed: pass.map(|pass| Slot::new(gates, key, pass)),
-            place: None,
+        // An estimate may be far too high, as for a picture, so that is left to the server to judge.
+        let stated = target.is_cost_given.then(|| table.lines.get(&key)?.tokens.limit()).flatten();
+        if let Some(limit) = stated.filter(|limit| *limit < target.tokens) {
+            table.leave(key);
+            return Err(too_large(format!("the server's limit of {limit}")));
         }
+        let pass = gates
+            .decides_alone(target.policy)
+            .then(|| table.pass(now, key, target.tokens))
+            .flatten();
+        let passed = pass.map(|pass| Slot::new(gates, key, pass));
+        Ok(Self { gates, target, key, passed, place: None })
     }
 
     /// Waits until an attempt may go, or returns `None` if the gate is shut. A call that stops
@@ -53,7 +66,7 @@ impl<'a> Visit<'a> {
                 }
                 self.place = table.change(now, self.key, |line| {
                     gates.tie(self.key, line);
-                    line.join(rank, deadline, names)
+                    line.join(rank, deadline, names, self.target.tokens)
                 });
             });
             let reply = (&mut self.place.as_mut()?.1).await;
@@ -138,6 +151,7 @@ impl Slot {
             }
             let own = if home == self.key { signal } else { for_others };
             table.change(now, self.key, |line| {
+                line.tokens.answered(now, &self.pass.reservation, &own);
                 line.note(Event::Answered(now + line.clock_offset, self.pass.ticket, own));
             });
         });

@@ -32,7 +32,7 @@ impl Job for Caller {
         let site = self.site(url);
         if let Some(refusal) = self.spent.refusal(&site) {
             let mut record = Record::without_attempts(url, Fate::NotSent, Stop::Permanent);
-            record.fail(&format!("its site has refused for good: {refusal}"));
+            record.fail(format!("its site has refused for good: {refusal}"));
             record.line = Some(call.line());
             return (record, Outcome::Unanswered);
         }

@@ -1,0 +1,120 @@
+//! Keeps requests within a quota of tokens that the server states.
+
+use std::time::Duration;
+
+use crate::Signal;
+
+/// Requests that leave this close together may reach the server in either order.
+const REORDERING: Duration = Duration::from_millis(50);
+
+/// What an answer says of its quota of tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Stated {
+    pub(crate) limit: Option<u64>,
+    pub(crate) remaining: u64,
+    /// The time until all are back.
+    pub(crate) reset: Duration,
+}
+
+/// A copy of the server's bucket of tokens. A request's cost is taken from it on sending, and each
+/// answer sets it right. Every `now` is the time since a fixed moment.
+#[derive(Clone, Debug, Default)]
+pub struct Tokens {
+    /// There is none until an answer has stated one.
+    bucket: Option<Bucket>,
+    /// The costs of all requests so far.
+    spent: u64,
+    /// When the latest run of requests close together began, and what was spent before it.
+    burst: (Duration, u64),
+    /// What was spent as of the latest request that has been answered.
+    settled: u64,
+}
+
+/// A request's cost, from its sending to its answer.
+#[derive(Clone, Copy, Debug)]
+pub struct Reservation {
+    at: Duration,
+    cost: u64,
+    /// What was spent up to and with this request.
+    spent: u64,
+    /// How much of that the server may not have seen yet when this request came.
+    unseen: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Bucket {
+    limit: Option<u64>,
+    level: f64,
+    at: Duration,
+    per_second: f64,
+    /// For one whose size is not known: when all that it says is out of date.
+    reset_at: Duration,
+}
+
+impl Bucket {
+    fn size(&self) -> f64 {
+        self.limit.map_or(f64::INFINITY, |limit| limit as f64)
+    }
+
+    fn level_at(&self, now: Duration) -> f64 {
+        (self.level + self.per_second * now.saturating_sub(self.at).as_secs_f64()).min(self.size())
+    }
+}
+
+impl Tokens {
+    /// The size of the quota, if the server has stated it.
+    pub fn limit(&self) -> Option<u64> {
+        self.bucket?.limit
+    }
+
+    /// When a request of this `cost` may go. One above the limit waits for all of the quota.
+    pub fn due(&self, cost: u64) -> Duration {
+        let Some(bucket) = self.bucket else { return Duration::ZERO };
+        // A request that travels faster than the one before it finds a little less.
+        let reserve = bucket.per_second * REORDERING.as_secs_f64();
+        let short = (cost as f64 + reserve).min(bucket.size()) - bucket.level;
+        match Duration::try_from_secs_f64(short / bucket.per_second) {
+            _ if short <= 0.0 => Duration::ZERO,
+            Ok(wait) => bucket.at.saturating_add(wait),
+            Err(_) => bucket.reset_at,
+        }
+    }
+
+    /// Reserves the cost of a request that goes now.
+    pub fn sent(&mut self, now: Duration, cost: u64) -> Reservation {
+        self.bucket.take_if(|bucket| bucket.per_second == 0.0 && bucket.reset_at <= now);
+        let cost = cost.min(self.limit().unwrap_or(u64::MAX));
+        if let Some(bucket) = &mut self.bucket {
+            (bucket.level, bucket.at) = (bucket.level_at(now) - cost as f64, now);
+        }
+        if now.saturating_sub(self.burst.0) > REORDERING {
+            self.burst = (now, self.spent);
+        }
+        let unseen = self.spent - self.burst.1.max(self.settled);
+        self.spent = self.spent.saturating_add(cost);
+        Reservation { at: now, cost, spent: self.spent, unseen }
+    }
+
+    /// Settles a reservation by what its answer says was left when it arrived.
+    pub fn answered(&mut self, now: Duration, reservation: &Reservation, signal: &Signal) {
+        let Some(Stated { limit, remaining, reset }) = signal.tokens else { return };
+        if reservation.spent < self.settled {
+            return;
+        }
+        self.settled = reservation.spent;
+        let used = limit.map_or(0, |limit| limit.saturating_sub(remaining));
+        // A reset is rounded up, so the fastest refill that was ever seen is nearest the truth.
+        let known = self.bucket.filter(|known| known.limit == limit);
+        let per_second =
+            (used as f64 / reset.as_secs_f64()).max(known.map_or(0.0, |it| it.per_second));
+
+        let since = (self.spent - reservation.spent).saturating_add(reservation.unseen) as f64;
+        let (level, reset_at) = (remaining as f64 - since, now.saturating_add(reset));
+        let told = Bucket { limit, level, at: reservation.at, per_second, reset_at };
+        // The bucket may have overflowed since, so no more comes back than this request was charged.
+        let most =
+            known.filter(|_| limit.is_some()).map(|it| it.level_at(now) + reservation.cost as f64);
+        let level = told.level_at(now).min(most.unwrap_or(f64::INFINITY));
+        self.bucket = Some(Bucket { level, at: now, ..told });
+    }
+}
