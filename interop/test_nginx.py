@@ -2,11 +2,12 @@
 
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from kit.process import DEBIAN, REDIAL, output, run
-from kit.servers import busy_api, nginx
+from kit.servers import busy_api, nginx, redis
 
 MANUAL = DEBIAN / "usr/share/debian-reference"
 
@@ -47,3 +48,16 @@ def test_the_gate_serves_every_call_under(name, tmp_path):
     print(f"{name}: {attempts / 300:.2f} requests a call, {time.monotonic() - start:.1f} s")
     assert len(lines) == 300
     assert 300 < attempts <= 300 * 1.35
+
+
+@pytest.mark.parametrize("fleet", ["local", "redis"])
+def test_four_processes_keep_one_declared_rate_and_are_never_refused(fleet, tmp_path):
+    (tmp_path / "index.html").write_text("page")
+    zone = "limit_req_zone $server_port zone=all:1m rate=20r/s;"
+    with redis() as store, nginx(f"root {tmp_path}; limit_req zone=all burst=1 nodelay;", zone) as site:
+        (tmp_path / "urls.txt").write_text(f"{site.url}/index.html\n" * 30)
+        shared = fleet if fleet == "local" else f"redis://127.0.0.1:{store.port}"
+        command = [REDIAL, "fetch", "--direct", "-i", tmp_path / "urls.txt", "--rate", "20/s", "--fleet", shared]
+        with ThreadPoolExecutor(4) as pool:
+            runs = list(pool.map(lambda _: run(*command, env={"HOME": str(tmp_path)}), range(4)))
+    assert all("30 ok and 0 failed" in it.stderr and "requests 30," in it.stderr for it in runs), runs

@@ -7,6 +7,7 @@ mod construct;
 mod crashes;
 mod direct;
 mod files;
+mod local_fleet;
 mod mcp;
 mod policies;
 mod promises;

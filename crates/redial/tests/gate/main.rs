@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "helpers that cannot work should fail the test")]
 
 mod api;
+mod limits;
 mod rules;
 mod scopes;
 mod simulation;
