@@ -8,8 +8,9 @@ use redial_bulk::Folder;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let folder = tempfile::tempdir().unwrap();
-    let (journal, open) =
-        (folder.path().join("journal.jsonl"), || Folder::open(folder.path(), "job", true).map(drop));
+    let (journal, open) = (folder.path().join("journal.jsonl"), || {
+        Folder::open(folder.path(), "job", true).map(drop)
+    });
     open().unwrap();
     let head = fs::read_to_string(&journal).unwrap();
     let old_head = head.replace(r#""version":2"#, r#""version":1"#);
