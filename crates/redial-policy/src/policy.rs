@@ -243,12 +243,12 @@ impl Policy {
         self.signs.counts_tokens || !self.token_rates.is_empty()
     }
 
-    /// The tokens that a request may take: one for each four bytes of its body, as English text has,
-    /// and the most that it lets the answer have.
+    /// The tokens that a request may take: those of the text in its body, and the most that it lets
+    /// the answer have.
     pub fn estimate(&self, url: &Url, headers: &HeaderMap, body: &[u8]) -> u64 {
         let mut named = self.signs.output_tokens.iter().filter_map(|it| it.of(url, headers, body));
         let output = named.find_map(|count| count.parse().ok()).unwrap_or(0);
-        (body.len() as u64).div_ceil(4).saturating_add(output)
+        crate::tokens::in_text_of(headers, body).saturating_add(output)
     }
 
     /// A declared rate that a request of so many `tokens` could never keep to.

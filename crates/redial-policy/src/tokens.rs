@@ -2,10 +2,29 @@
 
 use std::time::Duration;
 
+use http::{HeaderMap, header};
+
 use crate::Signal;
 
 /// Requests that leave this close together may reach the server in either order.
 const REORDERING: Duration = Duration::from_millis(50);
+
+/// As English text has.
+const BYTES_PER_TOKEN: u64 = 4;
+
+/// A longer run of base64 is a picture or the like, which costs about as much as this much text.
+const LONGEST_WORD: usize = 4096;
+
+/// The tokens in a request's body, at a guess. An upload of files has none.
+pub(crate) fn in_text_of(headers: &HeaderMap, body: &[u8]) -> u64 {
+    let kind = headers.get(header::CONTENT_TYPE);
+    if kind.is_some_and(|kind| kind.as_bytes().starts_with(b"multipart/")) {
+        return 0;
+    }
+    let words = body.split(|byte| !byte.is_ascii_alphanumeric() && !b"+/".contains(byte));
+    let encoded: usize = words.map(|word| word.len().saturating_sub(LONGEST_WORD)).sum();
+    ((body.len() - encoded) as u64).div_ceil(BYTES_PER_TOKEN)
+}
 
 /// What an answer says of its quota of tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -65,3 +65,15 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn pictures_and_uploads_are_not_counted_as_text() {
+    let estimate = |kind: &str, text: String| {
+        let headers = [(http::header::CONTENT_TYPE, kind.parse().unwrap())].into_iter().collect();
+        let body = format!(r#"{{"max_tokens":100,"in":"{text}"}}"#);
+        Policy::standard().estimate(&"http://a.test".parse().unwrap(), &headers, body.as_bytes())
+    };
+    assert_eq!(estimate("application/json", "two ".repeat(50_000)), 50_107);
+    assert_eq!(estimate("application/json", "iV+/".repeat(50_000)), 1131);
+    assert_eq!(estimate("multipart/form-data; boundary=a", "two ".repeat(50_000)), 100);
+}
