@@ -72,7 +72,8 @@ impl Share {
         if length > buffer.capacity() {
             let capacity = length.saturating_mul(2).min(at_most).max(length);
             self.grow(capacity, at_most).await;
-            buffer.reserve_exact(capacity - buffer.len());
+            // Each move leaves pages with the allocator, so it takes all that it has room for.
+            buffer.reserve_exact(self.bytes.load(SeqCst).max(capacity) - buffer.len());
         }
         buffer.extend_from_slice(chunk);
     }
