@@ -15,7 +15,10 @@ def proxy_for(vendor):
         hits = api.hits()
     billed = sorted(int(hit.call) for hit in hits if hit.status == 200)
     assert billed == list(range(CALLS))
-    assert len(hits) > CALLS, "the limits were never met"
+    if vendor == "openai":
+        assert len(hits) <= CALLS * 1.02, "its limits are stated exactly, so nearly nothing should be refused"
+    else:
+        assert len(hits) > CALLS, "the limits were never met"
 
 
 @pytest.mark.parametrize("stream", [False, True])

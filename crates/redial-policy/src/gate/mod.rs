@@ -113,8 +113,8 @@ impl Gate {
         }
         let allowed = self.told.allows_at(self.sent);
         if allowed > now + budget {
-            let may_test =
-                queue.first && self.in_flight == 0 && now >= self.last_sent + LONGEST_UNTESTED;
+            let is_untested = self.sent > 0 && now >= self.last_sent + LONGEST_UNTESTED;
+            let may_test = queue.first && self.in_flight == 0 && is_untested;
             return if may_test { Next::Send(Rank::First) } else { Next::Shut };
         }
 

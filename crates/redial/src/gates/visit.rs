@@ -30,7 +30,7 @@ impl<'a> Visit<'a> {
     pub(crate) fn new(gates: &'a Arc<Gates>, target: &'a Target<'a>) -> Result<Self, InvalidInput> {
         let too_large = |limit: String| {
             InvalidInput::new(format!(
-                "the request takes {} tokens, and can never fit {limit}",
+                "the request counts as {} tokens, with the most that its answer may have, and can never fit {limit}",
                 target.tokens
             ))
         };
