@@ -36,13 +36,18 @@ impl Limiter {
 
     /// Takes a request, or tells how long it would have to wait.
     pub fn admit(&mut self, now: Duration) -> Result<(), Duration> {
+        self.admit_costing(now, 1.0)
+    }
+
+    /// The same for a request that takes this much of a bucket or a window.
+    pub fn admit_costing(&mut self, now: Duration, cost: f64) -> Result<(), Duration> {
         let last = std::mem::replace(&mut self.last, now);
         self.requests += 1;
         match self.limit {
             Limit::Slots(slots) if self.in_flight >= slots => return Err(Duration::ZERO),
             Limit::Bucket(rate, burst) => {
                 self.used = (self.used - (now - last).as_secs_f64() * rate).max(0.0);
-                let short = self.used + 1.0 - f64::from(burst);
+                let short = self.used + cost - f64::from(burst);
                 if short > 1e-9 {
                     return Err(Duration::from_secs_f64(short / rate));
                 }
@@ -52,7 +57,7 @@ impl Limiter {
                 if window(now) > window(last) {
                     self.used = 0.0;
                 }
-                if self.used >= f64::from(quota) {
+                if self.used + cost > f64::from(quota) {
                     return Err(length * (window(now) + 1) - now);
                 }
             }
@@ -62,9 +67,21 @@ impl Limiter {
             }
             _ => {}
         }
-        self.used += 1.0;
+        self.used += cost;
         self.in_flight += 1;
         Ok(())
+    }
+
+    /// Counts a request that was refused, up to a debt of one burst.
+    pub fn count_refusal(&mut self) {
+        if let Limit::Bucket(_, burst) = self.limit {
+            self.used = (self.used + 1.0).min(2.0 * f64::from(burst));
+        }
+    }
+
+    /// How much of a bucket or a window was in use at the last request.
+    pub fn used(&self) -> f64 {
+        self.used
     }
 
     /// Ends a request that was taken.

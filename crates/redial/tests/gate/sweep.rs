@@ -1,120 +1,128 @@
-//! Limits that the gate has not seen, drawn at random.
+//! The gate's scores over many scenarios, as the tables of `docs/figures.md`.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::sync::Mutex;
+use std::thread;
 
-use fastrand::Rng;
 use redial_testkit::Limit;
 
-use crate::simulation::{Scenario, Score};
+use crate::draw::{KINDS, of_kind, textbook};
+use crate::scenario::Scenario;
+use crate::simulation::Score;
 
-/// Spread evenly over orders of magnitude.
-fn between(rng: &mut Rng, low: f64, high: f64) -> f64 {
-    low * (high / low).powf(rng.f64())
-}
+/// The first seed of the scenarios that every release is compared on.
+const STANDING: u64 = 1;
 
-fn draw(seed: u64) -> Scenario {
-    let rng = &mut Rng::with_seed(seed);
-    let (kind, rate) = (rng.u8(0..3), between(rng, 1.0, 2000.0));
-    let (slots, burst) =
-        (between(rng, 1.0, 401.0), between(rng, 1.0 + rate / 100.0, rate + 1.0) as u32);
-    let window = Duration::from_secs(between(rng, 1.0, 61.0) as u64);
-    let limit = |scale: f64| match kind {
-        0 => Limit::Slots((slots * scale).max(1.0) as u32),
-        1 => Limit::Bucket(rate * scale, burst),
-        _ => Limit::Window((rate * scale * window.as_secs_f64()).max(1.0) as u32, window),
-    };
-    let twist = rng.u8(0..6);
-    let work_ms = between(rng, 1.0, 30_000.0) as u64;
-    let concurrency = between(rng, 2.0, 501.0) as usize;
-    // Long enough to be mostly steady: 20 seconds or five windows at the limit.
-    let seconds = if kind == 2 { (5.0 * window.as_secs_f64()).max(20.0) } else { 20.0 };
-    let allowed = if kind == 0 { slots * 1000.0 / work_ms as f64 } else { rate };
-    let per_second = allowed.min(concurrency as f64 * 1000.0 / work_ms as f64);
-    Scenario {
-        seed,
-        later_limit: [0.5, 2.0].get(usize::from(twist)).map(|scale| limit(*scale)),
-        clients: if twist == 2 { 2 } else { 1 },
-        retry_after: rng.bool(),
-        heavy_tail: rng.bool(),
-        round_trip: Duration::from_millis(between(rng, 1.0, 100.0) as u64),
-        calls: ((per_second * seconds) as usize).clamp(500.max(10 * concurrency), 40_000),
-        concurrency,
-        ..Scenario::new(limit(1.0), if rng.bool() { 429 } else { 503 }, work_ms)
+/// Work on the gate looks at these runs alone.
+const TUNING: u64 = 100_000;
+
+/// Only the means of these are ever printed, so that nothing can be fitted to them.
+const UNSEEN: u64 = 1_000_000;
+
+type Groups = BTreeMap<&'static str, Vec<Score>>;
+
+fn run_all(scenarios: impl Iterator<Item = Scenario> + Send) -> Vec<(Scenario, Score)> {
+    let (scenarios, runs) = (Mutex::new(scenarios), Mutex::new(Vec::new()));
+    let next = || scenarios.lock().unwrap().next();
+    thread::scope(|scope| {
+        for _ in 0..thread::available_parallelism().unwrap().get() {
+            scope.spawn(|| {
+                while let Some(scenario) = next() {
+                    let score = scenario.run();
+                    runs.lock().unwrap().push((scenario, score));
+                }
+            });
+        }
+    });
+    let mut runs = runs.into_inner().unwrap();
+    runs.sort_by_key(|(scenario, _)| scenario.seed);
+    for (scenario, score) in runs.iter().filter(|(it, _)| (TUNING..UNSEEN).contains(&it.seed)) {
+        println!("{score:.3?} {scenario:.3?}");
     }
+    runs
 }
 
-/// Only those in which the workers could send more than the server takes.
-fn scenarios(count: usize) -> impl Iterator<Item = Scenario> {
-    (1..)
-        .map(draw)
-        .filter(|scenario| {
-            let unlimited =
-                Scenario { limit: Limit::Slots(u32::MAX), later_limit: None, ..scenario.clone() };
-            scenario.ideal_time() > unlimited.ideal_time().mul_f64(1.02)
-        })
-        .take(count)
-}
-
-fn groups(scenario: &Scenario) -> [&'static str; 3] {
-    let kind = match (scenario.limit, scenario.retry_after) {
-        (Limit::Slots(_), false) => "slots",
-        (Limit::Slots(_), true) => "slots, with Retry-After",
-        (Limit::Bucket(..), false) => "token bucket",
-        (Limit::Bucket(..), true) => "token bucket, with Retry-After",
-        (_, false) => "window",
-        (_, true) => "window, with Retry-After",
-    };
-    let twist = match (scenario.clients, scenario.later_limit) {
-        (2, _) => "with a second client",
-        (_, Some(_)) => "with a limit that halves or doubles",
-        _ => "with a steady limit",
-    };
-    ["all", kind, twist]
-}
-
-fn mean(scores: &[Score]) -> Score {
-    let mean = |part: fn(&Score) -> f64| scores.iter().map(part).sum::<f64>() / scores.len() as f64;
-    Score {
-        served: mean(|it| it.served),
-        requests_per_call: mean(|it| it.requests_per_call),
-        time: mean(|it| it.time.max(1.0)),
+fn textbook_groups(first_seed: u64, runs: usize) -> Groups {
+    let mut groups = Groups::new();
+    for (scenario, score) in run_all(textbook(first_seed).take(runs)) {
+        let kind = match (scenario.limit, scenario.retry_after) {
+            (Limit::Slots(_), false) => "slots",
+            (Limit::Slots(_), true) => "slots, with Retry-After",
+            (Limit::Bucket(..), false) => "token bucket",
+            (Limit::Bucket(..), true) => "token bucket, with Retry-After",
+            (_, false) => "window",
+            (_, true) => "window, with Retry-After",
+        };
+        let twist = match (scenario.clients, scenario.later_limit) {
+            (2, _) => "with a second client",
+            (_, Some(_)) => "with a limit that halves or doubles",
+            _ => "with a steady limit",
+        };
+        ["all", kind, twist].into_iter().for_each(|it| groups.entry(it).or_default().push(score));
     }
+    groups
 }
 
-fn meets_aim(score: &Score) -> bool {
-    score.served >= 0.999 && score.requests_per_call <= 1.2 && score.time <= 1.25
+fn kind_groups(first_seed: u64, runs: usize) -> Groups {
+    let scores = |twist| run_all(of_kind(twist, first_seed).take(runs)).into_iter().map(|it| it.1);
+    KINDS.into_iter().map(|(name, twist)| (name, scores(twist).collect())).collect()
+}
+
+/// A few short runs of every kind.
+fn slice() -> Vec<Score> {
+    let is_short = |scenario: &Scenario| scenario.calls <= 1000;
+    let kinds =
+        KINDS.into_iter().flat_map(|(_, twist)| of_kind(twist, UNSEEN).filter(is_short).take(2));
+    let runs = run_all(textbook(UNSEEN).filter(is_short).take(40).chain(kinds));
+    runs.into_iter().map(|(_, score)| score).collect()
+}
+
+fn row(name: &str, scores: &[Score]) -> String {
+    let runs = scores.len();
+    let mean = |part: fn(&Score) -> f64| scores.iter().map(part).sum::<f64>() / runs as f64;
+    let meets_aims =
+        |it: &Score| it.served >= 0.999 && it.requests_per_call <= 1.2 && it.time <= 1.25;
+    format!(
+        "| {name} | {runs} | {:.2} % | {:.2} | {:.2} | {} % |",
+        mean(|it| it.served * 100.0),
+        mean(|it| it.requests_per_call),
+        mean(|it| it.time.max(1.0)),
+        scores.iter().filter(|it| meets_aims(it)).count() * 100 / runs,
+    )
+}
+
+fn print_table(title: &str, groups: Groups) {
+    println!(
+        "| {title} | Runs | Served | Requests a call | Time | Runs that meet all three aims |"
+    );
+    println!("|---|---|---|---|---|---|");
+    groups.into_iter().for_each(|(name, scores)| println!("{}", row(name, &scores)));
 }
 
 #[test]
-fn a_slice_of_the_sweep_stays_near_the_aim() {
-    let quick = scenarios(60).filter(|scenario| scenario.calls <= 3000);
-    let score = mean(&quick.map(|scenario| scenario.run()).collect::<Vec<_>>());
-    // It holds rivals that starve each other, so the share served falls short as docs/gate.md says.
-    assert!(score.served >= 0.99 && meets_aim(&Score { served: 1.0, ..score }), "{score:?}");
+fn a_slice_of_the_sweep_gives_the_published_figures() {
+    let row = row("the slice that `cargo test` runs", &slice());
+    assert!(include_str!("../../../../docs/figures.md").contains(&row), "{row}");
 }
 
 #[test]
 #[ignore = "a measurement, which bench/run prints"]
-fn the_whole_sweep() {
-    let mut by_group = BTreeMap::<_, Vec<_>>::new();
-    for scenario in scenarios(1000) {
-        let score = scenario.run();
-        if !meets_aim(&score) {
-            println!("short: {score:.3?} {scenario:?}");
-        }
-        for group in groups(&scenario) {
-            by_group.entry(group).or_default().push(score);
-        }
-    }
-    println!("| Limit | Runs | Served | Requests a call | Time | Runs that meet all three aims |");
-    println!("|---|---|---|---|---|---|");
-    for (group, scores) in by_group {
-        let (Score { served, requests_per_call, time }, runs) = (mean(&scores), scores.len());
-        let met = scores.iter().filter(|score| meets_aim(score)).count() * 100 / runs;
-        println!(
-            "| {group} | {runs} | {:.2} % | {requests_per_call:.2} | {time:.2} | {met} % |",
-            served * 100.0
-        );
-    }
+fn published() {
+    print_table("The standing seeds", textbook_groups(STANDING, 1000));
+    print_table("Unseen seeds", textbook_groups(UNSEEN, 1000));
+    let mut kinds = kind_groups(UNSEEN, 100);
+    kinds.insert("the slice that `cargo test` runs", slice());
+    print_table("Unseen seeds, other kinds", kinds);
+}
+
+#[test]
+#[ignore = "a measurement, with every run, for work on the gate"]
+fn tuning_textbook() {
+    print_table("Textbook", textbook_groups(TUNING, 600));
+}
+
+#[test]
+#[ignore = "a measurement, with every run, for work on the gate"]
+fn tuning_other_kinds() {
+    print_table("Other kinds", kind_groups(TUNING, 40));
 }
