@@ -6,7 +6,7 @@ use super::signal::{Answer, Left};
 use super::{Seconds, Signal, Ticket};
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Told {
+pub(super) struct Limits {
     pub(super) paused_until: Seconds,
     pub(super) slots: Option<u32>,
     pub(super) quota: Option<Quota>,
@@ -28,12 +28,17 @@ pub(super) struct Quota {
 
 /// A quota that comes back one request at a time.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(deny_unknown_fields)
+)]
 pub(super) struct Refill {
     since: Seconds,
     each: Seconds,
 }
 
-impl Told {
+impl Limits {
     /// `is_newest` tells that no other attempt has been sent since this one. `ended` counts those
     /// that the server has certainly seen: this one, and all that are no longer in flight.
     pub(super) fn note(
@@ -84,7 +89,7 @@ impl Told {
         let (last, length) = (ended.saturating_add(left.requests), left.reset.as_secs_f64());
         let (most, longest) = self.quota.and_then(|known| known.window).unwrap_or_default();
         let limit = left.limit.unwrap_or(most.max(left.requests.saturating_add(1)));
-        let told = Quota {
+        let stated = Quota {
             last,
             reset: now + length,
             window: Some((limit, longest.max(length))),
@@ -93,9 +98,9 @@ impl Told {
         self.quota = Some(match self.quota.filter(|known| !known.is_expected) {
             // It has left more than an earlier one, so the server had counted it by then.
             Some(known) if last > known.last.saturating_add(1) => {
-                Quota { last: known.last + 1, reset: known.reset, ..told }
+                Quota { last: known.last + 1, reset: known.reset, ..stated }
             }
-            _ => told,
+            _ => stated,
         });
     }
 

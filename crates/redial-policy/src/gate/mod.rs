@@ -1,34 +1,39 @@
 //! The gate: what the calls to one origin with one credential have learnt together.
+//!
+//! Each part has one job. [`Limits`] keeps what the server has stated. [`Health`] tells a limit or an
+//! outage from bad luck. The [`Controller`] learns a rate and a window from refusals, and [`Overload`]
+//! a window from timeouts. The scheduler asks them all, and says who goes when.
 
-mod cycle;
+mod controller;
 #[cfg(feature = "serde")]
 mod format;
-mod learner;
-mod pace;
-mod scatter;
+mod health;
+mod limits;
+mod overload;
+mod recovery;
+mod scheduler;
 mod signal;
-mod slots;
-mod told;
 
 use std::time::Duration;
 
-use self::cycle::Setback;
-use self::learner::Learner;
+use self::controller::Controller;
+use self::health::Health;
+use self::limits::Limits;
+use self::overload::Overload;
+use self::recovery::{Recovery, RoundTrip};
 use self::signal::Answer;
 pub use self::signal::Signal;
-use self::told::Told;
 
 type Seconds = f64;
 
-/// A gate that knows nothing lets this many go at once, and twice as many after each step.
-const OPENING: (f64, Seconds) = (16.0, 0.025);
-
-/// A pause that shuts the gate may be the server's mistake, so one request tests it this often. That
-/// is too rare for any server to take amiss.
-const LONGEST_UNTESTED: Seconds = 15.0 * 60.0;
-
 /// Timers are coarse, so a pace may make up for this much lateness.
 const TIMER_SLACK: Seconds = 0.002;
+
+/// What was learnt is forgotten after this long with no refusal, since limits change.
+const MEMORY: Seconds = 600.0;
+
+/// A gate that is in use must also have sent this many since, which is more than between two probes.
+const MEMORY_ATTEMPTS: u64 = 100;
 
 /// Decides when the attempts of calls that share a limit may go. It only ever delays them.
 ///
@@ -36,17 +41,37 @@ const TIMER_SLACK: Seconds = 0.002;
 /// each attempt through [`sent`](Self::sent), [`answered`](Self::answered) and
 /// [`ended`](Self::ended). Every `now` is the time since any fixed moment.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(from = "format::GateV1", into = "format::GateV1")
+)]
 pub struct Gate {
-    told: Told,
-    learner: Learner,
+    limits: Limits,
+    health: Health,
+    controller: Controller,
+    overload: Overload,
+    recovery: Option<Recovery>,
+    round_trip: RoundTrip,
+    traffic: Traffic,
+}
+
+/// What has passed a gate.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct Traffic {
     in_flight: u32,
     sent: u64,
     last_sent: Seconds,
     /// When the last attempt was due, which is a little before it was sent.
     last_due: Seconds,
+    /// When the first attempt went, or the first after a quota had run out.
     opened: Seconds,
-    /// An attempt that the server took has ended, and none has taken its place yet.
-    place_freed: bool,
+    /// An attempt that the server took has ended, and none has taken its slot yet.
+    slot_freed: bool,
+    /// The newest attempt was its call's last.
+    was_last: bool,
+    /// When the last refusal came, and how many attempts had been sent by then.
+    last_refusal: Option<(Seconds, u64)>,
 }
 
 /// How much a call can still afford to be refused.
@@ -104,183 +129,165 @@ impl Gate {
 
     /// Who may go now, if anyone. `budget` is the policy's.
     pub fn next(&mut self, now: Duration, queue: Queue, budget: Duration) -> Next {
-        let (now, budget) = (now.as_secs_f64(), budget.as_secs_f64());
-        for (ticket, _) in self.learner.awaited().filter(|(_, at)| *at <= now) {
-            self.learner.accepted(&ticket);
+        let now = now.as_secs_f64();
+        for (probe, _) in self.probes().filter(|(_, accepted_at)| *accepted_at <= now) {
+            self.accepted(&probe);
         }
-        if self.told.renew(now, self.sent, self.in_flight) || self.sent == 0 {
-            self.opened = now;
-        }
-        let allowed = self.told.allows_at(self.sent);
-        if allowed > now + budget {
-            let is_untested = self.sent > 0 && now >= self.last_sent + LONGEST_UNTESTED;
-            let may_test = queue.first && self.in_flight == 0 && is_untested;
-            return if may_test { Next::Send(Rank::First) } else { Next::Shut };
-        }
-
-        let order = match self.learner.setback {
-            Some(_) => [Rank::First, Rank::Retry, Rank::Last],
-            None => [Rank::Last, Rank::Retry, Rank::First],
+        self.overload.expire(now);
+        let Traffic { sent, in_flight, last_sent, .. } = self.traffic;
+        let is_stale = |(at, then): &mut (Seconds, u64)| {
+            now - *at > MEMORY
+                && (now - last_sent > MEMORY || sent > then.saturating_add(MEMORY_ATTEMPTS))
         };
-        let mut wake = f64::INFINITY;
-        for rank in order {
-            let (waiting, deadline) = match rank {
-                Rank::First => (queue.first, None),
-                Rank::Retry => (queue.retry, None),
-                Rank::Last => (queue.last.is_some(), queue.last.map(|it| it.as_secs_f64())),
-            };
-            if !waiting {
-                continue;
-            }
-            let turn = if queue.alone { Turn::At(0.0) } else { self.turn(now, rank, deadline) };
-            let (Turn::At(due) | Turn::Yield(due)) = turn;
-            if due.max(allowed) <= now {
-                return Next::Send(rank);
-            }
-            wake = wake.min(due.max(allowed));
-            if matches!(turn, Turn::At(_)) {
-                break;
-            }
+        let forgets = self.traffic.last_refusal.take_if(is_stale).is_some();
+        if forgets {
+            self.forget();
         }
-
-        let wake = self.learner.awaited().map(|(_, at)| at).fold(wake, f64::min);
-        let away = |setback: Setback| now >= setback.since + budget;
-        if self.in_flight == 0 && allowed <= now && self.learner.setback.is_some_and(away) {
-            return Next::Shut;
+        if self.limits.renew(now, sent, in_flight) || sent == 0 || forgets {
+            self.traffic.opened = now;
         }
-        Next::Wait(Duration::try_from_secs_f64(wake + 1e-6).ok())
-    }
-
-    fn turn(&self, now: Seconds, rank: Rank, deadline: Option<Seconds>) -> Turn {
-        let room = self.learner.slots.map_or(u32::MAX, |slots| slots.room(now, rank, self.sent));
-        let room = room.min(self.told.own_slots().unwrap_or(u32::MAX));
-        if self.in_flight >= room {
-            return Turn::Yield(f64::INFINITY);
-        }
-        let (burst, step) = OPENING;
-        let steps = f64::from(self.in_flight + 1).log2();
-        let reopening = self.learner.reopened.map_or(0.0, |at| at + step * steps);
-        let opening = reopening.max(self.opened + step * (steps - burst.log2()));
-        let gap = self.learner.gap();
-        let paced = (self.last_due + gap).max(opening);
-
-        let last_chance = deadline.map(|deadline| deadline - 0.1);
-        match (self.learner.setback, last_chance) {
-            (Some(Setback { stalled: true, witness: Some(_), .. }), _) => Turn::At(f64::INFINITY),
-            (Some(setback @ Setback { stalled: true, .. }), _) => {
-                Turn::At(self.probe_time(&setback, last_chance))
-            }
-            (_, None) => Turn::At(paced),
-            // A learnt limit may be shared with a client that takes any slot left free.
-            _ if self.told.own_slots().is_some() => Turn::At(paced),
-            _ if self.place_freed || self.in_flight == 0 => Turn::At(paced + gap),
-            (_, Some(last_chance)) => Turn::Yield(last_chance.max(paced)),
-        }
-    }
-
-    /// Probes thin out as a stall goes on. A call's last attempt is spent on one only late.
-    fn probe_time(&self, setback: &Setback, last_chance: Option<Seconds>) -> Seconds {
-        let age = (self.last_sent - setback.since).max(0.0);
-        if self.place_freed && self.in_flight < setback.level {
-            return 0.0;
-        }
-        let doubted = !setback.stated && self.in_flight == 0;
-        let believed_until =
-            if doubted { setback.since + self.learner.credence() } else { f64::MAX };
-        let last_chance = last_chance.map(|end| end.min(believed_until));
-        let wait = match last_chance {
-            None => age.min((age / 10.0).clamp(0.5, 5.0)).max(self.learner.gap()),
-            Some(_) if self.in_flight > 0 => f64::INFINITY,
-            Some(end) => (4.0 * age).max(1.0).min((end - self.last_sent) / 2.0),
-        };
-        (self.last_sent + wait.max(self.learner.patience()))
-            .min(last_chance.unwrap_or(believed_until))
+        self.controller.window.iter_mut().for_each(|window| window.yield_if_due(now, in_flight));
+        self.schedule(now, queue, budget.as_secs_f64())
     }
 
     /// Notes that an attempt goes now.
     pub fn sent(&mut self, now: Duration, rank: Rank) -> Ticket {
-        let now = now.as_secs_f64();
-        self.sent += 1;
-        let ticket = Ticket { number: self.sent, at: now, level: self.in_flight, rank };
-        let due = self.last_due + self.learner.gap();
-        self.last_due = if (now - TIMER_SLACK..now).contains(&due) { due } else { now };
-        self.learner.sent(&ticket, (now - self.last_sent).max(0.0));
-        (self.last_sent, self.place_freed) = (now, false);
-        self.in_flight = self.in_flight.saturating_add(1);
+        let (now, gap, traffic) = (now.as_secs_f64(), self.gap(), &mut self.traffic);
+        traffic.sent += 1;
+        let ticket = Ticket { number: traffic.sent, at: now, level: traffic.in_flight, rank };
+        let elapsed = (now - traffic.last_sent).max(0.0);
+        let due = traffic.last_due + gap;
+        traffic.last_due = if (now - TIMER_SLACK..now).contains(&due) { due } else { now };
+        (traffic.last_sent, traffic.slot_freed, traffic.was_last) =
+            (now, false, rank == Rank::Last);
+        traffic.in_flight = traffic.in_flight.saturating_add(1);
+        self.controller.sent(&ticket, elapsed, self.recovery.is_some());
+        if let Some(recovery) = &mut self.recovery {
+            recovery.sent(&ticket);
+        }
         ticket
     }
 
     /// Notes what became of an attempt. Its body may still be arriving.
     pub fn answered(&mut self, now: Duration, ticket: &Ticket, signal: &Signal) {
-        let now = now.as_secs_f64();
-        let ended = self.sent.saturating_sub(self.in_flight.saturating_sub(1).into());
-        self.told.note(now, ticket, signal, ticket.number == self.sent, ended);
+        let (now, sent) = (now.as_secs_f64(), self.traffic.sent);
+        let others = self.traffic.in_flight.saturating_sub(1);
+        let ended = sent.saturating_sub(others.into());
+        self.limits.note(now, ticket, signal, ticket.number == sent, ended);
+        let is_over_stated =
+            self.limits.own_slots().is_some_and(|it| ticket.level.max(others) >= it);
         match signal.answer {
             // It passed another copy of this gate, while a fleet was out of reach.
-            _ if ticket.number > self.sent => {}
-            Answer::Accepted => self.learner.accepted(ticket),
-            // The stated limit explains it, and is obeyed from now on.
-            _ if self.told.own_slots().is_some_and(|slots| {
-                ticket.level.max(self.in_flight.saturating_sub(1)) >= slots
-            }) => {}
-            Answer::Limited | Answer::Failed => {
-                self.learner.refused(now, ticket, signal, self.in_flight.saturating_sub(1));
+            _ if ticket.number > sent => {}
+            Answer::Accepted => {
+                self.overload.answered(now, ticket);
+                self.accepted(ticket);
             }
+            Answer::TimedOut => self.overload.timed_out(now, ticket, sent),
+            // The stated limit explains it, and is obeyed from now on.
+            _ if is_over_stated => {}
+            Answer::Limited | Answer::Failed => self.refused(now, ticket, signal, others),
             Answer::Unknown => {}
         }
     }
 
     /// Notes that an attempt is no longer in flight, and whether the server had taken it.
     pub fn ended(&mut self, taken: bool) {
-        self.in_flight = self.in_flight.saturating_sub(1);
-        self.place_freed |= taken;
+        self.traffic.in_flight = self.traffic.in_flight.saturating_sub(1);
+        self.traffic.slot_freed |= taken;
+        if let Some(window) = self.controller.window.as_mut().filter(|_| taken) {
+            window.slot_freed();
+        }
     }
 
     /// Sets how many attempts are in flight, for a driver that has lost track of some.
     pub fn recount(&mut self, in_flight: u32) {
-        self.in_flight = in_flight;
+        self.traffic.in_flight = in_flight;
     }
 
     /// Keeps one of `parts` equal shares of its limits, for a driver that must go on without the
     /// others that it shared them with. With 1, it has all of a stated limit again.
     pub fn divide(&mut self, parts: u32) {
         let parts = parts.max(1);
-        self.told.others = parts - 1;
-        if let Some(slots) = &mut self.learner.slots {
-            slots.count = (slots.count / parts).max(1);
-        }
-        if let Some(pace) = &mut self.learner.pace {
-            pace.gap *= f64::from(parts);
-        }
+        self.limits.others = parts - 1;
+        self.controller.divide(parts);
+    }
+
+    /// Forgets what refusals have taught it, for a driver that has found them to be about another
+    /// gate's limit. What the server has stated still holds.
+    pub fn forget(&mut self) {
+        (self.health, self.recovery) = Default::default();
+        self.controller = Controller::starting_after(self.traffic.sent);
     }
 
     /// Whether the server takes nothing, so that an attempt which goes now is a probe.
     pub fn is_stalled(&self) -> bool {
-        self.learner.setback.is_some_and(|setback| setback.stalled && setback.pause == 0.0)
+        self.recovery.is_some_and(|recovery| recovery.is_down && recovery.pause == 0.0)
     }
 
     /// The most requests that it lets be in flight, if it knows of such a limit.
     pub fn slots(&self) -> Option<u32> {
-        self.told.own_slots().into_iter().chain(self.learner.slots.map(|slots| slots.count)).min()
+        let window = self.controller.window.map(|window| window.size);
+        [self.limits.own_slots(), window, self.overload.window()].into_iter().flatten().min()
     }
 
     /// The requests a second that it lets go, if it is pacing them.
     pub fn rate(&self) -> Option<f64> {
-        self.learner.pace.map(|pace| 1.0 / pace.gap).filter(|rate| rate.is_finite())
+        self.controller.pace.map(|pace| 1.0 / pace.gap).filter(|rate| rate.is_finite())
     }
 
     /// How much longer the server has asked to be left alone.
     pub fn pause(&self, now: Duration) -> Duration {
-        let left = self.told.allows_at(self.sent) - now.as_secs_f64();
+        let left = self.limits.allows_at(self.traffic.sent) - now.as_secs_f64();
         Duration::try_from_secs_f64(left.max(0.0)).unwrap_or(Duration::MAX)
     }
-}
 
-/// When an attempt may go.
-#[derive(Clone, Copy)]
-enum Turn {
-    /// Those behind it wait too.
-    At(Seconds),
-    /// Those behind it may go first.
-    Yield(Seconds),
+    /// The time from one attempt to the next.
+    fn gap(&self) -> Seconds {
+        let paced = self.controller.pace.map_or(0.0, |pace| pace.gap);
+        self.recovery.map_or(paced, |recovery| recovery.probe_gap())
+    }
+
+    /// The attempts whose acceptance will change something, and when each counts as accepted.
+    fn probes(&self) -> impl Iterator<Item = (Ticket, Seconds)> + use<> {
+        let probes =
+            [self.recovery.and_then(|it| it.probe), self.controller.window.and_then(|it| it.probe)];
+        let patience = self.round_trip.patience();
+        probes.into_iter().flatten().map(move |probe| (probe, probe.at + patience))
+    }
+
+    fn accepted(&mut self, ticket: &Ticket) {
+        self.health.accepted(ticket);
+        self.controller.accepted(ticket);
+        if let Some(recovery) = self.recovery.take_if(|it| it.probe == Some(*ticket)) {
+            let noise = self.controller.cut(&recovery, ticket, self.round_trip.patience());
+            self.health.recovered(noise);
+        }
+    }
+
+    /// `others` counts the attempts that are still in flight.
+    fn refused(&mut self, now: Seconds, ticket: &Ticket, signal: &Signal, others: u32) {
+        self.round_trip.sample(now - ticket.at);
+        self.traffic.last_refusal = Some((now, self.traffic.sent));
+        let pause = signal.pause.unwrap_or_default().as_secs_f64();
+        if !self.controller.refused(ticket, pause) {
+            return;
+        }
+        self.health.failed(ticket, self.recovery.is_some());
+        let is_limited = signal.answer == Answer::Limited;
+        let is_expected = is_limited || self.controller.has_found_limit();
+        if self.recovery.is_none() && pause == 0.0 && !self.health.is_trouble(is_expected) {
+            return;
+        }
+        let recovery = self.recovery.get_or_insert_with(|| {
+            // Those whose answers were on their way back held no slot any more.
+            let sent_since = u32::try_from(self.traffic.sent - ticket.number).unwrap_or(u32::MAX);
+            let level = others.saturating_sub(sent_since).min(ticket.level);
+            Recovery::new(now, &Ticket { level, ..*ticket }, self.controller.gap_before(ticket))
+        });
+        recovery.refused(now, ticket, others);
+        recovery.is_down |= pause > 0.0 || self.health.is_down();
+        recovery.is_limited |= is_limited;
+        recovery.pause = recovery.pause.max(pause);
+    }
 }

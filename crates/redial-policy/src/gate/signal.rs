@@ -37,6 +37,8 @@ pub(super) enum Answer {
     Limited,
     /// A bare 503 or a failed connection: a limit, an outage or bad luck.
     Failed,
+    /// No answer came in time, as when a server queues what it cannot take.
+    TimedOut,
     Unknown,
 }
 
@@ -51,6 +53,12 @@ impl Signal {
         self.answer == Answer::Limited || self.quota.is_some()
     }
 
+    /// What it tells a gate that it does not concern at all.
+    #[must_use]
+    pub fn muted(self) -> Self {
+        Self { answer: Answer::Unknown, pause: None, quota: None, tokens: None, ..self }
+    }
+
     /// What it tells a gate whose own limit it is not about. A failure is everyone's news, and so is
     /// a refusal that `covers_all`.
     #[must_use]
@@ -61,7 +69,7 @@ impl Signal {
             Answer::Limited | Answer::Accepted => {
                 Self { answer: Answer::Accepted, pause: None, ..shared }
             }
-            Answer::Failed | Answer::Unknown => shared,
+            Answer::Failed | Answer::TimedOut | Answer::Unknown => shared,
         }
     }
 }
@@ -73,7 +81,8 @@ impl Policy {
             |status: StatusCode| status.is_server_error() || matches!(status.as_u16(), 408 | 425);
         let answer = match (outcome.fate, outcome.cause) {
             (Fate::Served, _) => Answer::Accepted,
-            (_, Some(Cause::Cancelled | Cause::Timeout)) => Answer::Unknown,
+            (_, Some(Cause::Cancelled)) => Answer::Unknown,
+            (_, Some(Cause::Timeout)) => Answer::TimedOut,
             (_, Some(cause)) if cause.is_permanent() => Answer::Unknown,
             // Waiting would not help, and each caller should hear it from the server.
             _ if outcome.retry == Some(false) => Answer::Unknown,

@@ -5,6 +5,7 @@
 mod conformance;
 mod decisions;
 mod files;
+mod gate;
 mod hints;
 mod properties;
 mod rates;

@@ -1,7 +1,7 @@
 //! What the processes of a fleet keep in Redis for one gate.
 //!
 //! This is the `redial:v1` format, which processes of different releases share. Its names are
-//! frozen, and `board-v1.json` pins them.
+//! frozen: `board-v1.json` pins the first release's, and `board-v1-added.json` today's.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -97,14 +97,36 @@ mod tests {
     const GOLDEN: &str = include_str!("board-v1.json");
     const NOW: Duration = Duration::from_secs(1_800_000_000);
 
+    /// The paths of all values in it.
+    fn fields(value: &Value) -> Vec<String> {
+        let Some(object) = value.as_object() else { return vec![String::new()] };
+        let within =
+            |(name, inner)| fields(inner).into_iter().map(move |rest| format!("/{name}{rest}"));
+        object.iter().flat_map(within).collect()
+    }
+
     #[test]
-    fn the_stored_format_is_read_and_written_as_it_was_released() {
+    fn the_first_releases_state_is_read_and_is_written_so_that_it_can_read_it() {
         let board: Board = serde_json::from_str(GOLDEN).unwrap();
         assert_eq!(board.gate.pause(NOW), Duration::from_millis(30_500));
         assert_eq!((board.gate.slots(), board.gate.rate()), (Some(7), Some(8.0)));
         assert_eq!((board.size(), board.others_in_flight()), (1, 3));
-        let golden: Value = serde_json::from_str(GOLDEN).unwrap();
-        assert_eq!(serde_json::to_value(&board).unwrap(), golden);
+
+        let (golden, written) =
+            (serde_json::from_str(GOLDEN).unwrap(), serde_json::to_value(&board).unwrap());
+        let retired = ["caution", "reopened", "flakiness", "futile_cuts", "last_gap", "recent_gap"];
+        for field in fields(&golden) {
+            let is_retired = retired.iter().any(|name| field.ends_with(name));
+            let (old, new) = (golden.pointer(&field).unwrap(), written.pointer(&field).unwrap());
+            assert!(old == new || is_retired, "{field}");
+        }
+    }
+
+    #[test]
+    fn the_fields_added_since_are_read_and_written_as_they_are_pinned() {
+        let pinned = include_str!("board-v1-added.json");
+        let written = serde_json::to_value(serde_json::from_str::<Board>(pinned).unwrap());
+        assert_eq!(written.unwrap(), serde_json::from_str::<Value>(pinned).unwrap());
     }
 
     #[test]

@@ -1,0 +1,112 @@
+//! What happened from the end of one recovery to the end of the next.
+
+use super::history::{History, Load};
+use super::{Pace, TICK};
+use crate::gate::recovery::Recovery;
+use crate::gate::{Seconds, Ticket};
+
+/// A recovery that took this long, and as many gaps as the second, was an outage of some kind.
+const OUTAGE: Seconds = 0.2;
+const OUTAGE_GAPS: f64 = 4.0;
+
+/// A pause longer than this is more than a rounded-up second, and likely names the end of a fixed window.
+const LONG_PAUSE: Seconds = 1.5;
+
+/// A server that is full stays so, to within this share of the level at which it began to refuse.
+const STILL_FULL: f64 = 0.85;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(in crate::gate) struct Cycle {
+    /// The number of the last attempt before it.
+    pub(in crate::gate) after: u64,
+    pub(in crate::gate) refused: u64,
+    /// How long calls were being sent or held, before the recovery.
+    pub(in crate::gate) time: Seconds,
+    pub(in crate::gate) history: History,
+    /// The attempts accepted in the earlier cycles since the last outage, and the time that they took.
+    pub(in crate::gate) earlier: (f64, Seconds),
+}
+
+/// What a finished cycle shows.
+#[derive(Clone, Debug)]
+pub(super) struct Review {
+    pub(super) recovery: Recovery,
+    /// The attempt that ended the recovery.
+    pub(super) probe: Ticket,
+    pub(super) accepted: f64,
+    pub(super) refused: f64,
+    /// The mean time between accepted attempts.
+    pub(super) mean_gap: Seconds,
+    pub(super) load: Load,
+    /// About how long the server refused.
+    pub(super) length: Seconds,
+    pub(super) was_outage: bool,
+    /// The time in which a refusal is back.
+    pub(super) patience: Seconds,
+}
+
+impl Cycle {
+    /// Ends this cycle just before the `probe`, which starts the next.
+    pub(super) fn restart(
+        &mut self,
+        recovery: &Recovery,
+        probe: &Ticket,
+        pace: Option<Pace>,
+        patience: Seconds,
+    ) -> Review {
+        let (length, after) =
+            (recovery.length(probe, 2.0 * patience), probe.number.saturating_sub(1));
+        let accepted = after.saturating_sub(self.after.saturating_add(self.refused)) as f64;
+        let was_outage =
+            recovery.is_down && length > OUTAGE.max(OUTAGE_GAPS * pace.map_or(0.0, |it| it.gap));
+        // An outage that ends a fixed window is the price of all that was accepted in that window.
+        let so_far = (self.earlier.0 + accepted, self.earlier.1 + self.time + length);
+        let (count, time) = if was_outage { so_far } else { (accepted, self.time + length) };
+        let review = Review {
+            recovery: *recovery,
+            probe: *probe,
+            accepted,
+            refused: self.refused as f64,
+            mean_gap: time.max(0.0) / count.max(1.0),
+            load: self.history.load(&recovery.first),
+            length: length.max(TICK),
+            was_outage,
+            patience,
+        };
+        *self = Self {
+            after,
+            refused: 0,
+            time: recovery.last_sent - probe.at,
+            history: History::starting_with(probe),
+            earlier: if was_outage { (0.0, 0.0) } else { so_far },
+        };
+        review
+    }
+}
+
+impl Review {
+    /// Whether the server took one as soon as it had fewer, which is the mark of a limit on slots.
+    pub(super) fn was_full(&self) -> bool {
+        let Recovery { level, first, .. } = self.recovery;
+        self.probe.level < level && f64::from(level) >= STILL_FULL * f64::from(first.level)
+    }
+
+    pub(super) fn has_long_pause(&self) -> bool {
+        self.recovery.pause > LONG_PAUSE
+    }
+
+    /// The rate that repeating the cycle's busiest stretch and its recovery would give.
+    pub(super) fn least_rate(&self) -> f64 {
+        self.load.rate_with_pause(self.length)
+    }
+
+    /// The rate at which the refusals began.
+    pub(super) fn refused_rate(&self) -> f64 {
+        1.0 / self.recovery.gap.max(super::pace::FINEST_GAP)
+    }
+
+    /// The shortest round of growth after which a refusal is back before the next round begins.
+    pub(super) fn round_time(&self) -> Seconds {
+        2.0 * self.patience
+    }
+}

@@ -1,0 +1,120 @@
+//! When a cycle's attempts went, and what that says of a token bucket that refused one.
+//!
+//! A bucket of rate `r` refuses once some stretch of `t` seconds has held more than its burst and
+//! `r * t` attempts. One refusal cannot tell a high rate from a large burst, but two at different
+//! paces can.
+
+use std::ops::RangeInclusive;
+
+use super::TICK;
+use crate::gate::{Seconds, Ticket};
+
+/// How many moments are remembered. They lie closer together the more recent they are.
+const MARKS: usize = 24;
+
+/// The steps in which a rate is searched for.
+const PRECISION: f64 = 1.01;
+
+/// A bucket refuses when less than a whole token is left, and not only when it is empty.
+const PART_OF_A_TOKEN: f64 = 0.5;
+
+/// A slower load says something of the rate if this many times as much of it was accepted.
+const GAIN: f64 = 1.15;
+
+/// Two loads have met the same quota if one's count is within this share of the other's.
+const SAME_COUNT: RangeInclusive<f64> = 0.8..=1.5;
+
+/// A burst is taken to be spread over this long.
+const MOMENT: Seconds = 0.02;
+
+/// Some moments, each with the number of the first attempt that went then.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub(in crate::gate) struct History(Vec<(Seconds, u64)>);
+
+/// What led up to a refusal.
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(deny_unknown_fields)
+)]
+pub(super) struct Load {
+    /// Stretches of time that end with it, and how many attempts were accepted in each.
+    stretches: Vec<(Seconds, f64)>,
+    /// How many were in flight.
+    pub(super) level: u32,
+}
+
+impl History {
+    pub(super) fn starting_with(ticket: &Ticket) -> Self {
+        Self(vec![(ticket.at, ticket.number)])
+    }
+
+    pub(super) fn sent(&mut self, ticket: &Ticket) {
+        let marks = &mut self.0;
+        if marks.last().is_some_and(|(at, _)| ticket.at - at < TICK / 2.0) {
+            return;
+        }
+        if marks.len() >= MARKS {
+            let hole = |index: usize| {
+                (marks[index + 1].0 - marks[index - 1].0) / (ticket.at - marks[index - 1].0)
+            };
+            let least_missed = (1..marks.len() - 1).min_by(|a, b| hole(*a).total_cmp(&hole(*b)));
+            marks.remove(least_missed.unwrap_or(0));
+        }
+        marks.push((ticket.at, ticket.number));
+    }
+
+    pub(super) fn load(&self, refused: &Ticket) -> Load {
+        let before = self.0.iter().filter(|(_, number)| *number < refused.number);
+        let stretches = before
+            .map(|(at, number)| ((refused.at - at).max(0.0), (refused.number - number) as f64));
+        Load { stretches: stretches.collect(), level: refused.level }
+    }
+}
+
+impl Load {
+    /// The rate that repeating the busiest stretch and the `pause` would give.
+    pub(super) fn rate_with_pause(&self, pause: Seconds) -> f64 {
+        self.stretches.iter().map(|(time, count)| count / (time + pause)).fold(0.0, f64::max)
+    }
+
+    /// The highest rate that it kept up for more than a moment.
+    pub(super) fn peak_rate(&self) -> f64 {
+        self.rate_with_pause(MOMENT)
+    }
+
+    /// The length of the busiest stretch, and the attempts in it.
+    pub(super) fn busiest(&self, pause: Seconds) -> (Seconds, f64) {
+        let rate = |(time, count): &(Seconds, f64)| count / (time + pause);
+        self.stretches
+            .iter()
+            .copied()
+            .max_by(|a, b| rate(a).total_cmp(&rate(b)))
+            .unwrap_or_default()
+    }
+
+    /// The lowest rate from `least` to `most` at which this load and a quicker one, the `burst`, have
+    /// emptied a bucket of the same size. There is none if going slower has gained nothing.
+    pub(super) fn bucket_rate(&self, burst: &Self, least: f64, most: f64) -> Option<f64> {
+        let fits =
+            |rate: &f64| self.tokens_used(*rate) <= burst.tokens_used(*rate) - PART_OF_A_TOKEN;
+        let rates = std::iter::successors(Some(least), |rate| Some(rate * PRECISION));
+        let has_gained = least > 0.0 && self.tokens_used(least) > GAIN * burst.tokens_used(least);
+        has_gained.then(|| rates.take_while(|rate| *rate < most).find(fits).unwrap_or(most))
+    }
+
+    /// The rate of a fixed window, if this load and the `burst` got about as many accepted.
+    pub(super) fn fixed_window_rate(&self, burst: &Self, pause: Seconds) -> Option<f64> {
+        let ((time, count), (_, quota)) = (self.busiest(pause), burst.busiest(pause));
+        // Windows last whole seconds, and a pause is rounded up to them.
+        let length = if pause >= 1.0 { (time + pause).floor() } else { time + pause };
+        SAME_COUNT.contains(&(count / quota)).then(|| count.min(quota) / length)
+    }
+
+    /// How far it has drained a bucket that refills at this rate.
+    pub(super) fn tokens_used(&self, rate: f64) -> f64 {
+        self.stretches.iter().map(|(time, count)| count - rate * time).fold(0.0, f64::max)
+    }
+}
