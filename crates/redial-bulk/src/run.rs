@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use redial::{CancellationToken, GateStats};
+use redial::CancellationToken;
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::task::{JoinError, JoinSet};
@@ -182,8 +182,7 @@ impl<J: Job, O: FnMut(Event<'_, J::Record>) -> ControlFlow<()>> Running<J, O> {
     }
 
     fn send_scouts(&mut self) {
-        let is_stalled = |it: &GateStats| it.waiting > 0 && it.in_flight == 0 && it.pause.is_zero();
-        if self.job.client().stats().gates.iter().any(is_stalled) {
+        if self.job.client().stats().gates.iter().any(|gate| gate.is_probing) {
             self.lanes.scouts().into_iter().for_each(|(site, task)| self.start(site, task));
         }
     }

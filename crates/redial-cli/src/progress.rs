@@ -1,16 +1,22 @@
-//! The progress line of a long run, which shows only on a terminal.
+//! The progress line of a long run, which shows only on a terminal. Elsewhere long pauses are told.
 
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 use redial::{Client, GateStats};
+use tokio::task::JoinSet;
+
+use crate::pauses;
 
 static BAR: OnceLock<ProgressBar> = OnceLock::new();
 
 /// Takes the line off the screen when it is dropped.
 #[derive(Debug)]
-pub(crate) struct Progress(ProgressBar);
+pub(crate) struct Progress {
+    bar: ProgressBar,
+    _pauses: Option<JoinSet<()>>,
+}
 
 impl Progress {
     /// `counts` is given the seconds so far. What the gates of `client` are doing follows it.
@@ -18,10 +24,10 @@ impl Progress {
         client: &Client,
         counts: impl Fn(f64) -> String + Clone + Send + Sync + 'static,
     ) -> Self {
-        let client = client.clone();
+        let watched = client.clone();
         let line = move |state: &ProgressState, out: &mut dyn std::fmt::Write| {
             let seconds = state.elapsed().as_secs_f64().max(0.1);
-            let _ = write!(out, "{}{}", counts(seconds), describe(&client.stats().gates));
+            let _ = write!(out, "{}{}", counts(seconds), describe(&watched.stats().gates));
         };
         let style = ProgressStyle::with_template("{spinner} {elapsed_precise} {line}").map_or_else(
             |_| ProgressStyle::default_spinner(),
@@ -32,13 +38,13 @@ impl Progress {
             bar.enable_steady_tick(Duration::from_millis(100));
             let _ = BAR.set(bar.clone());
         }
-        Self(bar)
+        Self { _pauses: bar.is_hidden().then(|| pauses::announce(client)), bar }
     }
 }
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        self.0.finish_and_clear();
+        self.bar.finish_and_clear();
     }
 }
 

@@ -233,12 +233,8 @@ impl<'a> Call<'a> {
             let (took, now) = (sent.elapsed(), SystemTime::now());
             let verdict = exchange.inspect(&mut response).await;
             let wants_body = policy.wants_body(&received(target, &response, took, now));
-            let lacks_body = wants_body && verdict != Verdict::Served && {
-                let start = Box::pin(timeout(PEEK_TIME, response.body.fill(Received::BODY_BYTES)));
-                start.await.is_err() || response.body.has_failed()
-            };
-            let start = if wants_body {
-                response.decoded_start(Received::BODY_BYTES)
+            let (start, lacks_body) = if wants_body {
+                Box::pin(peek(&mut response, verdict)).await
             } else {
                 Default::default()
             };
@@ -255,7 +251,7 @@ impl<'a> Call<'a> {
         };
         slot.fate = Some(outcome.fate);
         if policy.uses_gate() {
-            slot.answered(target, &outcome, headers, policy.signal(&outcome, headers, now));
+            slot.answered(target, &outcome, headers, policy.signal(&outcome, headers, now), sent);
         }
         (judged.map(|(.., response)| response), outcome)
     }
@@ -289,6 +285,14 @@ impl<'a> Call<'a> {
             observer(&retry);
         }
     }
+}
+
+/// The start of the body, and whether it failed to come. A body known to be an answer is not waited for.
+async fn peek(response: &mut Response<Streaming>, verdict: Verdict) -> (Vec<u8>, bool) {
+    let is_lacking = verdict != Verdict::Served
+        && (timeout(PEEK_TIME, response.body.fill(Received::BODY_BYTES)).await.is_err()
+            || response.body.has_failed());
+    (response.decoded_start(Received::BODY_BYTES).into_owned(), is_lacking)
 }
 
 fn received<'a>(

@@ -41,6 +41,8 @@ pub struct GateStats {
     pub rate: Option<f64>,
     /// How much longer the server has asked to be left alone.
     pub pause: Duration,
+    /// Whether the server takes nothing, and single requests are sent to see when it is back.
+    pub is_probing: bool,
 }
 
 #[derive(Debug, Default)]

@@ -12,8 +12,8 @@ use super::record::{Content, Record};
 use super::screen::Screen;
 use crate::console::{self, note};
 use crate::exit::{Exit, Usage};
-use crate::interrupt;
 use crate::out_file::OutFile;
+use crate::{interrupt, pauses};
 
 pub(super) async fn run(caller: &Caller, url: &str, args: &CommonArgs) -> Result<Exit, Usage> {
     let path = args.out.as_deref().filter(|path| *path != Path::new("-"));
@@ -27,6 +27,7 @@ pub(super) async fn run(caller: &Caller, url: &str, args: &CommonArgs) -> Result
     };
     let out = path.map(create).transpose()?.zip(path);
 
+    let _pauses = pauses::announce(caller.scraper.engine());
     let hooks = Hooks::new().cancel_on(cancel).on_retry(|retry| note!("{retry}"));
     let (mut record, page) = caller.start(url, hooks).await;
     match (page, out) {

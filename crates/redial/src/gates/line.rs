@@ -11,6 +11,7 @@ use tokio::task::AbortHandle;
 
 use super::Key;
 use super::route::Names;
+use super::suspect::Suspect;
 
 /// A waiting attempt's place: by rank, and then in order of arrival.
 pub(super) type Place = (Rank, u64);
@@ -52,6 +53,7 @@ pub(crate) struct Line {
     pub(super) budget: Option<Duration>,
     pub(crate) gate: Gate,
     pub(super) tokens: Tokens,
+    pub(super) suspect: Suspect,
     /// How far the gate's clock is ahead of the client's. In a fleet it is Redis's.
     pub(crate) clock_offset: Duration,
     pub(crate) waiting: BTreeMap<Place, Waiter>,
@@ -90,6 +92,8 @@ pub(crate) enum Event {
     Ended {
         taken: bool,
     },
+    /// Its refusals were for a branch that now has a gate of its own.
+    Split,
 }
 
 impl Event {
@@ -98,6 +102,7 @@ impl Event {
             Self::Answered(now, ticket, signal) => gate.answered(*now, ticket, signal),
             Self::Told(now, signal) => tell(gate, *now, signal),
             Self::Ended { taken } => gate.ended(*taken),
+            Self::Split => gate.forget(),
         }
     }
 }

@@ -10,6 +10,7 @@ mod line;
 #[cfg(feature = "fleet")]
 mod permit;
 mod route;
+mod suspect;
 mod table;
 mod visit;
 
@@ -117,6 +118,7 @@ impl Gates {
             slots: line.gate.slots(),
             rate: line.gate.rate(),
             pause: table.pause(now, line),
+            is_probing: line.gate.is_stalled(),
         };
         table.lines.values().filter(|line| !line.is_idle()).map(stats).collect()
     }

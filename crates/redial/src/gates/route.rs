@@ -43,7 +43,16 @@ impl Route<'_> {
         let (first, last) =
             (self.segments().next(), self.segments().filter(|it| !is_id(it)).last());
         let itself = (self.scope, self.method, self.template().collect::<Vec<_>>());
-        [hash(itself), hash((self.scope, first, last)), hash((self.scope, first))]
+        [hash(itself), hash((self.scope, first, last)), self.branch()]
+    }
+
+    pub(super) fn branch(&self) -> u64 {
+        hash((self.scope, self.segments().next()))
+    }
+
+    /// The gate that its branch has if that is found to have a limit of its own.
+    pub(super) fn branch_key(&self) -> Key {
+        self.scope.within(["branch", self.segments().next().unwrap_or_default()])
     }
 
     /// The gate of the limit that an answer has named, or else of this route alone.
@@ -90,9 +99,7 @@ impl Routes {
     /// A resource is taken to cover a kind of route at once, and a branch when two kinds agree. One
     /// is not enough, since a spent quota sends nothing that could correct a wrong guess.
     pub(super) fn learn(&mut self, route: &Route<'_>, counted: Option<Counted<'_>>, key: Key) {
-        if self.gates.len() + self.witnesses.len() >= MOST_ROUTES {
-            *self = Self::default();
-        }
+        self.make_room();
         let [itself, kind, branch] = route.names();
         self.gates.insert(itself, key);
         if matches!(counted, Some(Counted::Resource(_))) {
@@ -100,6 +107,21 @@ impl Routes {
             if *self.witnesses.entry((branch, key)).or_insert(kind) != kind {
                 self.gates.entry(branch).or_insert(key);
             }
+        }
+    }
+
+    pub(super) fn split_off_branch(&mut self, route: &Route<'_>) {
+        self.make_room();
+        self.gates.insert(route.branch(), route.branch_key());
+    }
+
+    pub(super) fn rejoin(&mut self, branch: u64) {
+        self.gates.remove(&branch);
+    }
+
+    fn make_room(&mut self) {
+        if self.gates.len() + self.witnesses.len() >= MOST_ROUTES {
+            *self = Self::default();
         }
     }
 }

@@ -9,8 +9,9 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::line::{Event, Pass, Place, Reply};
+use super::suspect::Finding;
 use super::table::Table;
-use super::{Gates, Key};
+use super::{Gates, Key, Route};
 use crate::target::Target;
 use crate::{Fate, InvalidInput};
 
@@ -116,29 +117,43 @@ impl Slot {
         Self { gates: gates.clone(), key, pass, fate: None }
     }
 
-    /// Tells each gate that it concerns what became of the request.
+    /// Tells each gate that it concerns what became of the request, which went at `sent`.
     pub(crate) fn answered(
         &self,
         target: &Target<'_>,
         outcome: &Outcome,
         headers: &HeaderMap,
         signal: Signal,
+        sent: Instant,
     ) {
+        let (route, sent) = (target.route(), sent - self.gates.epoch);
         let counted = signal.speaks_of_limit().then(|| target.policy.counted(headers)).flatten();
         let is_apart = counted.is_some()
             || (outcome.covers == Some(Covers::Route) && signal.speaks_of_limit());
-        let home = if is_apart { target.route().key(counted) } else { self.key };
+        let named = is_apart.then(|| route.key(counted));
+        let is_unexplained = matches!(
+            outcome.status,
+            Some(StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE)
+        ) && outcome.fate == Fate::Refused
+            && !(is_apart || outcome.covers.is_some() || target.is_scoped());
         let covers_all = match outcome.covers {
             Some(covers) => covers == Covers::Account,
             None if outcome.status == Some(StatusCode::SERVICE_UNAVAILABLE) => true,
             // A limit that an answer names, and that is not spent, is not the one that refused it.
             None => !(target.is_scoped() || (counted.is_some() && signal.is_spent())),
         };
-        let for_others = signal.for_others(covers_all);
 
         self.gates.update(|table, now| {
+            let branch = is_unexplained
+                .then(|| limited_branch(table, now, self.key, &route, sent, &signal))
+                .flatten();
+            let for_others =
+                if branch.is_some() { signal.muted() } else { signal.for_others(covers_all) };
+            let home = named.or(branch).unwrap_or(self.key);
             if home != self.key {
-                table.routes.learn(&target.route(), counted, home);
+                if is_apart {
+                    table.routes.learn(&route, counted, home);
+                }
                 table.line(now, home, target);
                 table.change(now, home, |line| {
                     self.gates.tie(home, line);
@@ -151,11 +166,38 @@ impl Slot {
             }
             let own = if home == self.key { signal } else { for_others };
             table.change(now, self.key, |line| {
+                if outcome.fate == Fate::Served {
+                    line.suspect.accepted(|| route.branch(), sent);
+                }
                 line.tokens.answered(now, &self.pass.reservation, &own);
                 line.note(Event::Answered(now + line.clock_offset, self.pass.ticket, own));
             });
         });
     }
+}
+
+/// Weighs a refusal that says nothing of what it covers, and gives the gate of its branch if that has
+/// a limit of its own.
+fn limited_branch(
+    table: &mut Table,
+    now: Duration,
+    key: Key,
+    route: &Route<'_>,
+    sent: Duration,
+    signal: &Signal,
+) -> Option<Key> {
+    let line = table.lines.get_mut(&key).filter(|_| table.routes.gate_of(route) == route.scope);
+    match line.map_or(Finding::Nothing, |line| {
+        line.suspect.refused(route.branch(), sent, signal.speaks_of_limit())
+    }) {
+        Finding::Nothing => {}
+        Finding::OwnLimit => {
+            table.routes.split_off_branch(route);
+            table.change(now, key, |line| line.note(Event::Split));
+        }
+        Finding::SharedLimit(branch) => table.routes.rejoin(branch),
+    }
+    Some(route.branch_key()).filter(|branch| table.routes.gate_of(route) == *branch)
 }
 
 /// Sends on those who wait at this gate for a route that is now known to belong to another.

@@ -3,9 +3,13 @@
 #![allow(clippy::unwrap_used, reason = "helpers that cannot work should fail the test")]
 
 mod api;
+mod draw;
 mod limits;
+mod odd_servers;
 mod rules;
+mod scenario;
 mod scopes;
+mod server;
 mod simulation;
 mod sweep;
 mod workloads;

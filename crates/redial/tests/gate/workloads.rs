@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use redial_testkit::Limit;
 
-use crate::simulation::Scenario;
+use crate::scenario::{Quirk, Scenario};
 
 fn secs(count: u64) -> Duration {
     Duration::from_secs(count)
@@ -22,29 +22,30 @@ fn holds(scenario: Scenario, served: f64, requests_per_call: f64, time: f64) {
 
 #[test]
 fn slots() {
-    holds(Scenario::new(Limit::Slots(10), 429, 200), 1.0, 1.15, 1.15);
+    holds(Scenario::new(Limit::Slots(10), 429, 200), 1.0, 1.05, 1.08);
 }
 
 #[test]
 fn stated_slots() {
-    let scenario = Scenario { states_slots: true, ..Scenario::new(Limit::Slots(10), 429, 200) };
-    holds(scenario, 1.0, 1.10, 1.05);
+    let scenario =
+        Scenario { quirk: Quirk::StatesSlots, ..Scenario::new(Limit::Slots(10), 429, 200) };
+    holds(scenario, 1.0, 1.05, 1.05);
 }
 
 #[test]
 fn bucket() {
-    holds(Scenario::new(Limit::Bucket(50.0, 10), 429, 20), 1.0, 1.15, 1.15);
+    holds(Scenario::new(Limit::Bucket(50.0, 10), 429, 20), 1.0, 1.09, 1.09);
 }
 
 #[test]
 fn window() {
     let scenario = Scenario::new(Limit::Window(100, secs(2)), 429, 20);
-    holds(Scenario { retry_after: true, ..scenario }, 1.0, 1.15, 1.15);
+    holds(Scenario { retry_after: true, ..scenario }, 1.0, 1.05, 1.08);
 }
 
 #[test]
 fn outage() {
-    holds(Scenario::new(Limit::Outage(secs(0), secs(8)), 503, 200), 1.0, 1.2, 1.15);
+    holds(Scenario::new(Limit::Outage(secs(0), secs(8)), 503, 200), 1.0, 1.09, 1.08);
 }
 
 #[test]
