@@ -16,11 +16,11 @@ CLIENTS = ["redial", "reqwest-retry", "urllib3", "curl", "botocore"]
 
 # Each one's ideal time in seconds, and redial's target.
 WORKLOADS = {
-    "slots": (10, "100 % / 1.15 / 1.15"),
-    "stated-slots": (10, "100 % / 1.10 / 1.05"),
-    "bucket": (9.8, "100 % / 1.15 / 1.15"),
-    "window": (8, "100 % / 1.15 / 1.15"),
-    "outage": (10, "100 % / 1.20 / 1.15"),
+    "slots": (10, "100 % / 1.05 / 1.08"),
+    "stated-slots": (10, "100 % / 1.05 / 1.08"),
+    "bucket": (9.8, "100 % / 1.05 / 1.08"),
+    "window": (8, "100 % / 1.05 / 1.08"),
+    "outage": (10, "100 % / 1.05 / 1.08"),
     "flaky": (5, "100 % / 1.12 / 1.5"),
 }
 
@@ -69,7 +69,8 @@ def workloads(_: Path) -> str:
 
 def sweep(_: Path) -> str:
     command = ["cargo", "test", "--release", "--package", "redial", "--test", "gate", "--", "--ignored", "--nocapture"]
-    return "\n".join(line for line in output(*command, timeout=3600).splitlines() if line.startswith("|"))
+    rows = [line for line in output(*command, "published", timeout=3600).splitlines() if line.startswith("|")]
+    return "\n".join(f"\n{row}" if "| Runs |" in row else row for row in rows).strip()
 
 
 def fleet(folder: Path) -> str:

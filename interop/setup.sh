@@ -36,7 +36,7 @@ install_node() {
     npm install --prefix interop/peers --no-package-lock --no-audit --no-fund --loglevel error
 }
 
-once unpack_debian nginx redis-server redis-tools virtuoso-opensource-7-bin debian-reference-en
+once unpack_debian nginx haproxy redis-server redis-tools virtuoso-opensource-7-bin debian-reference-en
 once install_python
 if [ -d interop/peers/node_modules ]; then once install_node; else install_node; fi
 cargo build --release --locked --bins --package redial-cli --package redial-testkit --package bench-driver

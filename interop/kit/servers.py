@@ -1,4 +1,4 @@
-"""nginx, Redis, the limited API and redial's own servers."""
+"""nginx, HAProxy, Redis, the limited API and redial's own servers."""
 
 import subprocess
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 from urllib.request import urlopen
 
-from .process import REDIAL, RELEASE, Process, free_port, running
+from .process import DEBIAN, REDIAL, RELEASE, Process, free_port, running
 
 
 def get(url: str) -> str:
@@ -71,6 +71,27 @@ def nginx(server: str, http: str = "", workers: int = 1) -> Iterator[Server]:
                 server {{ listen 127.0.0.1:{port}; {server} }}
             }}""")
         with running("nginx", "-e", "stderr", "-p", folder, "-c", "nginx.conf", port=port) as process:
+            yield Server(process, port)
+
+
+@contextmanager
+def haproxy(rules: str) -> Iterator[Server]:
+    """Answers 200 to every request that `rules` let through."""
+    port = free_port()
+    with TemporaryDirectory() as folder:
+        config = Path(folder, "haproxy.cfg")
+        config.write_text(f"""
+            global
+                maxconn 400
+            frontend limited
+                mode http
+                timeout client 30s
+                bind 127.0.0.1:{port}
+                {rules}
+                http-request return status 200 content-type text/plain string page
+            \n""")
+        libraries = {"LD_LIBRARY_PATH": ":".join(str(it) for it in DEBIAN.glob("usr/lib/*-linux-gnu"))}
+        with running("haproxy", "-db", "-f", config, port=port, env=libraries) as process:
             yield Server(process, port)
 
 
