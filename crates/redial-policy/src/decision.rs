@@ -67,6 +67,25 @@ impl Policy {
         }
     }
 
+    /// Decides whether the rest of a download is asked for. A try that `has_progressed` is followed
+    /// by another after the shortest wait, whatever is left of the retries and the budget.
+    pub fn decide_resume(
+        &self,
+        has_progressed: bool,
+        progress: &Progress,
+        random: f64,
+    ) -> Decision {
+        match self.resend {
+            Resend::Never => Decision::Stop(Stop::Served),
+            _ if has_progressed => Decision::Retry(Wait { duration: self.min_wait, hint: None }),
+            _ => self.decide(
+                &Outcome::failed(Cause::Dropped),
+                &Progress { idempotent: true, ..*progress },
+                random,
+            ),
+        }
+    }
+
     fn next_wait(&self, outcome: &Outcome, progress: &Progress, random: f64) -> Result<Wait, Stop> {
         self.may_resend(outcome, progress.idempotent)?;
         if progress.retries >= self.retries {

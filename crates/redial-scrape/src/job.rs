@@ -20,17 +20,33 @@ pub struct Job {
     pub auto_mode: bool,
     /// Whether to ask autoparse when ZenRows' Extract refuses the page.
     pub fallback: bool,
+    /// Whether the body is wanted as it was sent, with no `Content-Encoding` undone.
+    pub raw: bool,
 }
 
 impl Job {
     /// The page as it is.
     pub fn fetch() -> Self {
         let (method, headers, body, params) = Default::default();
-        Self { extract: false, method, headers, body, params, auto_mode: true, fallback: true }
+        Self {
+            extract: false,
+            method,
+            headers,
+            body,
+            params,
+            auto_mode: true,
+            fallback: true,
+            raw: false,
+        }
     }
 
     /// The page's data.
     pub fn extract() -> Self {
         Self { extract: true, ..Self::fetch() }
+    }
+
+    /// The most credits that ZenRows charges for one page of this job.
+    pub fn most_credits(&self) -> u64 {
+        self.params.most_credits(self.auto_mode && self.method == Method::GET)
     }
 }

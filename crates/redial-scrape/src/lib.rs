@@ -6,6 +6,7 @@
 mod error;
 mod html;
 mod job;
+mod link;
 mod page;
 mod reading;
 mod scraper;

@@ -1,13 +1,14 @@
 use std::borrow::Cow;
 
-use http::StatusCode;
-use redial::{Bytes, Report, Response, Streaming};
+use http::header::LINK;
+use http::{HeaderValue, StatusCode};
+use redial::{Bytes, Report, Response, Streaming, Url};
 use redial_zenrows::ApiError;
 use serde_json::Value;
 
-use crate::Error;
 use crate::html::decode;
 use crate::reading::Reading;
+use crate::{Error, link};
 
 /// An answer whose body has not been read yet.
 #[derive(Debug)]
@@ -53,6 +54,11 @@ enum Source {
 }
 
 impl Head {
+    /// Whether the caller's copy is up to date, so that there is no body.
+    pub fn is_unchanged(&self) -> bool {
+        self.success && self.status == StatusCode::NOT_MODIFIED
+    }
+
     /// The body as text, in the character set that it declares.
     pub fn decode<'a>(&self, body: &'a [u8]) -> Cow<'a, str> {
         decode(body, self.content_type.as_deref(), self.is_html())
@@ -110,7 +116,7 @@ impl Page {
             }
             _ => head.is_html(),
         };
-        let body = match reading.filter(|_| head.success || !wants_data) {
+        let body = match reading.filter(|_| (head.success || !wants_data) && !head.is_unchanged()) {
             Some(reading) if is_html => {
                 head.content_type = Some(reading.content_type().to_owned());
                 Source::Unread(response, reading)
@@ -121,7 +127,25 @@ impl Page {
         Self { head, body }
     }
 
-    /// The next piece of the body, or `None` at its end. A page that is converted comes in one.
+    /// The response's headers, with the request's credentials blanked, until the body has been read.
+    pub fn headers(&self) -> impl Iterator<Item = (&str, String)> {
+        self.body.response().into_iter().flat_map(|response| {
+            let text =
+                |value: &HeaderValue| response.blank(&String::from_utf8_lossy(value.as_bytes()));
+            response.headers().iter().map(move |(name, value)| (name.as_str(), text(value)))
+        })
+    }
+
+    /// The page that its `Link` header names as the next, until the body has been read.
+    pub fn next_url(&self) -> Option<Url> {
+        let response = self.body.response()?;
+        let mut links = response.headers().get_all(LINK).into_iter();
+        let next = links.find_map(|it| link::next_in(str::from_utf8(it.as_bytes()).ok()?))?;
+        response.url().join(next).ok()
+    }
+
+    /// The next piece of the body, or `None` at its end. A page that is converted comes in one. At
+    /// the end, the head's report has the attempts that a cut download took.
     ///
     /// # Errors
     ///
@@ -129,9 +153,15 @@ impl Page {
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Error> {
         Ok(match &mut self.body {
             Source::ZenRows(response) => response.chunk().await?,
-            Source::Direct(response) => response.chunk().await?,
+            Source::Direct(response) => {
+                let chunk = response.chunk().await?;
+                if chunk.is_none() {
+                    self.head.report.clone_from(response.report());
+                }
+                chunk
+            }
             Source::Ended => None,
-            whole => Some(std::mem::replace(whole, Source::Ended).bytes().await?),
+            _ => Some(self.read_bytes().await?),
         })
     }
 
@@ -153,8 +183,32 @@ impl Page {
     /// # Errors
     ///
     /// As [`chunk`](Self::chunk), and if it is larger than the client's body limit.
-    pub async fn bytes(self) -> Result<Bytes, Error> {
-        self.body.bytes().await
+    pub async fn bytes(mut self) -> Result<Bytes, Error> {
+        self.read_bytes().await
+    }
+
+    /// Like [`bytes`](Self::bytes), for a caller that wants the head's report afterwards.
+    ///
+    /// # Errors
+    ///
+    /// The same.
+    pub async fn read_bytes(&mut self) -> Result<Bytes, Error> {
+        let (response, reading) = match std::mem::replace(&mut self.body, Source::Ended) {
+            Source::ZenRows(response) => return Ok(response.buffered().await?.body().clone()),
+            Source::Direct(response) => (response.buffered().await?, None),
+            Source::Unread(response, reading) => (response.buffered().await?, Some(reading)),
+            Source::NotHtml => {
+                return Err(Error::Content(
+                    "the answer is not HTML, so nothing can be picked from it".into(),
+                ));
+            }
+            Source::Ended => return Ok(Bytes::new()),
+        };
+        self.head.report.clone_from(response.report());
+        match reading {
+            Some(reading) => reading.apply(response).await,
+            None => Ok(response.body().clone()),
+        }
     }
 
     /// The data that an extracting job asked for.
@@ -162,12 +216,24 @@ impl Page {
     /// # Errors
     ///
     /// As [`bytes`](Self::bytes), and if the body is not JSON.
-    pub async fn data(self) -> Result<Value, Error> {
-        let data = match self.body {
+    pub async fn data(mut self) -> Result<Value, Error> {
+        self.read_data().await
+    }
+
+    /// Like [`data`](Self::data), for a caller that wants the head's report afterwards.
+    ///
+    /// # Errors
+    ///
+    /// The same.
+    pub async fn read_data(&mut self) -> Result<Value, Error> {
+        let data = match std::mem::replace(&mut self.body, Source::Ended) {
             Source::ZenRows(response) => response.buffered().await?.data(),
-            other => serde_json::from_slice(&other.bytes().await?),
+            other => {
+                self.body = other;
+                serde_json::from_slice(&self.read_bytes().await?)
+            }
         };
-        let kind = self.head.content_type.unwrap_or_else(|| "the answer".into());
+        let kind = self.head.content_type.as_deref().unwrap_or("the answer");
         data.map_err(|error| {
             Error::Content(format!("{kind} holds no data, since it is not JSON: {error}"))
         })
@@ -181,15 +247,11 @@ fn with_blanked_query(url: &str, response: &Response<Streaming>) -> String {
 }
 
 impl Source {
-    async fn bytes(self) -> Result<Bytes, Error> {
+    fn response(&self) -> Option<&Response<Streaming>> {
         match self {
-            Self::ZenRows(response) => Ok(response.buffered().await?.body().clone()),
-            Self::Direct(response) => Ok(response.buffered().await?.body().clone()),
-            Self::Unread(response, reading) => reading.apply(response.buffered().await?).await,
-            Self::NotHtml => Err(Error::Content(
-                "the answer is not HTML, so nothing can be picked from it".into(),
-            )),
-            Self::Ended => Ok(Bytes::new()),
+            Self::ZenRows(response) => Some(response),
+            Self::Direct(response) | Self::Unread(response, _) => Some(response),
+            Self::NotHtml | Self::Ended => None,
         }
     }
 }

@@ -70,6 +70,7 @@ impl Scraper {
                     request = request.body(body);
                 }
                 let request = request.headers(job.headers.clone()).hooks(hooks);
+                let request = request.compression(!job.raw).resumable(true);
                 Ok(Page::from_site(request.stream().await?, reading).await)
             }
         }
@@ -83,6 +84,11 @@ fn zenrows_request(
 ) -> Result<redial_zenrows::Request, InvalidInput> {
     let body = || job.body.clone().unwrap_or_else(|| "".into());
     let request = match job.method {
+        _ if job.raw => {
+            return Err(InvalidInput::new(
+                "ZenRows decodes every page; get the raw bytes directly",
+            ));
+        }
         Method::GET if job.body.is_some() => {
             return Err(InvalidInput::new("ZenRows relays no body with a GET; use POST or PUT"));
         }

@@ -52,6 +52,19 @@ const SHAPES: &[Shape] = &[
 ];
 
 impl Params {
+    /// The most credits that a page with these parameters costs. `auto_mode` is that of its
+    /// [request](crate::Request::auto_mode), which may escalate to rendering and premium proxies.
+    pub fn most_credits(&self, auto_mode: bool) -> u64 {
+        let params = if auto_mode { &self.clone().auto_mode_unless_forced() } else { self };
+        let may_use = |name| params.is_on(name) || params.get("mode").is_some();
+        match (may_use("js_render"), may_use("premium_proxy")) {
+            (false, false) => 1,
+            (true, false) => 5,
+            (false, true) => 10,
+            (true, true) => 25,
+        }
+    }
+
     /// Checks the parameters against the API's rules.
     ///
     /// # Errors

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use http::HeaderMap;
 use redial_policy::{Answer as Received, Decision, Outcome, Progress, Rank};
-use tokio::time::{Instant, sleep_until, timeout, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use crate::failure::Failure;
 use crate::gates::{Gates, Slot, Visit};
@@ -57,6 +57,12 @@ pub(crate) struct Call<'a> {
     engine: &'a Engine,
     pub(crate) hooks: Hooks,
     pub(crate) report: Report,
+    pub(crate) spent: Spent,
+}
+
+/// What a call has used of its retries and its budget.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Spent {
     retries: u32,
     budget_start: Option<Instant>,
 }
@@ -68,14 +74,14 @@ impl<'a> Call<'a> {
     pub(crate) fn new(engine: &'a Engine, hooks: Hooks) -> Self {
         let report = Report::never_sent();
         let budget_start = engine.policies.fallback().budget_spans_call().then(Instant::now);
-        Self { engine, hooks, report, retries: 0, budget_start }
+        Self { engine, hooks, report, spent: Spent { retries: 0, budget_start } }
     }
 
     /// Makes this call the follow-up of the one that `earlier` reports.
     pub(crate) fn follow(&mut self, earlier: Report) {
         if self.engine.policies.fallback().budget_spans_call() {
             let held = earlier.attempts.first().map_or(Duration::ZERO, |attempt| attempt.held);
-            self.budget_start = Instant::now().checked_sub(earlier.elapsed + held);
+            self.spent.budget_start = Instant::now().checked_sub(earlier.elapsed + held);
         }
         self.report = earlier;
         self.report.followed_up();
@@ -137,7 +143,7 @@ impl<'a> Call<'a> {
 
             let sent = Instant::now();
             started.get_or_insert(sent);
-            self.budget_start.get_or_insert(sent);
+            self.spent.budget_start.get_or_insert(sent);
             let (mut result, outcome) = self.attempt(target, exchange, &mut slot, sent).await;
             let ended = Instant::now();
             let decision = self.decide(&outcome, target, exchange.is_replayable().await, ended);
@@ -154,8 +160,8 @@ impl<'a> Call<'a> {
                 }
             };
             attempt.wait = Some(wait);
-            self.retries += 1;
-            self.announce(target, &attempt, wait);
+            self.spent.retries += 1;
+            self.announce(target, &attempt, wait, self.spent.retries);
             self.add(attempt, &outcome);
 
             due = Some(Instant::now() + wait.duration);
@@ -172,6 +178,40 @@ impl<'a> Call<'a> {
         answer
     }
 
+    /// Goes on with the request for the rest of a body that ended with `cause`, unless the policy or
+    /// the caller says stop.
+    pub(crate) async fn resume(
+        &mut self,
+        target: &Target<'_>,
+        exchange: &mut impl Exchange,
+        cause: Cause,
+        has_progressed: bool,
+    ) -> Option<Answer> {
+        if has_progressed {
+            self.spent = Spent::default();
+        }
+        let decision = target.policy.decide_resume(
+            has_progressed,
+            &self.progress(Instant::now()),
+            fastrand::f64(),
+        );
+        let wait = match decision {
+            Decision::Retry(wait) => wait,
+            Decision::Stop(stop) => {
+                self.report.stop = stop;
+                return None;
+            }
+        };
+        self.spent.retries += u32::from(!has_progressed);
+        let attempt = self.report.cut_short(cause, wait)?;
+        self.announce(target, &attempt, wait, self.spent.retries);
+        if let Err(stop) = self.unless_stopped(sleep(wait.duration)).await {
+            self.report.stop = stop;
+            return None;
+        }
+        Some(self.run(target, exchange).await)
+    }
+
     /// Waits until a retry is due, and then at the gate.
     async fn wait_for_turn(
         &self,
@@ -179,27 +219,33 @@ impl<'a> Call<'a> {
         visit: &mut Visit<'_>,
         retry_due: Option<Instant>,
     ) -> Result<Slot, Stop> {
-        let waiting = pin!(async {
+        let waiting = async {
             let rank = match retry_due {
                 None => Rank::First,
                 Some(due) => {
                     sleep_until(due).await;
-                    if self.retries < policy.retries() { Rank::Retry } else { Rank::Last }
+                    if self.spent.retries < policy.retries() { Rank::Retry } else { Rank::Last }
                 }
             };
             let timed = rank != Rank::First || policy.budget_spans_call();
-            let Some(deadline) = self.budget_start.filter(|_| timed).map(|at| at + policy.budget())
+            let Some(deadline) =
+                self.spent.budget_start.filter(|_| timed).map(|at| at + policy.budget())
             else {
                 return visit.turn(rank, None).await.ok_or(Stop::GateShut);
             };
             let turn = timeout_at(deadline, visit.turn(rank, Some(deadline))).await;
             turn.map_err(|_| Stop::BudgetSpent)?.ok_or(Stop::GateShut)
-        });
+        };
+        self.unless_stopped(waiting).await?
+    }
+
+    async fn unless_stopped<T>(&self, waiting: impl Future<Output = T>) -> Result<T, Stop> {
+        let waiting = pin!(waiting);
         let waiting = pin!(unless_cancelled(&self.engine.wind_down, waiting));
         unless_cancelled(&self.hooks.cancel, waiting)
             .await
             .ok_or(Stop::Cancelled)?
-            .ok_or(Stop::WindingDown)?
+            .ok_or(Stop::WindingDown)
     }
 
     /// The last word before a request leaves.
@@ -263,9 +309,7 @@ impl<'a> Call<'a> {
         replayable: bool,
         now: Instant,
     ) -> Decision {
-        let mut progress = Progress::new();
-        progress.retries = self.retries;
-        progress.elapsed = self.budget_start.map_or(Duration::ZERO, |start| now - start);
+        let mut progress = self.progress(now);
         progress.idempotent = target.idempotent;
         progress.replayable = replayable;
         match target.policy.decide(outcome, &progress, fastrand::f64()) {
@@ -276,8 +320,15 @@ impl<'a> Call<'a> {
         }
     }
 
-    fn announce(&self, target: &Target<'_>, attempt: &Attempt, wait: Wait) {
-        let (number, allowed) = (self.retries, target.policy.retries());
+    fn progress(&self, now: Instant) -> Progress {
+        let mut progress = Progress::new();
+        progress.retries = self.spent.retries;
+        progress.elapsed = self.spent.budget_start.map_or(Duration::ZERO, |start| now - start);
+        progress
+    }
+
+    fn announce(&self, target: &Target<'_>, attempt: &Attempt, wait: Wait, number: u32) {
+        let allowed = target.policy.retries();
         let retry = Retry { origin: &target.origin, attempt, number, allowed, wait };
         retry.trace();
         self.engine.gates.counters.retry(wait.duration);

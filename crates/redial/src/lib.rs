@@ -73,6 +73,7 @@ mod redirect;
 mod report;
 mod request;
 mod response;
+mod resume;
 mod retry;
 mod secrets;
 mod stats;

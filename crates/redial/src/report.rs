@@ -21,7 +21,7 @@ pub struct Report {
     last_counts_as: Fate,
     /// The worst that the attempts before it count as.
     earlier: Fate,
-    /// A request was answered with a redirect to its result.
+    /// A request was answered with a redirect to its result, or with a part of it.
     acted: bool,
     pub(crate) retry_after: Option<Duration>,
     is_refused_for_good: bool,
@@ -74,6 +74,13 @@ impl Report {
     pub(crate) fn redirected(&mut self, to_result: bool) {
         self.acted |= to_result;
         (self.last, self.last_counts_as) = (Fate::NotSent, Fate::NotSent);
+    }
+
+    /// Notes that the last answer's body broke off, and that the rest is asked for after `wait`.
+    pub(crate) fn cut_short(&mut self, cause: Cause, wait: Wait) -> Option<Attempt> {
+        let attempt = self.attempts.last_mut()?;
+        (attempt.cause, attempt.wait, self.acted) = (Some(cause), Some(wait), true);
+        Some(attempt.clone())
     }
 
     /// Notes that another request follows, which has not been sent yet.

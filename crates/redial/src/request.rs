@@ -13,6 +13,7 @@ use crate::input::without_secrets;
 use crate::inspect::AnyInspect;
 use crate::redirect::MAX_REDIRECTS;
 use crate::response::Asked;
+use crate::resume::Resume;
 use crate::secrets::Secrets;
 use crate::target::{Given, Target};
 use crate::{Body, CancellationToken, Cause, Client, Error, Inspect, InvalidInput, Redirects};
@@ -27,6 +28,7 @@ pub struct Request {
     message: Result<Box<Message>, InvalidInput>,
     redirects: Redirects,
     compression: bool,
+    resumable: bool,
     secrets: Secrets,
     hooks: Hooks,
     earlier: Option<Report>,
@@ -38,7 +40,17 @@ impl Request {
         let message = parse_url(url)
             .map(|url| Box::new(Message { method, url, headers: HeaderMap::new(), body: None }));
         let (redirects, secrets, hooks, earlier, given) = Default::default();
-        Self { client, message, redirects, compression: true, secrets, hooks, earlier, given }
+        Self {
+            client,
+            message,
+            redirects,
+            compression: true,
+            resumable: false,
+            secrets,
+            hooks,
+            earlier,
+            given,
+        }
     }
 
     /// Adds a header line.
@@ -84,6 +96,13 @@ impl Request {
     /// Whether to ask for a compressed response and decompress it. On by default.
     pub fn compression(self, compression: bool) -> Self {
         Self { compression, ..self }
+    }
+
+    /// Whether a `GET` whose body is cut or stalls goes on from there, with `Range` and `If-Range`. Off
+    /// by default, since an API may charge for each request. It takes a strong `ETag` or
+    /// `Last-Modified`, and is never done under [`Resend::Never`](crate::Resend::Never).
+    pub fn resumable(self, resumable: bool) -> Self {
+        Self { resumable, ..self }
     }
 
     /// Names the limit that it is counted against, such as its model. See [`Scope`].
@@ -213,6 +232,9 @@ impl Request {
         };
 
         let (mut response, failure) = answer;
+        if self.resumable {
+            response.resume = Resume::of(&response, &message, &call, &client, self.given);
+        }
         (response.report, response.body.cancel) = (call.report, call.hooks.cancel);
         secrets.blank_url(&mut response.url);
         let Message { url, headers, .. } = *first.unwrap_or(message);

@@ -2,11 +2,13 @@ use std::borrow::Cow;
 use std::fmt;
 
 use bytes::Bytes;
+use http::header::{IF_MODIFIED_SINCE, IF_NONE_MATCH};
 use http::{HeaderMap, StatusCode, Version};
 use url::Url;
 
 use crate::failure::Failure;
 use crate::input::without_secrets;
+use crate::resume::Resume;
 use crate::secrets::Secrets;
 use crate::{Cause, Error, Fate, Report, Stop, Streaming, decode};
 
@@ -19,6 +21,7 @@ pub struct Response<B = Bytes> {
     pub(crate) report: Report,
     pub(crate) body: B,
     pub(crate) asked: Option<Box<Asked>>,
+    pub(crate) resume: Option<Box<Resume>>,
 }
 
 /// The parts of a request that may hold credentials. They are searched only when that is needed.
@@ -35,9 +38,15 @@ impl<B> Response<B> {
         self.status
     }
 
-    /// Whether it has a 2xx status and is no refusal. Some APIs refuse with a 200.
+    /// Whether it has a 2xx status, or 304 for a conditional request, and is no refusal. Some APIs
+    /// refuse with a 200.
     pub fn is_ok(&self) -> bool {
-        self.status.is_success()
+        let is_conditional = |asked: &Asked| {
+            [IF_NONE_MATCH, IF_MODIFIED_SINCE].iter().any(|it| asked.headers.contains_key(it))
+        };
+        let is_unchanged = self.status == StatusCode::NOT_MODIFIED
+            && self.asked.as_deref().is_some_and(is_conditional);
+        (self.status.is_success() || is_unchanged)
             && self.report.attempts.last().is_none_or(|it| it.fate == Fate::Served)
     }
 
@@ -102,7 +111,7 @@ impl Response<Streaming> {
         body: Streaming,
     ) -> Box<Self> {
         let report = Report::never_sent();
-        Box::new(Self { status, version, headers, url, report, body, asked: None })
+        Box::new(Self { status, version, headers, url, report, body, asked: None, resume: None })
     }
 
     /// The next piece of the body, or `None` at its end.
@@ -111,7 +120,11 @@ impl Response<Streaming> {
     ///
     /// If the body is cut short or stalls, or the call is cancelled.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Error> {
-        self.body.next().await.map_err(|failure| self.error(failure))
+        let chunk = match &mut self.resume {
+            Some(resume) => resume.next(&mut self.body, &mut self.report).await,
+            None => self.body.next().await,
+        };
+        chunk.map_err(|failure| self.error(failure))
     }
 
     /// The next `bytes` bytes or more, without consuming them.
@@ -140,15 +153,39 @@ impl Response<Streaming> {
     ///
     /// As [`chunk`](Self::chunk), and if it is larger than the client's body limit.
     pub async fn buffered(mut self) -> Result<Response, Error> {
-        let body = self.body.collect().await.map_err(|failure| self.error(failure))?;
-        let Self { status, version, headers, url, report, asked, .. } = self;
-        Ok(Response { status, version, headers, url, report, body, asked })
+        let (first, mut more) = (self.chunk().await?.unwrap_or_default(), Vec::new());
+        let (mut length, limit) = (first.len(), self.body.limit);
+        while length <= limit {
+            let Some(chunk) = self.chunk().await? else {
+                let body = if more.is_empty() {
+                    first
+                } else {
+                    [vec![first], more].concat().concat().into()
+                };
+                let Self { status, version, headers, url, report, asked, .. } = self;
+                return Ok(Response {
+                    status,
+                    version,
+                    headers,
+                    url,
+                    report,
+                    body,
+                    asked,
+                    resume: None,
+                });
+            };
+            length += chunk.len();
+            more.push(chunk);
+        }
+        let why = format!("the limit for a body held in memory is {limit} bytes");
+        Err(self.error(Failure::new(Cause::BodyTooLarge, why)))
     }
 
     pub(crate) fn error(&mut self, failure: Failure) -> Error {
         if let Some(attempt) = self.report.attempts.last_mut() {
-            attempt.cause = Some(failure.cause);
+            attempt.cause.get_or_insert(failure.cause);
         }
+        self.resume = None;
         if failure.cause == Cause::Cancelled {
             self.report.stop = Stop::Cancelled;
         }

@@ -13,7 +13,7 @@ pub struct Retry<'a> {
     pub origin: &'a str,
     /// The attempt that has just ended.
     pub attempt: &'a Attempt,
-    /// Which retry this is, from 1.
+    /// Which retry this is, from 1. It is 0 for a download that goes on after a try that made progress.
     pub number: u32,
     /// How many the policy allows.
     pub allowed: u32,
@@ -50,6 +50,9 @@ impl fmt::Display for Retry<'_> {
         let Self { attempt, number, allowed, wait, .. } = self;
         let got = if attempt.cause.is_none() { "got " } else { "" };
         let (reason, fate, ms) = (self.reason(), attempt.fate, wait.duration.as_millis());
+        if *number == 0 {
+            return write!(f, "{reason}; asking for the rest in {ms} ms");
+        }
         write!(
             f,
             "{got}{reason} ({fate}); retry {number} of {allowed} in {ms} ms ({})",

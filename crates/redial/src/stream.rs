@@ -27,7 +27,7 @@ pub struct Streaming {
     pub(crate) trailers: Option<Box<HeaderMap>>,
     pub(crate) deadline: Option<Instant>,
     pub(crate) idle: Option<Duration>,
-    limit: usize,
+    pub(crate) limit: usize,
     pub(crate) cancel: Option<CancellationToken>,
     slot: Option<Slot>,
 }
@@ -87,25 +87,6 @@ impl Streaming {
             return Ok(Some(self.ahead.split().freeze()));
         }
         self.read().await.map_or_else(|| self.ending().map(|()| None), |chunk| Ok(Some(chunk)))
-    }
-
-    /// The rest of the body, if it is within the limit.
-    pub(crate) async fn collect(&mut self) -> Result<Bytes, Failure> {
-        let (first, mut more) = (self.next().await?.unwrap_or_default(), Vec::new());
-        let mut length = first.len();
-        while length <= self.limit {
-            let Some(chunk) = self.next().await? else {
-                return Ok(if more.is_empty() {
-                    first
-                } else {
-                    [vec![first], more].concat().concat().into()
-                });
-            };
-            length += chunk.len();
-            more.push(chunk);
-        }
-        let why = format!("the limit for a body held in memory is {} bytes", self.limit);
-        Err(Failure::new(Cause::BodyTooLarge, why))
     }
 
     /// The next piece from the wire, under the time limits and the call's token.
