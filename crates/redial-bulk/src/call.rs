@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use redial::{CancellationToken, Fate, Hooks};
@@ -12,6 +13,7 @@ use crate::Outcome;
 use crate::folder::Store;
 use crate::history::{Ending, Entry};
 use crate::id::Id;
+use crate::site::Site;
 
 /// Why a run was stopped before its end.
 #[derive(Debug)]
@@ -19,6 +21,8 @@ use crate::id::Id;
 pub enum Halt {
     /// The job [said](Call::halt) that no further call could succeed.
     Job(String),
+    /// The job [said](Call::pause) that the rest is for a later run.
+    Paused(String),
     /// The folder cannot be written.
     Folder(io::Error),
     /// This file is a row's body from a run that has no journal, and was not to be resumed.
@@ -36,6 +40,8 @@ pub(crate) struct Shared {
     /// Drops the attempts in flight.
     pub(crate) cancel: CancellationToken,
     pub(crate) halt: OnceLock<Arc<Halt>>,
+    /// Whether the rows so far are for more than one site.
+    pub(crate) has_many_sites: AtomicBool,
 }
 
 impl Shared {
@@ -52,12 +58,13 @@ impl Shared {
 }
 
 /// A [`Job`](crate::Job)'s means to make one row's call under the run's journal.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Call(Arc<Inner>);
 
 #[derive(Debug)]
 struct Inner {
     run: Arc<Shared>,
+    site: Arc<Site>,
     id: Id,
     line: u64,
     cancel: CancellationToken,
@@ -83,9 +90,9 @@ impl State {
 }
 
 impl Call {
-    pub(crate) fn new(run: Arc<Shared>, id: Id, line: u64) -> Self {
+    pub(crate) fn new(run: Arc<Shared>, site: Arc<Site>, id: Id, line: u64) -> Self {
         let cancel = run.cancel.child_token();
-        Self(Inner { run, id, line, cancel, state: Mutex::default() }.into())
+        Self(Inner { run, site, id, line, cancel, state: Mutex::default() }.into())
     }
 
     /// The row's line in the input.
@@ -134,8 +141,29 @@ impl Call {
         self.0.run.halt(Halt::Job(why.into()));
     }
 
+    /// Stops the run though nothing is wrong, as at a limit on spending.
+    pub fn pause(&self, why: impl Into<String>) {
+        self.0.run.halt(Halt::Paused(why.into()));
+    }
+
+    /// Sends no more rows to this row's site, which has refused for good. If the run knows of no
+    /// other site, it stops.
+    pub fn give_up_site(&self, why: String) {
+        if self.0.run.has_many_sites.load(Relaxed) {
+            self.0.site.give_up(format!("its site has refused for good: {why}"));
+        } else {
+            self.halt(why);
+        }
+    }
+
+    /// Waits until its site is given up while it has sent nothing, and says why.
+    pub(crate) async fn needless(&self) -> &str {
+        let why = self.0.site.given_up().await;
+        if self.0.state().has_sent { std::future::pending().await } else { why }
+    }
+
     /// Writes down how it ended, and returns whether it sent anything.
-    pub(crate) fn end(&self, outcome: Outcome, record: &RawValue) -> bool {
+    pub(crate) fn end(&self, outcome: Outcome, record: &RawValue, digest: Option<&str>) -> bool {
         let state = self.0.state();
         // A failure that is the run's doing says nothing of the server.
         let is_cut_off = state.lost || self.0.cancel.is_cancelled();
@@ -146,7 +174,12 @@ impl Call {
             (_, Fate::Served) => Ending::MaybeServed,
             (_, Fate::NotSent | Fate::Refused) => return state.has_sent,
         };
-        self.0.run.log(&Entry::Ended { id: self.0.id, r#as: ending, record });
+        self.0.run.log(&Entry::Ended {
+            id: self.0.id,
+            r#as: ending,
+            digest: digest.map(str::to_owned),
+            record,
+        });
         true
     }
 }

@@ -1,15 +1,15 @@
 //! The bodies of a run, its journal and its records.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::fs;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use indexmap::IndexMap;
 use redial_journal::{Draft, Journal, Kind};
 use serde::de::IgnoredAny;
-use serde_json::value::RawValue;
-use serde_json::{Map, Value};
+use serde_json::value::{RawValue, to_raw_value};
 
 use crate::history::{Ending, Entry, History, Trace};
 use crate::id::Id;
@@ -27,6 +27,9 @@ pub enum Error {
     /// Its journal cannot be opened for this run.
     #[error(transparent)]
     Journal(#[from] redial_journal::Error),
+    /// The file of results has lines, and no journal that tells which requests they answer.
+    #[error("it exists, and its journal does not; move it away, or write somewhere else")]
+    NoJournal,
     /// It cannot be read or written.
     #[error(transparent)]
     Io(#[from] io::Error),
@@ -42,12 +45,12 @@ pub struct Folder {
     old_lines_end: u64,
     /// Bodies that are whole, though the journal does not say so.
     found: HashMap<Id, PathBuf>,
-    seen: BTreeSet<Id>,
-    repeats: HashMap<Id, usize>,
     records: BufWriter<Draft>,
     records_length: u64,
     moved_aside: Option<PathBuf>,
     resume: bool,
+    /// Whether the records are all that it keeps.
+    is_file: bool,
 }
 
 /// The part of a folder that calls write to.
@@ -78,32 +81,65 @@ impl Folder {
     /// If it is in use, holds a run and `resume` is false, or holds another job's run.
     pub fn open(path: &Path, job: &str, resume: bool) -> Result<Self, Error> {
         fs::create_dir_all(path)?;
+        let records = path.join(RECORDS).with_extension("jsonl");
+        let folder = Self::open_parts(&path.join(JOURNAL), &records, RECORDS, job, resume)?;
+        Ok(Self { found: tidy(path, &folder.history)?, ..folder })
+    }
+
+    /// Like [`open`](Self::open) for a job that keeps no bodies. The records go to the file at
+    /// `path`, and the journal beside it, with `.journal` added to its name.
+    ///
+    /// # Errors
+    ///
+    /// The same, and if the file holds something that no journal accounts for.
+    pub fn for_file(path: &Path, job: &str, resume: bool) -> Result<Self, Error> {
+        let journal = path.with_added_extension("journal");
+        match fs::metadata(path) {
+            Ok(file) if !file.is_file() => {
+                return Err(io::Error::other("it is not a regular file").into());
+            }
+            Ok(file) if file.len() > 0 && !Journal::has_entries_at(&journal) => {
+                return Err(Error::NoJournal);
+            }
+            _ => {}
+        }
+        let tag = format!(
+            "{RECORDS}-{}",
+            Id::of(&path.file_name().unwrap_or_default().to_string_lossy())
+        );
+        Ok(Self { is_file: true, ..Self::open_parts(&journal, path, &tag, job, resume)? })
+    }
+
+    fn open_parts(
+        journal: &Path,
+        records: &Path,
+        tag: &str,
+        job: &str,
+        resume: bool,
+    ) -> Result<Self, Error> {
         let mut history = History::default();
         let replay = |entry: Entry<IgnoredAny>, offset| {
             history.add(&entry, offset);
             Some(())
         };
-        let mut journal =
-            Journal::open_with_offsets(&path.join(JOURNAL), KIND, job, resume, replay)?;
+        let mut journal = Journal::open_with_offsets(journal, KIND, job, resume, replay)?;
         history.close();
 
-        let records = path.join(RECORDS).with_extension("jsonl");
         let is_old = journal.version() < KIND.version && history.upgraded_at.is_none();
-        let moved_aside = move_aside(&records, &history.records)?;
+        let moved_aside = move_aside(records, &history.records)?;
         if is_old {
             journal.append(&Entry::<()>::Version(KIND.version))?;
         }
         Ok(Self {
-            found: tidy(path, &history)?,
+            found: HashMap::new(),
             old_lines_end: history.upgraded_at.unwrap_or(if is_old { u64::MAX } else { 0 }),
             history,
-            seen: BTreeSet::new(),
-            repeats: HashMap::new(),
-            records: BufWriter::new(Draft::tagged(&records, RECORDS)?),
-            store: Store { path: path.to_owned(), journal: journal.into() }.into(),
+            records: BufWriter::new(Draft::tagged(records, tag)?),
+            store: Store { path: records.with_file_name(""), journal: journal.into() }.into(),
             records_length: 0,
             moved_aside,
             resume,
+            is_file: false,
         })
     }
 
@@ -126,11 +162,8 @@ impl Folder {
         self.moved_aside.as_deref()
     }
 
-    /// The id of the next row with this key, and what earlier runs did with it.
-    pub(crate) fn identify(&mut self, key: &str) -> (Id, Option<Earlier>) {
-        let first = Id::of(key);
-        let count = || *self.repeats.entry(first).and_modify(|count| *count += 1).or_insert(1);
-        let repeat = (!self.seen.insert(first)).then(count);
+    /// The id of a row, given what [`Seen`](crate::id::Seen) says of it, and what earlier runs did with it.
+    pub(crate) fn identify(&mut self, first: Id, repeat: Option<usize>) -> (Id, Option<Earlier>) {
         let id = repeat.map_or(first, |repeat| first.repeat(repeat));
         let trace = self.history.trace(id);
         let earlier = match self.found.remove(&id) {
@@ -143,18 +176,19 @@ impl Folder {
         (id, earlier)
     }
 
-    /// The record that the journal has at `trace`, for a row that is now on `line`.
+    /// The record that the journal has at `trace`, for a row that is now on `line`, and its digest.
     pub(crate) fn earlier_record(
         &self,
         trace: Trace,
         line: u64,
-    ) -> io::Result<Option<Box<RawValue>>> {
-        let entry: Entry<Map<String, Value>> = self.store.journal().entry_at(trace.offset())?;
-        let Entry::Ended { mut record, .. } = entry else { return Ok(None) };
+    ) -> io::Result<(Option<Box<RawValue>>, Option<String>)> {
+        let entry: Entry<IndexMap<String, Box<RawValue>>> =
+            self.store.journal().entry_at(trace.offset())?;
+        let Entry::Ended { mut record, digest, .. } = entry else { return Ok((None, None)) };
         if let Some(earlier_line) = record.get_mut("line") {
-            *earlier_line = line.into();
+            *earlier_line = to_raw_value(&line)?;
         }
-        Ok(Some(serde_json::value::to_raw_value(&record)?))
+        Ok((Some(to_raw_value(&record)?), digest))
     }
 
     pub(crate) fn add_record(&mut self, record: &RawValue) -> io::Result<()> {
@@ -162,10 +196,10 @@ impl Folder {
         writeln!(self.records, "{}", record.get())
     }
 
-    /// Gives `records.jsonl` its name, once every row has a record.
+    /// Gives the file of records its name, once every row has a record.
     pub(crate) fn finish(self) -> io::Result<()> {
         // A journal with no entries stays so, since it needs no resuming.
-        if self.store.journal().has_entries() {
+        if self.is_file || self.store.journal().has_entries() {
             self.store.log(&Entry::Records(self.records_length))?;
         }
         self.store.commit(self.records.into_inner()?)

@@ -29,6 +29,9 @@ pub(crate) enum Entry<R> {
     Ended {
         id: Id,
         r#as: Ending,
+        /// What the row asked for, if its id does not follow from that.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        digest: Option<String>,
         record: R,
     },
     /// The lines below have this version, though the first line names an older one.

@@ -1,5 +1,6 @@
 //! What stands for a row in the journal and in the name of its file.
 
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -7,6 +8,9 @@ use sha2::{Digest, Sha256};
 
 /// Long enough to recognise a page by, and far below any file system's limit.
 const LONGEST_SLUG: usize = 60;
+
+/// The extensions that follow another, as in `.tar.gz`.
+const COMPRESSIONS: [&str; 6] = ["br", "bz2", "gz", "lz4", "xz", "zst"];
 
 /// A hash of a row's key, written as 16 hexadecimal digits.
 #[derive(
@@ -37,12 +41,38 @@ impl Id {
         };
         let mut slug = plain(words);
         slug.truncate(LONGEST_SLUG);
-        format!("{slug}-{self}.{}", plain(extension)).trim_start_matches('-').to_owned()
+        let extension =
+            match extension.rsplit_once('.').map(|(inner, outer)| (plain(inner), plain(outer))) {
+                Some((inner, outer)) if !inner.is_empty() && COMPRESSIONS.contains(&&*outer) => {
+                    format!("{inner}.{outer}")
+                }
+                Some((_, outer)) => outer,
+                None => plain(extension),
+            };
+        format!("{slug}-{self}.{extension}").trim_start_matches('-').to_owned()
     }
 
     /// The id in a name that [`file_name`](Self::file_name) made.
     pub(crate) fn in_file_name(name: &str) -> Option<Self> {
-        Self::parse(name.rsplit_once('.')?.0.rsplit('-').next()?)
+        let (stem, extension) = name.rsplit_once('.')?;
+        let inner = stem.rsplit_once('.').filter(|_| COMPRESSIONS.contains(&extension));
+        Self::parse(inner.map_or(stem, |(stem, _)| stem).rsplit('-').next()?)
+    }
+}
+
+/// The keys that a run has met.
+#[derive(Debug, Default)]
+pub(crate) struct Seen {
+    once: BTreeSet<Id>,
+    repeats: HashMap<Id, usize>,
+}
+
+impl Seen {
+    /// The id of the first row with this key, and which repeat of it this row is, if any.
+    pub(crate) fn meet(&mut self, key: &str) -> (Id, Option<usize>) {
+        let first = Id::of(key);
+        let count = || *self.repeats.entry(first).and_modify(|count| *count += 1).or_insert(1);
+        (first, (!self.once.insert(first)).then(count))
     }
 }
 

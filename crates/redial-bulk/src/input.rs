@@ -5,6 +5,9 @@ use tokio::sync::{mpsc, oneshot};
 /// Enough that the reader's thread is seldom woken for one row.
 const QUEUED_ROWS: usize = 1024;
 
+/// So few that rows of many megabytes do not fill the memory.
+const QUEUED_LARGE_ROWS: usize = 8;
+
 /// One row of a run's input.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Row<T> {
@@ -37,7 +40,31 @@ impl<T: Send + 'static> Input<T> {
     where
         R: IntoIterator<Item = io::Result<Row<T>>>,
     {
-        let ((queue, input), (opened, verdict)) = (mpsc::channel(QUEUED_ROWS), oneshot::channel());
+        Self::read_ahead(open, QUEUED_ROWS).await
+    }
+
+    /// Like [`read`](Self::read), for rows that may be large.
+    ///
+    /// # Errors
+    ///
+    /// Those of `open`.
+    pub async fn read_large<R>(
+        open: impl FnOnce() -> io::Result<R> + Send + 'static,
+    ) -> io::Result<Self>
+    where
+        R: IntoIterator<Item = io::Result<Row<T>>>,
+    {
+        Self::read_ahead(open, QUEUED_LARGE_ROWS).await
+    }
+
+    async fn read_ahead<R>(
+        open: impl FnOnce() -> io::Result<R> + Send + 'static,
+        rows: usize,
+    ) -> io::Result<Self>
+    where
+        R: IntoIterator<Item = io::Result<Row<T>>>,
+    {
+        let ((queue, input), (opened, verdict)) = (mpsc::channel(rows), oneshot::channel());
         std::thread::spawn(move || match open() {
             Err(error) => drop(opened.send(Err(error))),
             Ok(rows) => {

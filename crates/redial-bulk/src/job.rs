@@ -21,6 +21,12 @@ pub trait Job: Send + Sync + 'static {
     /// told apart by which repeat of it they are.
     fn key<'a>(&self, item: &'a Self::Item) -> &'a str;
 
+    /// A hash of what a row asks for, if its key is a name that the user gave it. Such a name may not
+    /// be repeated, and a row that is edited after its answer is reported.
+    fn digest<'a>(&self, _item: &'a Self::Item) -> Option<&'a str> {
+        None
+    }
+
     /// The site whose limits a row is under. The input is read ahead past one that is busy.
     fn site(&self, _item: &Self::Item) -> String {
         String::new()
@@ -73,4 +79,8 @@ pub enum Uncalled<'a, T> {
     MaybeServed(&'a T),
     /// An earlier run saved its body in this file.
     Saved(&'a T, &'a Path),
+    /// Its site has been given up, for this reason.
+    GivenUp(&'a T, &'a str),
+    /// The run was stopped first, and is to [account for every row](crate::Run::account_for_all).
+    Stopped(&'a T),
 }

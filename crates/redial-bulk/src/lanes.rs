@@ -1,11 +1,19 @@
 //! Decides which rows become calls, so that one slow site does not hold up the rest.
 
 use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
 
 use crate::id::Id;
+use crate::site::Site;
 
 /// How far the input is read ahead, past sites that are busy, in bytes of memory.
 const READ_AHEAD: usize = 8 << 20;
+
+/// No further call starts while those under way hold this much.
+const LIVE_BYTES: usize = 256 << 20;
+
+/// Beyond so many sites with failures and no call, a further one's are forgotten.
+const MOST_TROUBLED: usize = 65_536;
 
 /// The rows from far down a list that may be live beyond a lane's own limit.
 const MOST_SCOUTS: usize = 200;
@@ -21,6 +29,7 @@ pub(crate) struct Task<T> {
 
 #[derive(Debug)]
 struct Lane<T> {
+    site: Arc<Site>,
     live: usize,
     backlog: VecDeque<Task<T>>,
     /// Whether a call has ended since the last scouts were sent.
@@ -35,28 +44,36 @@ pub(crate) struct Lanes<T> {
     most_in_lane: usize,
     most_live: usize,
     live: usize,
+    live_bytes: usize,
     backlog_bytes: usize,
+    troubled: HashMap<String, Arc<Site>>,
 }
 
 impl<T> Lanes<T> {
-    pub(crate) fn new(concurrency: usize) -> Self {
-        let most_in_lane = 2 * concurrency + 16;
+    /// Where `is_wary`, no call waits for a slot, since it would go before the last had been counted.
+    pub(crate) fn new(concurrency: usize, is_wary: bool) -> Self {
+        let most_in_lane = if is_wary { concurrency } else { 2 * concurrency + 16 };
         Self {
             lanes: HashMap::new(),
             most_in_lane,
             most_live: 2 * most_in_lane + 1000,
             live: 0,
+            live_bytes: 0,
             backlog_bytes: 0,
+            troubled: HashMap::new(),
         }
     }
 
     pub(crate) fn have_room(&self) -> bool {
-        self.live < self.most_live && self.backlog_bytes < READ_AHEAD
+        self.live < self.most_live
+            && self.live_bytes < LIVE_BYTES
+            && self.backlog_bytes < READ_AHEAD
     }
 
     /// Returns the row if its call may start now.
     pub(crate) fn offer(&mut self, site: &str, row: Task<T>) -> Option<Task<T>> {
         let lane = self.lanes.entry(site.to_owned()).or_insert_with(|| Lane {
+            site: self.troubled.remove(site).unwrap_or_default(),
             live: 0,
             backlog: VecDeque::new(),
             has_moved: false,
@@ -67,8 +84,19 @@ impl<T> Lanes<T> {
             return None;
         }
         lane.live += 1;
-        self.live += 1;
+        (self.live, self.live_bytes) = (self.live + 1, self.live_bytes + row.size);
         Some(row)
+    }
+
+    /// The state of a site that has a live call.
+    pub(crate) fn site(&self, site: &str) -> Arc<Site> {
+        self.lanes.get(site).map(|lane| lane.site.clone()).unwrap_or_default()
+    }
+
+    /// Takes out every row that has not been started.
+    pub(crate) fn take_backlog(&mut self) -> Vec<Task<T>> {
+        self.backlog_bytes = 0;
+        self.lanes.values_mut().flat_map(|lane| lane.backlog.drain(..)).collect()
     }
 
     /// A row from anywhere in the backlog of each lane that stands still. To the gate, a block of
@@ -83,24 +111,32 @@ impl<T> Lanes<T> {
             {
                 (lane.live, self.live) = (lane.live + 1, self.live + 1);
                 self.backlog_bytes -= weight(&row);
+                self.live_bytes += row.size;
                 scouts.push((site.clone(), row));
             }
         }
         scouts
     }
 
-    /// Notes that a call has ended, and returns the row that takes its place.
-    pub(crate) fn end(&mut self, site: &str) -> Option<Task<T>> {
+    /// Notes that the call of a row of this `size` has ended, and returns the row that takes its
+    /// place, if one is `wanted`.
+    pub(crate) fn end(&mut self, site: &str, size: usize, wanted: bool) -> Option<Task<T>> {
         let lane = self.lanes.get_mut(site)?;
-        lane.has_moved = true;
-        if let Some(row) = lane.backlog.pop_front_if(|_| lane.live <= self.most_in_lane) {
+        (lane.has_moved, self.live_bytes) = (true, self.live_bytes - size);
+        if let Some(row) = lane.backlog.pop_front_if(|_| wanted && lane.live <= self.most_in_lane) {
             self.backlog_bytes -= weight(&row);
+            self.live_bytes += row.size;
             return Some(row);
         }
         lane.live -= 1;
         self.live -= 1;
-        if lane.live == 0 {
-            self.lanes.remove(site);
+        if lane.live == 0
+            && lane.backlog.is_empty()
+            && let Some((name, lane)) = self.lanes.remove_entry(site)
+            && lane.site.is_troubled()
+            && self.troubled.len() < MOST_TROUBLED
+        {
+            self.troubled.insert(name, lane.site);
         }
         None
     }

@@ -61,6 +61,9 @@ mod job;
 mod lanes;
 mod lines;
 mod run;
+mod running;
+pub mod send;
+mod site;
 mod urls;
 
 pub use call::{Call, Halt};

@@ -193,6 +193,11 @@ impl Journal {
         self.has_entries
     }
 
+    /// Whether there is a log at `path` that holds any.
+    pub fn has_entries_at(path: &Path) -> bool {
+        File::open(path).is_ok_and(|file| BufReader::new(file).split(b'\n').nth(1).is_some())
+    }
+
     /// The version that its first line names.
     pub fn version(&self) -> u32 {
         self.version

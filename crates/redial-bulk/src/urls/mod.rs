@@ -1,5 +1,6 @@
 //! Reads URLs from a list, a table or JSON Lines, as a stream and as people save them.
 
+mod header;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -13,6 +14,12 @@ use self::table::Table;
 use crate::lines::{Line, Lines};
 use crate::{BadRow, Row};
 
+/// The longest line. Servers refuse URLs of a hundredth of this.
+const LONGEST_LINE: usize = 1 << 20;
+
+/// The fields that make a row a whole request, unless it is a record of an earlier run.
+const REQUEST_FIELDS: [&str; 3] = ["method", "headers", "body"];
+
 /// How many lines of title may stand above the header or the first URL.
 const LONGEST_TITLE: usize = 100;
 
@@ -22,29 +29,54 @@ enum Format {
     Table(Box<Table>),
 }
 
-/// The URLs in a list, in a table with a `url` column, or in JSON Lines with a `url` field.
+/// The URLs in a list, in a table's column, or in a field of JSON Lines.
 pub struct Urls<R> {
     lines: Lines<R>,
     format: Format,
+    column: String,
+    on_request: Option<Box<dyn FnOnce() + Send>>,
 }
 
 impl<R: Read> Urls<R> {
-    /// Reads no further than it takes to know the format.
+    /// Takes the column or field named `url`, or else the one column that holds URLs. It reads no
+    /// further than it takes to know the format.
     ///
     /// # Errors
     ///
     /// If it is none of the three, or could be read in more than one way.
     pub fn new(reader: R) -> io::Result<Self> {
-        let (mut lines, mut above) = (Lines::new(reader), Vec::<Line>::new());
+        Self::in_column(reader, None)
+    }
+
+    /// Like [`new`](Self::new), with the name of the column or field if one is given.
+    ///
+    /// # Errors
+    ///
+    /// The same, and if there is no such column.
+    pub fn in_column(reader: R, named: Option<&str>) -> io::Result<Self> {
+        let (mut lines, column) =
+            (Lines::new(reader, LONGEST_LINE), named.unwrap_or("url").to_owned());
+        let format = Self::find_format(&mut lines, &column, named.is_none())?;
+        Ok(Self { lines, format, column, on_request: None })
+    }
+
+    /// Calls `observer` at the first row that has a method, headers or a body, which are not read.
+    #[must_use]
+    pub fn on_whole_request(self, observer: impl FnOnce() + Send + 'static) -> Self {
+        Self { on_request: Some(Box::new(observer)), ..self }
+    }
+
+    fn find_format(lines: &mut Lines<R>, column: &str, may_guess: bool) -> io::Result<Format> {
+        let mut above = Vec::<Line>::new();
         let format = loop {
             let Some(line) = lines.next()?.filter(|_| above.len() < LONGEST_TITLE) else {
                 match above.first() {
-                    Some(first) => return Err(no_urls(first)),
+                    Some(first) => return Err(no_urls(first, column)),
                     None => break Format::List,
                 }
             };
             let text = line.text.trim();
-            if is_blank(text) {
+            if is_blank(text, column) {
                 continue;
             }
             if text.contains('\0') {
@@ -54,22 +86,30 @@ impl<R: Read> Urls<R> {
                 Format::Json
             } else if text.starts_with("[{") || text.starts_with("[\"") || text == "[" {
                 return Err(io::Error::other("it is a JSON array; write one object on each line"));
+            } else if may_guess && let Some(table) = header::table_of(&mut above, &line, lines)? {
+                return Ok(Format::Table(table.into()));
             } else if redial::parse_url(unquoted(text)).is_ok() || starts_with_url(text) {
-                if let Some(header) = above.last().filter(|it| Table::has_columns(&it.text, text)) {
-                    return Err(no_urls(header));
+                if !may_guess {
+                    return Err(no_urls(above.first().unwrap_or(&line), column));
                 }
-                if looks_like_a_row(text, &mut lines)? {
+                if let Some(header) = above.last().filter(|it| Table::has_columns(&it.text, text)) {
+                    return Err(no_urls(header, column));
+                }
+                if looks_like_a_row(text, lines)? {
                     let problem = format!(
                         "line {} has columns but there is no header; add one that names the url column (just url, if each line is one URL)",
                         line.number
                     );
                     return Err(io::Error::other(problem));
                 }
+                above.pop_if(|line| header::is_name(line));
                 Format::List
-            } else if let Some(table) = Table::of_header(&line.text).transpose()? {
-                let format =
-                    if table.is_list() { Format::List } else { Format::Table(table.into()) };
-                return Ok(Self { lines, format });
+            } else if let Some(table) = Table::of_header(&line.text, column).transpose()? {
+                return Ok(if table.is_list() {
+                    Format::List
+                } else {
+                    Format::Table(table.into())
+                });
             } else {
                 above.push(line);
                 continue;
@@ -78,7 +118,7 @@ impl<R: Read> Urls<R> {
             break format;
         };
         lines.unread(above);
-        Ok(Self { lines, format })
+        Ok(format)
     }
 
     fn read_row(&mut self) -> io::Result<Option<Row<String>>> {
@@ -86,8 +126,8 @@ impl<R: Read> Urls<R> {
             let text = line.text.trim();
             let url = match &mut self.format {
                 Format::Table(table) if !text.is_empty() => table.url(&line, &mut self.lines)?,
-                _ if is_blank(text) => None,
-                Format::Json => Some(from_json(text)),
+                _ if is_blank(text, &self.column) => None,
+                Format::Json => Some(self.url_in_json(text)),
                 _ => Some(from_list(text)),
             };
             if let Some(url) = url {
@@ -99,6 +139,27 @@ impl<R: Read> Urls<R> {
             }
         }
         Ok(None)
+    }
+
+    fn url_in_json(&mut self, text: &str) -> Result<String, String> {
+        let object: Map<String, Value> =
+            serde_json::from_str(text).map_err(|_| "it is not a JSON object")?;
+        let field = |wanted: &str| {
+            let any_case =
+                || object.iter().find(|(name, _)| name.trim().eq_ignore_ascii_case(wanted));
+            object.get(wanted).or_else(|| any_case().map(|(_, value)| value))
+        };
+        let is_request = |_: &mut _| {
+            field("fate").is_none() && REQUEST_FIELDS.iter().any(|it| field(it).is_some())
+        };
+        if let Some(observer) = self.on_request.take_if(is_request) {
+            observer();
+        }
+        let url = field(&self.column).and_then(Value::as_str);
+        Ok(url
+            .ok_or_else(|| format!("it has no {} that is a string", self.column))?
+            .trim()
+            .to_owned())
     }
 }
 
@@ -129,17 +190,22 @@ fn looks_like_a_row(first: &str, lines: &mut Lines<impl Read>) -> io::Result<boo
     Ok(same_columns || first.ends_with([',', ';', '|']))
 }
 
-fn no_urls(first: &Line) -> io::Error {
+fn no_urls(first: &Line, column: &str) -> io::Error {
     let start: String = redial::without_credentials(&first.text).chars().take(60).collect();
+    let is = if column == "url" {
+        "is neither a URL that starts with http:// or https:// nor "
+    } else {
+        "is not "
+    };
     io::Error::other(format!(
-        "line {} ({start:?}) is neither a URL that starts with http:// or https:// nor a header with a column named url",
+        "line {} ({start:?}) {is}a header with a column named {column}",
         first.number
     ))
 }
 
 /// Empty, a comment, or a spreadsheet's empty row.
-fn is_blank(text: &str) -> bool {
-    let is_comment = text.starts_with('#') && Table::of_header(text).is_none();
+fn is_blank(text: &str, column: &str) -> bool {
+    let is_comment = text.starts_with('#') && Table::of_header(text, column).is_none();
     is_comment || text.chars().all(|char| ",;|\" \t".contains(char))
 }
 
@@ -162,15 +228,6 @@ fn from_list(text: &str) -> Result<String, String> {
         }
         url => Ok(url.to_owned()),
     }
-}
-
-fn from_json(text: &str) -> Result<String, String> {
-    let object: Map<String, Value> =
-        serde_json::from_str(text).map_err(|_| "it is not a JSON object")?;
-    let any_case =
-        || object.iter().find(|(name, _)| name.trim().eq_ignore_ascii_case("url")).map(|it| it.1);
-    let url = object.get("url").or_else(any_case).and_then(Value::as_str);
-    Ok(url.ok_or("it has no url that is a string")?.trim().to_owned())
 }
 
 fn checked(url: String) -> Result<String, String> {

@@ -4,9 +4,10 @@ use std::io::{self, Read};
 
 use csv_core::{ReadRecordResult, ReaderBuilder};
 
-use crate::lines::{LONGEST_LINE, Line, Lines};
+use super::LONGEST_LINE;
+use crate::lines::{Line, Lines};
 
-const SEPARATORS: [u8; 4] = *b",;\t|";
+pub(super) const SEPARATORS: [u8; 4] = *b",;\t|";
 
 /// The most lines that a quoted cell may span.
 const LONGEST_ROW: usize = 200;
@@ -19,28 +20,31 @@ pub(super) struct Table {
 }
 
 impl Table {
-    /// The table that this line is the header of, if it names a `url` column.
-    pub(super) fn of_header(line: &str) -> Option<io::Result<Self>> {
+    pub(super) fn new(separator: u8, column: usize, width: usize) -> Self {
+        Self { reader: ReaderBuilder::new().delimiter(separator).build(), column, width }
+    }
+
+    /// The table that this line is the header of, if it has a column with this `name`.
+    pub(super) fn of_header(line: &str, name: &str) -> Option<io::Result<Self>> {
         let tables = SEPARATORS.into_iter().filter_map(|separator| {
-            let mut reader = ReaderBuilder::new().delimiter(separator).build();
-            let names = cells(&mut reader, line)?;
-            let is_url = |index: &usize| names[*index].eq_ignore_ascii_case("url");
-            let columns: Vec<_> = (0..names.len()).filter(is_url).collect();
-            Some((Self { reader, column: *columns.first()?, width: names.len() }, columns.len()))
+            let names = split(separator, line);
+            let is_named =
+                |index: &usize| names[*index].to_lowercase() == name.trim().to_lowercase();
+            let columns: Vec<_> = (0..names.len()).filter(is_named).collect();
+            Some((Self::new(separator, *columns.first()?, names.len()), columns.len()))
         });
-        match tables.max_by_key(|(table, _)| table.width)? {
-            (table, 1) => Some(Ok(table)),
-            _ => {
-                Some(Err(io::Error::other("more than one column is named url; rename all but one")))
-            }
-        }
+        Some(match tables.max_by_key(|(table, _)| table.width)? {
+            (table, 1) => Ok(table),
+            _ => Err(io::Error::other(format!(
+                "more than one column is named {name}; rename all but one"
+            ))),
+        })
     }
 
     /// Whether the first line looks like the header of a table in which the second is a row.
     pub(super) fn has_columns(header: &str, row: &str) -> bool {
         SEPARATORS.into_iter().any(|separator| {
-            let mut reader = ReaderBuilder::new().delimiter(separator).build();
-            let mut width = |line| cells(&mut reader, line).map_or(0, |cells| cells.len());
+            let width = |line| split(separator, line).len();
             width(header) > 1 && width(header) == width(row)
         })
     }
@@ -78,6 +82,11 @@ impl Table {
             _ => Err("its url cell is empty".into()),
         }))
     }
+}
+
+/// The cells of a line, or none if it ends inside quotes.
+pub(super) fn split(separator: u8, line: &str) -> Vec<String> {
+    cells(&mut ReaderBuilder::new().delimiter(separator).build(), line).unwrap_or_default()
 }
 
 /// The trimmed cells of a row, or `None` if it ends inside quotes.

@@ -14,6 +14,9 @@ fn every_way_to_save_two_urls_gives_the_same_two() {
         "#,Url\n1,\"http://a/1,2\"\n,\n#2,http://b/é,,\n",
         "Pages to get;;\n;;\nname; URL ;note\na;http://a/1,2;\"two\nlines\"\nb;http://b/é\n",
         "sep=\t\n\"name\"\t\"url\"\n\thttp://a/1,2\nb\t http://b/é\n",
+        "Website\nhttp://a/1,2\nhttp://b/é\n",
+        "Link,name\n\"http://a/1,2\",a\nhttp://b/é,b\n",
+        "Our sites;;\n\nname;Web site;n\n;;\na;http://a/1,2;1\nb;http://b/é;2\n",
         "{\"url\":\"http://a/1,2\"}\n\n{\"n\":1,\"URL\":\" http://b/é\"}",
     ];
     for text in texts {
@@ -52,8 +55,8 @@ fn a_bad_row_is_named_by_its_line_and_the_rest_is_read() {
 #[test]
 fn a_file_that_cannot_be_understood_is_refused_with_the_cause() {
     for (text, cause) in [
-        ("link,name\nhttp://a/,a\n".into(), "a column named url"),
-        ("name,link\na,http://a/\n".into(), "a column named url"),
+        ("name,link\na,b\n".into(), "a column named url"),
+        ("home,logo\nhttp://a/,\n,http://b/\n".into(), r#""home" and "logo" hold URLs"#),
         ("http://a/,Ann,3\nhttp://b/,Bo,4".into(), "there is no header"),
         ("url,URL\n".into(), "more than one column"),
         ("[\"http://a/\"]".into(), "JSON array"),
@@ -61,5 +64,19 @@ fn a_file_that_cannot_be_understood_is_refused_with_the_cause() {
         ("x".repeat(2 << 20), "longer than 1 MiB"),
     ] {
         assert!(read(&text).unwrap_err().contains(cause), "{cause}");
+    }
+}
+
+#[test]
+fn a_column_is_picked_by_its_name() {
+    let first = |text: &str| {
+        Urls::in_column(text.as_bytes(), Some("logo"))
+            .map(|mut it| it.next().unwrap().unwrap().item)
+    };
+    for text in ["url,Logo\nhttp://a/,http://b/", r#"{"url":"http://a/","logo":"http://b/"}"#] {
+        assert_eq!(first(text).unwrap(), Ok("http://b/".into()));
+    }
+    for text in ["url,icon\nhttp://a/,http://b/", "http://a/"] {
+        assert!(first(text).unwrap_err().to_string().contains("a column named logo"));
     }
 }

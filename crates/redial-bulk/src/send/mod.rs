@@ -1,0 +1,123 @@
+//! A file of whole requests, in the shape of OpenAI's Batch files, for any API.
+
+mod reply;
+mod requests;
+#[cfg(test)]
+mod tests;
+
+use redial::http::HeaderMap;
+use redial::http::header::CONTENT_TYPE;
+use redial::{Client, Fate, Stop, Url};
+
+pub use self::reply::{Reply, Usage};
+pub use self::requests::{Request, Requests};
+use crate::{Call, Job, Outcome, Uncalled};
+
+/// Sends each [`Request`] as it is, and makes a [`Reply`] of what comes back.
+#[derive(Debug)]
+#[must_use]
+pub struct Sender {
+    client: Client,
+    headers: HeaderMap,
+    base: Option<Url>,
+    is_dry: bool,
+}
+
+impl Sender {
+    /// One that adds nothing to the requests.
+    pub fn new(client: Client) -> Self {
+        Self { client, headers: HeaderMap::new(), base: None, is_dry: false }
+    }
+
+    /// Adds `headers` to the requests that lack them. With a `base`, only to those for its origin.
+    pub fn headers(self, headers: HeaderMap, base: Option<Url>) -> Self {
+        Self { headers, base, ..self }
+    }
+
+    /// Whether to send nothing, and take every row that can be read for a success.
+    pub fn dry_run(self, is_dry: bool) -> Self {
+        Self { is_dry, ..self }
+    }
+
+    fn prepare(&self, row: &Request) -> redial::Request {
+        let mut request = self.client.request(row.method.clone(), &row.url);
+        if let Some((body, content_type)) = &row.body {
+            request = request.header(CONTENT_TYPE.as_str(), content_type).body(body.clone());
+        }
+        if self.base.as_ref().is_none_or(|base| base.origin() == row.url.origin()) {
+            request = request.headers(self.headers.clone());
+        }
+        request.headers(row.headers.clone())
+    }
+}
+
+impl Job for Sender {
+    type Item = Request;
+    type Record = Reply;
+
+    fn client(&self) -> &Client {
+        &self.client
+    }
+
+    fn key<'a>(&self, row: &'a Request) -> &'a str {
+        row.custom_id.as_ref().map_or(&row.digest, |id| id.get())
+    }
+
+    fn digest<'a>(&self, row: &'a Request) -> Option<&'a str> {
+        row.custom_id.is_some().then_some(&row.digest)
+    }
+
+    fn site(&self, row: &Request) -> String {
+        row.url.origin().ascii_serialization()
+    }
+
+    fn size(&self, row: &Request) -> usize {
+        row.size
+    }
+
+    async fn call(&self, row: &Request, call: &Call) -> (Reply, Outcome) {
+        let unsent = Reply::unsent(row.custom_id.clone(), call.line());
+        if self.is_dry {
+            return (unsent, Outcome::Ok);
+        }
+        match self.prepare(row).hooks(call.hooks()).send().await {
+            Ok(response) => {
+                let reply = unsent.answered(&response);
+                if response.report().is_refused_for_good() {
+                    call.give_up_site(reply.in_servers_words());
+                }
+                (reply, Outcome::of(&response))
+            }
+            Err(error) if error.report().fate() == Fate::Served => {
+                (unsent.failed(&error), Outcome::Failed)
+            }
+            Err(error) => (unsent.failed(&error), Outcome::Unanswered),
+        }
+    }
+
+    fn record_without_call(&self, line: u64, why: Uncalled<'_, Request>) -> Reply {
+        let unsent = |row: &Request| Reply::unsent(row.custom_id.clone(), line);
+        match why {
+            Uncalled::Bad(row) => {
+                let custom_id = serde_json::from_str(&row.text).ok();
+                Reply::unsent(custom_id, line).with_error(
+                    Fate::NotSent,
+                    Stop::Permanent,
+                    "bad-row",
+                    &row.problem,
+                )
+            }
+            Uncalled::MaybeServed(row) => {
+                let why = "an earlier run may have been served; --again maybe-served sends it";
+                unsent(row).with_error(Fate::MaybeServed, Stop::UnsafeToResend, "maybe-served", why)
+            }
+            Uncalled::GivenUp(row, why) => {
+                unsent(row).with_error(Fate::NotSent, Stop::Permanent, "not-sent", why)
+            }
+            Uncalled::Stopped(row) | Uncalled::Saved(row, _) => {
+                let why = "the run was stopped before this row";
+                unsent(row).with_error(Fate::NotSent, Stop::WindingDown, "not-sent", why)
+            }
+        }
+    }
+}

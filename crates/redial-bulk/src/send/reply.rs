@@ -1,0 +1,187 @@
+//! What became of a request, as one line of an output file of OpenAI's Batch API, and more.
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use redial::{Attempt, Fate, Report, Response, Stop};
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+
+/// The headers in which APIs name a request, for their support.
+const REQUEST_IDS: [&str; 5] =
+    ["x-request-id", "request-id", "x-github-request-id", "x-amzn-requestid", "apim-request-id"];
+
+/// Enough of an error's body for its message, whatever JSON is around it.
+const QUOTED_CHARS: usize = 400;
+
+/// The record of one [`Request`](super::Request).
+#[derive(Debug, Serialize)]
+pub struct Reply {
+    custom_id: Option<Box<RawValue>>,
+    line: u64,
+    ok: bool,
+    fate: &'static str,
+    /// Only if an earlier attempt may have been served, and `fate` does not say so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    worst_fate: Option<&'static str>,
+    stop: &'static str,
+    attempts: Vec<Attempt>,
+    response: Option<Answer>,
+    error: Option<Problem>,
+    #[serde(skip)]
+    report: Option<Report>,
+    #[serde(skip)]
+    usage: Option<Usage>,
+}
+
+#[derive(Debug, Serialize)]
+struct Answer {
+    status_code: u16,
+    request_id: Option<String>,
+    /// JSON as it came, or else a string.
+    body: Option<Box<RawValue>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    body_base64: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+struct Problem {
+    code: &'static str,
+    message: String,
+}
+
+/// The tokens that an answer says it took, under OpenAI's, Anthropic's or Gemini's names.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Those of the request.
+    #[serde(alias = "prompt_tokens", alias = "promptTokenCount")]
+    pub input_tokens: u64,
+    /// Those of the answer.
+    #[serde(alias = "completion_tokens", alias = "candidatesTokenCount")]
+    pub output_tokens: u64,
+    /// All, which may count more than those two.
+    #[serde(alias = "totalTokenCount")]
+    pub total_tokens: u64,
+}
+
+impl Reply {
+    /// Whether the request succeeded.
+    pub fn is_ok(&self) -> bool {
+        self.ok
+    }
+
+    /// The call's report, if there was a call.
+    pub fn report(&self) -> Option<&Report> {
+        self.report.as_ref()
+    }
+
+    /// The tokens that the answer states.
+    pub fn usage(&self) -> Option<Usage> {
+        self.usage
+    }
+
+    /// What went wrong, with the start of the body that came with it.
+    pub fn in_servers_words(&self) -> String {
+        let error = self.error.as_ref().map_or("", |error| &error.message);
+        match self.response.as_ref().and_then(|answer| answer.body.as_deref()).map(RawValue::get) {
+            None | Some("\"\"") => error.to_owned(),
+            Some(body) => {
+                format!("{error}: {}", body.chars().take(QUOTED_CHARS).collect::<String>())
+            }
+        }
+    }
+
+    pub(super) fn unsent(custom_id: Option<Box<RawValue>>, line: u64) -> Self {
+        let (fate, stop) = (Fate::NotSent.as_str(), Stop::WindingDown.as_str());
+        let (worst_fate, attempts, response, error, report, usage) = Default::default();
+        Self {
+            custom_id,
+            line,
+            ok: true,
+            fate,
+            worst_fate,
+            stop,
+            attempts,
+            response,
+            error,
+            report,
+            usage,
+        }
+    }
+
+    pub(super) fn with_error(
+        self,
+        fate: Fate,
+        stop: Stop,
+        code: &'static str,
+        message: &str,
+    ) -> Self {
+        let error = Some(Problem { code, message: message.to_owned() });
+        Self { ok: false, fate: fate.as_str(), stop: stop.as_str(), error, ..self }
+    }
+
+    pub(super) fn answered(self, response: &Response) -> Self {
+        let body = str::from_utf8(response.body()).ok().and_then(as_json);
+        let answer = Answer {
+            status_code: response.status().as_u16(),
+            request_id: REQUEST_IDS
+                .iter()
+                .find_map(|name| response.header(name))
+                .map(str::to_owned),
+            body_base64: body.is_none().then(|| BASE64_STANDARD.encode(response.body())),
+            body,
+        };
+        let refusal = if response.status().is_success() { " with a refusal in it" } else { "" };
+        let error = (!response.is_ok())
+            .then(|| format!("the server answered {}{refusal}", response.status()));
+        let usage = answer.body.as_deref().and_then(usage_in);
+        Self { response: Some(answer), usage, ..self }.ended(response.report(), error)
+    }
+
+    pub(super) fn failed(self, error: &redial::Error) -> Self {
+        self.ended(error.report(), Some(error.to_string()))
+    }
+
+    fn ended(self, report: &Report, error: Option<String>) -> Self {
+        let (fate, worst, stop) = (report.fate(), report.worst_fate(), report.stop());
+        let explained = |error: String| match stop {
+            Stop::Served | Stop::Permanent | Stop::Cancelled => error,
+            _ => format!("{error}; {}", report.why_stopped()),
+        };
+        let code = if fate == Fate::Served { "failed" } else { fate.as_str() };
+        Self {
+            ok: error.is_none(),
+            fate: fate.as_str(),
+            worst_fate: (worst >= Fate::MaybeServed && worst != fate).then(|| worst.as_str()),
+            stop: stop.as_str(),
+            attempts: report.attempts().to_vec(),
+            error: error.map(|error| Problem { code, message: explained(error) }),
+            report: Some(report.clone()),
+            ..self
+        }
+    }
+}
+
+/// JSON stays as it is, digit for digit. A line break in it can only be between two values.
+fn as_json(text: &str) -> Option<Box<RawValue>> {
+    match serde_json::from_str::<&RawValue>(text) {
+        Ok(json) if json.get().contains(['\n', '\r']) => {
+            RawValue::from_string(json.get().split(['\n', '\r']).map(str::trim_start).collect())
+                .ok()
+        }
+        Ok(json) => Some(json.to_owned()),
+        Err(_) => to_raw_value(text).ok(),
+    }
+}
+
+fn usage_in(body: &RawValue) -> Option<Usage> {
+    #[derive(Deserialize)]
+    struct Body {
+        #[serde(alias = "usageMetadata")]
+        usage: Usage,
+    }
+    let Body { usage } = serde_json::from_str(body.get()).ok()?;
+    let total_tokens =
+        usage.total_tokens.max(usage.input_tokens.saturating_add(usage.output_tokens));
+    (total_tokens > 0).then_some(Usage { total_tokens, ..usage })
+}
