@@ -1,5 +1,6 @@
 //! The `redial` command. Each subcommand parses its arguments, calls a library and prints.
 
+mod bulk;
 mod console;
 #[cfg(feature = "sparql")]
 mod construct;
@@ -17,6 +18,7 @@ mod policies;
 mod progress;
 mod proxy;
 mod retry_flags;
+mod send;
 mod servers;
 mod terminal;
 mod values;
@@ -59,6 +61,8 @@ enum Command {
     Fetch(pages::FetchArgs),
     /// Get the data on a page as JSON
     Extract(pages::ExtractArgs),
+    /// Send a file of whole requests, such as an LLM batch, and pay for none twice
+    Send(send::SendArgs),
     /// Harvest a SPARQL CONSTRUCT, whole or not at all
     #[cfg(feature = "sparql")]
     Construct(construct::ConstructArgs),
@@ -83,6 +87,7 @@ impl Command {
             Self::Demo => demo::run().await,
             Self::Fetch(args) => pages::fetch(args).await,
             Self::Extract(args) => pages::extract(args).await,
+            Self::Send(args) => send::run(args).await,
             #[cfg(feature = "sparql")]
             Self::Construct(args) => construct::run(args).await,
             #[cfg(feature = "mcp")]

@@ -1,19 +1,13 @@
 //! Choosing a policy, and `redial policy`.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
-use encoding_rs_io::DecodeReaderBytes;
 use redial::{InvalidInput, Part, Policies, PolicyBuilder, Rate};
 
 use crate::exit::{Exit, Usage};
 use crate::retry_flags::{RetryFlags, set};
 use crate::{console, values};
-
-/// More than the library takes, so that it is the library that names its limit.
-const READ_LIMIT: u64 = 2 << 20;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -116,9 +110,7 @@ impl ConfigFlag {
 }
 
 fn read(source: &str, path: &Path) -> Result<Policies, Usage> {
-    let mut text = String::new();
-    let file = File::open(path).map(|file| DecodeReaderBytes::new(file).take(READ_LIMIT));
-    file.and_then(|mut file| file.read_to_string(&mut text))
-        .map_err(Usage::io(format!("read {source} {}", path.display())))?;
+    let text =
+        values::text_file(path).map_err(Usage::io(format!("read {source} {}", path.display())))?;
     Policies::from_toml(&text).map_err(|error| Usage::new(format!("{}: {error}", path.display())))
 }

@@ -1,15 +1,26 @@
 //! Parsers for flag values. Clap names the flag and the value; these name the mend.
 
 use std::env::{self, VarError};
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
 use std::time::Duration;
 
+use encoding_rs_io::DecodeReaderBytes;
 use http::{HeaderMap, Method};
 
 use crate::exit::Usage;
 
+/// No file of settings comes near it.
+const LARGEST_TEXT: u64 = 1 << 20;
+
 pub(crate) fn count(text: &str) -> Result<u32, &'static str> {
     let digits = text.bytes().all(|byte| byte.is_ascii_digit());
     text.parse().ok().filter(|_| digits).ok_or("give a whole number from 0 to 4294967295")
+}
+
+pub(crate) fn positive_count(text: &str) -> Result<u32, &'static str> {
+    count(text).ok().filter(|it| *it > 0).ok_or("give a whole number from 1 to 4294967295")
 }
 
 pub(crate) fn concurrency(text: &str) -> Result<usize, &'static str> {
@@ -55,18 +66,46 @@ pub(crate) fn name_and_value(text: &str) -> Result<(String, String), &'static st
 }
 
 /// Not left to clap, whose errors would print a value that may be a secret.
-pub(crate) fn headers(lines: &[String]) -> Result<HeaderMap, Usage> {
+pub(crate) fn headers(flags: &[String]) -> Result<HeaderMap, Usage> {
     let mut headers = HeaderMap::new();
-    for line in lines {
-        let name = line.trim_start().split([':', ' ', '=']).next().unwrap_or_default();
-        let Some(value) = line.trim_start()[name.len()..].trim_start().strip_prefix(':') else {
-            let problem = format!("the header that starts {name:?} must be written 'Name: value'");
-            return Err(Usage::new(problem));
+    for flag in flags {
+        let Some(path) = flag.strip_prefix('@') else {
+            add_header(&mut headers, flag)?;
+            continue;
         };
-        let (name, value) = redial::parse_header(name, value.trim())?;
-        headers.try_append(name, value).map_err(|_| Usage::new("there are too many headers"))?;
+        let text = text_file(path.as_ref()).map_err(Usage::io(format!("read -H {flag}")))?;
+        let lines =
+            (1..).zip(text.lines()).filter(|(_, it)| !it.trim().is_empty() && !it.starts_with('#'));
+        for (number, line) in lines {
+            // A line that is no header is most likely a bare token, so none of it is shown.
+            add_header(&mut headers, line).map_err(|_| {
+                Usage::new(format!("line {number} of -H {flag} must be written 'Name: value'"))
+            })?;
+        }
     }
     Ok(headers)
+}
+
+fn add_header(headers: &mut HeaderMap, line: &str) -> Result<(), Usage> {
+    let name = line.trim_start().split([':', ' ', '=']).next().unwrap_or_default();
+    let Some(value) = line.trim_start()[name.len()..].trim_start().strip_prefix(':') else {
+        return Err(Usage::new(format!(
+            "the header that starts {name:?} must be written 'Name: value'"
+        )));
+    };
+    let (name, value) = redial::parse_header(name, value.trim())?;
+    headers.try_append(name, value).map(drop).map_err(|_| Usage::new("there are too many headers"))
+}
+
+/// A file of settings, in UTF-8 or with a byte order mark.
+pub(crate) fn text_file(path: &Path) -> io::Result<String> {
+    let mut text = String::new();
+    DecodeReaderBytes::new(File::open(path)?).take(LARGEST_TEXT + 1).read_to_string(&mut text)?;
+    if text.len() as u64 > LARGEST_TEXT {
+        Err(io::Error::other("it is larger than 1 MiB"))
+    } else {
+        Ok(text)
+    }
 }
 
 /// An environment variable without the spaces around it. A blank one counts as unset.

@@ -1,16 +1,36 @@
 //! The counts of a bulk run, for its progress line, its summary and its exit code.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use redial::Fate;
+use redial::{Attempt, Fate};
+use redial_bulk::send::Usage;
 use redial_bulk::{Ending, Event, Halt, Summary};
 
 use crate::console::note;
 use crate::exit::Exit;
-use crate::pages::args::BulkFlags;
-use crate::pages::record::Record;
+
+/// So many calls in a row that are not let in mean a bad key or a ban, and not a few private pages.
+const DENIALS: u32 = 10;
 
 const FATES: [Fate; 4] = [Fate::Served, Fate::MaybeServed, Fate::Refused, Fate::NotSent];
+
+/// A job's record.
+pub(crate) trait Counted {
+    fn counts(&self) -> Counts<'_>;
+}
+
+/// What a call adds to the summary.
+pub(crate) struct Counts<'a> {
+    pub(crate) ok: bool,
+    pub(crate) fate: Fate,
+    pub(crate) attempts: &'a [Attempt],
+    pub(crate) credits: Option<u64>,
+    pub(crate) usage: Option<Usage>,
+    /// What the user can do about its failure. That of the last call is shown.
+    pub(crate) advice: Option<String>,
+    pub(crate) exit: Exit,
+}
 
 #[derive(Debug, Default)]
 pub(super) struct Tally {
@@ -26,15 +46,19 @@ pub(super) struct Tally {
     unjournalled: u64,
     failed_earlier: u64,
     unknown_earlier: u64,
-    /// The error of the last call that ended since its server's limit resets too late.
-    reset: Option<String>,
+    /// In, out and in all.
+    tokens: [u64; 3],
+    /// The calls in a row that got 401 or 403, until there has been a warning.
+    denials: u32,
+    advice: Option<String>,
     pub(super) exit: Exit,
 }
 
 impl Tally {
-    pub(super) fn count(&mut self, event: &Event<'_, Record>) {
+    /// Returns a warning, if this event calls for one.
+    pub(super) fn count(&mut self, event: &Event<'_, impl Counted>) -> Option<String> {
         match event {
-            Event::Called { record, .. } => self.call(record),
+            Event::Called { record, .. } => return self.call(record.counts()),
             Event::Skipped { ending, unjournalled, .. } => {
                 self.unjournalled += u64::from(*unjournalled);
                 self.earlier(*ending);
@@ -45,9 +69,10 @@ impl Tally {
             }
             _ => self.worsen(Exit::Failed),
         }
+        None
     }
 
-    fn call(&mut self, record: &Record) {
+    fn call(&mut self, record: Counts<'_>) -> Option<String> {
         *(if record.ok { &mut self.ok } else { &mut self.failed }) += 1;
         self.fates[record.fate as usize] += 1;
         self.requests += record.attempts.len();
@@ -57,10 +82,22 @@ impl Tally {
         if let Some(credits) = record.credits {
             self.credits = Some(self.credits.unwrap_or(0).saturating_add(credits));
         }
-        if record.awaits_reset {
-            self.reset.clone_from(&record.error);
+        if let Some(Usage { input_tokens, output_tokens, total_tokens, .. }) = record.usage {
+            for (sum, tokens) in
+                self.tokens.iter_mut().zip([input_tokens, output_tokens, total_tokens])
+            {
+                *sum = sum.saturating_add(tokens);
+            }
         }
+        self.advice = record.advice.or(self.advice.take());
         self.worsen(record.exit);
+
+        let status = record.attempts.last().filter(|_| self.denials < DENIALS)?.status;
+        let is_denied = status.is_some_and(|status| matches!(status.as_u16(), 401 | 403));
+        self.denials = if is_denied { self.denials + 1 } else { 0 };
+        (self.denials == DENIALS).then(|| {
+            format!("{DENIALS} calls in a row got 401 or 403; check the credentials, since sending on may bring a ban (--stop-after gives up)")
+        })
     }
 
     fn earlier(&mut self, ending: Ending) {
@@ -73,13 +110,23 @@ impl Tally {
         self.worsen(exit);
     }
 
-    /// Says why the run ended early, if it did.
-    pub(super) fn end(&mut self, summary: &Summary, interrupted: bool, flags: &BulkFlags) {
+    /// Says why the run ended early, if it did. `flag` names where its journal is.
+    pub(super) fn end(
+        &mut self,
+        summary: &Summary,
+        interrupted: bool,
+        grace: Duration,
+        flag: &str,
+    ) {
         match summary.halt.as_deref() {
             None => {}
             Some(Halt::Job(why)) => self.stopped(why),
+            Some(Halt::Paused(why)) => {
+                note!("the run was stopped: {why}");
+                self.worsen(Exit::NotServed);
+            }
             Some(Halt::Folder(error)) => {
-                self.stopped(&format!("--out-dir cannot be written: {error}"))
+                self.stopped(&format!("{flag} cannot be written: {error}"))
             }
             Some(Halt::InTheWay(file)) => self.stopped(&format!(
                 "{} is from an earlier run whose journal is gone; move such files away, or resume if it was the same job",
@@ -87,14 +134,14 @@ impl Tally {
             )),
             Some(_) => note!("the run was stopped early, since stdout takes no more records"),
         }
-        if let Some(error) = &self.reset {
-            note!("{error}");
+        if let Some(advice) = &self.advice {
+            note!("{advice}");
         }
         if interrupted {
             self.worsen(Exit::Interrupted);
         }
         if summary.abandoned > 0 {
-            let (count, grace) = (summary.abandoned, humantime::format_duration(flags.grace));
+            let (count, grace) = (summary.abandoned, humantime::format_duration(grace));
             note!(
                 "requests that were abandoned in flight after {grace} (--grace gives them longer): {count}"
             );
@@ -132,6 +179,10 @@ impl Tally {
         let credits =
             self.credits.map(|credits| format!(", credits {credits}")).unwrap_or_default();
         note!("{ok} ok and {failed} failed in {seconds:.1} s: requests {requests}{fates}{credits}");
+
+        if let [input, output, total @ 1..=u64::MAX] = self.tokens {
+            note!("tokens that the answers state: {input} in, {output} out, {total} in all");
+        }
 
         let others = [
             (self.bad_rows, "bad rows"),

@@ -90,7 +90,7 @@ struct EndpointFlags {
     #[arg(long)]
     get: bool,
 
-    /// A header; may be repeated
+    /// A header, or @FILE with one on each line; may be repeated
     #[arg(short = 'H', long, value_name = "NAME: VALUE")]
     header: Vec<String>,
 

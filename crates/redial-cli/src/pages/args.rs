@@ -1,9 +1,9 @@
 use std::path::PathBuf;
-use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use http::Method;
 
+use crate::bulk::RunFlags;
 use crate::policies::PolicyFlags;
 use crate::retry_flags::RetryFlags;
 use crate::values;
@@ -36,6 +36,18 @@ pub(crate) struct FetchArgs {
     /// What to turn the page into
     #[arg(long, value_name = "FORMAT", ignore_case = true)]
     pub(super) output: Option<Output>,
+
+    /// Keep the bytes as they were sent, with no Content-Encoding undone
+    #[arg(long, conflicts_with = "output")]
+    pub(super) raw: bool,
+
+    /// Go on with the page that each Link header names as the next, on the same origin
+    #[arg(long, conflicts_with_all = ["input", "data"])]
+    pub(super) paginate: bool,
+
+    /// Put the response's headers in the JSON record
+    #[arg(long)]
+    pub(super) headers: bool,
 
     /// Get a PNG picture of the page
     #[arg(long, conflicts_with = "output", help_heading = "ZenRows")]
@@ -81,14 +93,14 @@ pub(crate) struct ExtractArgs {
 #[derive(Debug, Args)]
 pub(super) struct CommonArgs {
     /// The page or API to call
-    #[arg(required_unless_present = "input", conflicts_with_all = ["input", "out_dir", "concurrency", "grace"])]
+    #[arg(required_unless_present = "input", conflicts_with_all = ["input", "out_dir", "concurrency", "grace", "column", "stop_after", "max_credits"])]
     pub(super) url: Option<String>,
 
     /// Go straight to the site, even with a ZenRows key
     #[arg(long)]
     pub(super) direct: bool,
 
-    /// A header for the site; may be repeated
+    /// A header for the site, or @FILE with one on each line; may be repeated
     #[arg(short = 'H', long, value_name = "NAME: VALUE")]
     pub(super) header: Vec<String>,
 
@@ -120,48 +132,24 @@ pub(super) struct CommonArgs {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Many URLs")]
 pub(super) struct BulkFlags {
-    /// A list of URLs, CSV or TSV with a url column, or JSON Lines; - is stdin
+    /// A list of URLs, CSV or TSV, or JSON Lines; - is stdin
     #[arg(short, long, value_name = "FILE")]
     pub(super) input: Option<PathBuf>,
 
-    /// The most requests in flight at once; the gate finds the server's limit below it
-    #[arg(short, long, value_name = "N", value_parser = values::concurrency, default_value = "5")]
-    #[arg(allow_negative_numbers = true)]
-    pub(super) concurrency: usize,
+    /// The column or field of URLs [default: url, or the only column that holds any]
+    #[arg(long, value_name = "NAME")]
+    pub(super) column: Option<String>,
 
     /// Keep the bodies and a journal in this folder
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", group = "journal")]
     pub(super) out_dir: Option<PathBuf>,
 
-    /// Go on with the run in --out-dir, sending only what was not served
-    #[arg(long, requires = "out_dir")]
-    pub(super) resume: bool,
+    #[command(flatten)]
+    pub(super) run: RunFlags,
 
-    /// With --resume, also send these again, at the risk of paying twice
-    #[arg(
-        long,
-        value_name = "WHICH",
-        value_delimiter = ',',
-        requires = "resume",
-        ignore_case = true
-    )]
-    pub(super) again: Vec<Again>,
-
-    /// Wait for the disk at each step, so that --resume is safe after a loss of power too
-    #[arg(long, requires = "out_dir")]
-    pub(super) sync: bool,
-
-    /// How long requests in flight may go on after Ctrl-C or SIGTERM
-    #[arg(long, value_name = "TIME", value_parser = values::seconds, default_value = "2s")]
-    pub(super) grace: Duration,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub(super) enum Again {
-    /// Calls that were in flight when the run ended, or that got no answer
-    MaybeServed,
-    /// Calls that were answered with an error or a broken body
-    Failed,
+    /// End a ZenRows run before it could spend more than this
+    #[arg(long, value_name = "N", value_parser = values::positive_count, allow_negative_numbers = true)]
+    pub(super) max_credits: Option<u32>,
 }
 
 #[derive(Debug, Args)]

@@ -6,13 +6,13 @@ use redial::{Bytes, Hooks};
 use redial_scrape::{Error, Job, Page, Scraper};
 
 use super::record::{Content, Record};
-use super::spent::Spent;
+use crate::console::Reader;
 
 #[derive(Debug)]
 pub(super) struct Caller {
     pub(super) scraper: Scraper,
     pub(super) job: Job,
-    pub(super) spent: Spent,
+    pub(super) keeps_headers: bool,
 }
 
 /// A body could not be read, or could not be put where it belongs.
@@ -22,40 +22,57 @@ pub(super) enum Trouble {
 }
 
 impl Caller {
-    /// Makes the call. If there is a page, its body is still to be read.
+    /// Makes the call. If there is a page, it has a body that is still to be read.
     pub(super) async fn start(&self, url: &str, hooks: Hooks) -> (Record, Option<Page>) {
         match self.scraper.get(&self.job, url, hooks).await {
-            Ok(page) => (Record::of_answer(url, &page.head), Some(page)),
+            Ok(page) => {
+                let mut record = Record::of_answer(url, &page.head);
+                if self.keeps_headers {
+                    record.keep_headers(page.headers());
+                }
+                (record, Some(page).filter(|page| !page.head.is_unchanged()))
+            }
             Err(error) => (Record::of_error(url, &error), None),
         }
     }
 
     /// Reads the body into the record.
-    pub(super) async fn inline(&self, page: Page, record: &mut Record) {
-        match self.whole_body(page).await {
+    pub(super) async fn inline(&self, mut page: Page, record: &mut Record) {
+        match self.whole_body(&mut page, record).await {
             Ok(bytes) => record.content = Some(Content::inline(&bytes)),
-            Err(error) => record.fail_reading(&error),
+            Err(error) => return record.fail_reading(&error),
         }
+        record.keep_attempts(&page.head.report);
     }
 
-    /// Writes the body as it arrives.
-    pub(super) async fn copy(&self, mut page: Page, out: &mut impl Write) -> Result<(), Trouble> {
-        let mut write = |bytes: &[u8]| out.write_all(bytes).and_then(|()| out.flush());
+    /// Writes the body as it arrives, and returns its last byte.
+    pub(super) async fn copy(
+        &self,
+        mut page: Page,
+        out: &mut impl Write,
+        record: &mut Record,
+    ) -> Result<Option<u8>, Trouble> {
+        let mut last = None;
+        let mut write = |bytes: &[u8]| {
+            last = bytes.last().copied().or(last);
+            out.write_all(bytes).and_then(|()| out.flush()).map_err(Trouble::Writing)
+        };
         if self.wants_data(&page) {
-            let json = self.whole_body(page).await.map_err(Trouble::Reading)?;
-            return write(&[&json[..], b"\n"].concat()).map_err(Trouble::Writing);
+            let json = self.whole_body(&mut page, record).await.map_err(Trouble::Reading)?;
+            write(&[&json[..], b"\n"].concat())?;
         }
         while let Some(chunk) = page.chunk().await.map_err(Trouble::Reading)? {
-            write(&chunk).map_err(Trouble::Writing)?;
+            write(&chunk)?;
         }
-        Ok(())
+        record.keep_attempts(&page.head.report);
+        Ok(last)
     }
 
-    async fn whole_body(&self, page: Page) -> Result<Bytes, Error> {
-        if self.wants_data(&page) {
-            Ok(format!("{:#}", page.data().await?).into())
+    async fn whole_body(&self, page: &mut Page, record: &mut Record) -> Result<Bytes, Error> {
+        if self.wants_data(page) {
+            Ok(format!("{:#}", record.data.insert(page.read_data().await?)).into())
         } else {
-            page.bytes().await
+            page.read_bytes().await
         }
     }
 
@@ -66,11 +83,12 @@ impl Caller {
 
 impl Trouble {
     /// Notes it in the record. A reader that has left, as `head` does, is no failure.
-    pub(super) fn note_in(self, record: &mut Record, destination: &str) {
+    pub(super) fn note_in(self, record: &mut Record, destination: &str) -> Reader {
         match self {
             Self::Reading(error) => record.fail_reading(&error),
-            Self::Writing(error) if error.kind() == ErrorKind::BrokenPipe => {}
+            Self::Writing(error) if error.kind() == ErrorKind::BrokenPipe => return Reader::Gone,
             Self::Writing(error) => record.fail(format!("cannot write {destination}: {error}")),
         }
+        Reader::Present
     }
 }

@@ -26,6 +26,7 @@ impl FetchArgs {
         let params = set(params, Params::screenshot, on(self.screenshot));
 
         let mut job = self.common.complete(Job::fetch(), params)?;
+        job.raw = self.raw;
         let implied = if self.data.is_some() { Method::POST } else { Method::GET };
         job.method = self.method.clone().unwrap_or(implied);
         job.body = self.data.as_deref().map(|data| body(data, self.common.max_body)).transpose()?;

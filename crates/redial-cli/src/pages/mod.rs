@@ -4,11 +4,11 @@ mod args;
 mod bulk;
 mod call;
 mod job;
+mod paginate;
 mod record;
 mod route;
 mod screen;
 mod single;
-mod spent;
 
 pub(crate) use args::{ExtractArgs, FetchArgs};
 use redial::CancellationToken;
@@ -16,6 +16,7 @@ use redial_scrape::Job;
 
 use self::args::CommonArgs;
 use self::call::Caller;
+use self::paginate::Trail;
 use crate::exit::{Exit, Usage};
 
 pub(crate) async fn fetch(args: FetchArgs) -> Result<Exit, Usage> {
@@ -23,23 +24,29 @@ pub(crate) async fn fetch(args: FetchArgs) -> Result<Exit, Usage> {
     {
         return Err(Usage::new("--data and --input cannot both be stdin; put one in a file"));
     }
-    run(args.job()?, args.data.as_deref(), &args.common).await
+    if args.headers && !args.common.json && args.common.url.is_some() {
+        return Err(Usage::new("--headers puts them in the JSON record; add --json"));
+    }
+    run(args.job()?, Some(&args), &args.common).await
 }
 
 pub(crate) async fn extract(args: ExtractArgs) -> Result<Exit, Usage> {
     run(args.job()?, None, &args.common).await
 }
 
-async fn run(job: Job, data: Option<&str>, args: &CommonArgs) -> Result<Exit, Usage> {
-    args.url.as_deref().map(redial::parse_url).transpose()?;
+async fn run(job: Job, fetch: Option<&FetchArgs>, args: &CommonArgs) -> Result<Exit, Usage> {
+    let parsed = args.url.as_deref().map(redial::parse_url).transpose()?;
     let wind_down = CancellationToken::new();
-    let caller = Caller {
-        scraper: route::choose(args, &job, wind_down.clone())?,
-        job,
-        spent: Default::default(),
-    };
+    let scraper = route::choose(args, &job, wind_down.clone())?;
+    let trail = parsed.filter(|_| fetch.is_some_and(|it| it.paginate)).map(Trail::new);
+    if trail.is_some() && !scraper.is_direct() {
+        return Err(Usage::new("--paginate follows the site's own headers; add --direct"));
+    }
+    let caller = Caller { scraper, job, keeps_headers: fetch.is_some_and(|it| it.headers) };
     match &args.url {
-        Some(url) => single::run(&caller, url, args).await,
-        None => bulk::run(caller, data, &args.bulk, wind_down).await,
+        Some(url) => single::run(&caller, url, trail, args).await,
+        None => {
+            bulk::run(caller, fetch.and_then(|it| it.data.as_deref()), &args.bulk, wind_down).await
+        }
     }
 }

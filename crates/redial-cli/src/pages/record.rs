@@ -5,7 +5,9 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use redial::{Attempt, Cause, Fate, Report, Stop};
 use redial_scrape::Head;
 use serde::{Serialize, Serializer};
+use serde_json::{Map, Value};
 
+use crate::bulk::{Counted, Counts};
 use crate::exit::Exit;
 
 /// Enough of an error's body for its message, whatever JSON is around it.
@@ -39,11 +41,16 @@ pub(crate) struct Record {
     pub(super) fell_back_to_autoparse: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) content_type: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    headers: Option<Map<String, Value>>,
     #[serde(flatten)]
     pub(super) content: Option<Content>,
+    /// What `extract` found.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) data: Option<Value>,
     /// Whether its error names the time at which the server takes calls again.
     #[serde(skip)]
-    pub(super) awaits_reset: bool,
+    awaits_reset: bool,
     #[serde(skip)]
     pub(super) exit: Exit,
 }
@@ -97,7 +104,9 @@ impl Record {
             final_url: None,
             fell_back_to_autoparse: false,
             content_type: None,
+            headers: None,
             content: None,
+            data: None,
             awaits_reset: false,
             exit: Exit::Success,
         }
@@ -136,6 +145,29 @@ impl Record {
         record.status = error.report().attempts().last().and_then(|it| it.status).map(u16::from);
         record.fail_call(error, error.report());
         record
+    }
+
+    /// Lines with one name are joined with commas, apart from cookies, which may hold commas.
+    pub(super) fn keep_headers<'a>(&mut self, lines: impl Iterator<Item = (&'a str, String)>) {
+        let headers = self.headers.insert(Map::new());
+        for (name, value) in lines {
+            match headers.entry(name).or_insert(if name == "set-cookie" {
+                Value::Array(Vec::new())
+            } else {
+                Value::Null
+            }) {
+                Value::Array(cookies) => cookies.push(value.into()),
+                Value::String(earlier) => earlier.extend([", ", &value]),
+                first => *first = value.into(),
+            }
+        }
+    }
+
+    /// Takes over the attempts that reading the body took, as a download that was cut does.
+    pub(super) fn keep_attempts(&mut self, report: &Report) {
+        if report.attempts().len() > self.attempts.len() {
+            self.attempts = report.attempts().to_vec();
+        }
     }
 
     /// The response began, and its body could not be read.
@@ -180,6 +212,14 @@ impl Record {
         let mut line = serde_json::to_vec(self).expect("a record has only string keys");
         line.push(b'\n');
         line
+    }
+}
+
+impl Counted for Record {
+    fn counts(&self) -> Counts<'_> {
+        let Self { ok, fate, credits, exit, .. } = *self;
+        let advice = self.error.as_ref().filter(|_| self.awaits_reset).cloned();
+        Counts { ok, fate, attempts: &self.attempts, credits, usage: None, advice, exit }
     }
 }
 

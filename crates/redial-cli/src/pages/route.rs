@@ -5,7 +5,7 @@ use super::args::CommonArgs;
 use crate::console::note;
 use crate::exit::Usage;
 use crate::values::variable;
-use crate::{open_files, zenrows};
+use crate::zenrows;
 
 /// ZenRows if there is a key and no `--direct`, else the site itself. Either must fit the job.
 pub(super) fn choose(
@@ -14,10 +14,7 @@ pub(super) fn choose(
     wind_down: CancellationToken,
 ) -> Result<Scraper, Usage> {
     let engine = args.retry.engine()?.body_limit(args.max_body).wind_down_on(wind_down);
-    let concurrency = args.bulk.concurrency.min(open_files::most_requests());
-    if concurrency < args.bulk.concurrency && args.url.is_none() {
-        note!("the limit on open files (ulimit -n) leaves room for {concurrency} requests at once");
-    }
+    let concurrency = if args.url.is_some() { 1 } else { args.bulk.run.concurrency() };
     let key = if args.direct { None } else { variable("ZENROWS_API_KEY")? };
     let scraper = match &key {
         Some(key) => {

@@ -165,3 +165,11 @@ fn a_selector_over_a_limit_is_told_which() {
         assert!(run.code == 2 && run.stderr.contains(limit), "{run:?}");
     }
 }
+
+#[test]
+fn a_record_of_extract_holds_its_data_as_json() {
+    let site = Server::start([Reply::ok("<title>Hi</title>").header("content-type", "text/html")]);
+    let record = crate::redial(&["extract", "--direct", &site.url("/"), "--json"]).run().json();
+    assert_eq!(record["data"]["title"], "Hi");
+    assert!(record["body"].as_str().unwrap().contains("Hi"));
+}

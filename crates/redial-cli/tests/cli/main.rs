@@ -6,6 +6,7 @@ mod bulk;
 mod construct;
 mod crashes;
 mod direct;
+mod downloads;
 mod files;
 mod local_fleet;
 mod mcp;
@@ -14,7 +15,9 @@ mod promises;
 mod proxy;
 mod resume;
 mod secrets;
+mod send;
 mod served;
+mod stopping;
 mod usage;
 mod zenrows;
 

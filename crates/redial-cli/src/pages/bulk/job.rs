@@ -1,20 +1,33 @@
 //! One row of a bulk run, from its URL to its record.
 
+use std::sync::Arc;
+
 use redial::{Client, Fate, Stop, Url, without_credentials};
 use redial_bulk::{Call, Draft, Job, Outcome, Uncalled};
 use redial_scrape::Page;
 use redial_zenrows::{ApiError, ApiErrorKind};
 
+use super::credits::Credits;
+use super::extension;
 use crate::console::note;
+use crate::exit::Exit;
 use crate::pages::call::{Caller, Trouble};
 use crate::pages::record::{Content, Record};
 
-impl Job for Caller {
+#[derive(Debug)]
+pub(super) struct Pages {
+    pub(super) caller: Caller,
+    pub(super) credits: Option<Arc<Credits>>,
+    /// Through ZenRows all sites are under one limit, so they matter only to `--stop-after`.
+    pub(super) tells_sites_apart: bool,
+}
+
+impl Job for Pages {
     type Item = String;
     type Record = Record;
 
     fn client(&self) -> &Client {
-        self.scraper.engine()
+        self.caller.scraper.engine()
     }
 
     fn key<'a>(&self, url: &'a String) -> &'a str {
@@ -22,36 +35,59 @@ impl Job for Caller {
     }
 
     fn site(&self, url: &String) -> String {
-        let url = self.scraper.is_direct().then(|| Url::parse(url).ok()).flatten();
-        let site = url.map(|url| url.origin().ascii_serialization()).unwrap_or_default();
-        self.spent.meet(&site);
-        site
+        let url = self.tells_sites_apart.then(|| Url::parse(url).ok()).flatten();
+        url.map(|url| url.origin().ascii_serialization()).unwrap_or_default()
     }
 
     async fn call(&self, url: &String, call: &Call) -> (Record, Outcome) {
-        let site = self.site(url);
-        if let Some(refusal) = self.spent.refusal(&site) {
-            let mut record = Record::without_attempts(url, Fate::NotSent, Stop::Permanent);
-            record.fail(format!("its site has refused for good: {refusal}"));
-            record.line = Some(call.line());
-            return (record, Outcome::Unanswered);
-        }
-        let shown = url.clone();
-        let hooks = call.hooks().on_retry(move |it| note!("{}: {it}", without_credentials(&shown)));
-        let (mut record, page) = self.start(url, hooks).await;
+        let reservation = match &self.credits {
+            None => None,
+            Some(credits) => match credits.set_aside(call).await {
+                None => {
+                    return (
+                        self.record_without_call(call.line(), Uncalled::Stopped(url)),
+                        Outcome::Unanswered,
+                    );
+                }
+                reservation => reservation,
+            },
+        };
+        let (shown, credits) = (url.clone(), self.credits.clone().map(|it| (it, call.clone())));
+        let hooks = call.hooks().on_retry(move |retry| {
+            note!("{}: {retry}", without_credentials(&shown));
+            if let Some((credits, call)) =
+                credits.as_ref().filter(|_| retry.attempt.fate >= Fate::MaybeServed)
+            {
+                credits.count_doubtful(call);
+            }
+        });
+        let (mut record, page) = self.caller.start(url, hooks).await;
         record.line = Some(call.line());
+        let api_error = page.as_ref().and_then(|page| page.head.api_error.as_ref());
+        if let Some(reservation) = reservation {
+            // An attempt that was to be retried has been counted already.
+            let is_free = api_error.is_some()
+                || record
+                    .attempts
+                    .last()
+                    .is_none_or(|it| it.fate < Fate::MaybeServed || it.wait.is_some());
+            reservation.settle(record.credits.or(is_free.then_some(0)));
+        }
 
         // Such an answer is free, and many of them get a key banned.
-        let api_error = page.as_ref().and_then(|page| page.head.api_error.as_ref());
         if let Some(error) = api_error.filter(|error| is_about_account(error)) {
             call.halt(error.to_string());
             return (record, Outcome::Unanswered);
         }
         if let Some(page) = page {
             let is_hopeless = page.head.report.is_refused_for_good();
-            self.keep(page, url, call, &mut record).await;
-            if is_hopeless && !self.spent.give_up(site, &record.in_servers_words()) {
-                call.halt(record.in_servers_words());
+            self.caller.keep(page, url, call, &mut record).await;
+            match is_hopeless {
+                true if self.caller.scraper.is_direct() => {
+                    call.give_up_site(record.in_servers_words())
+                }
+                true => call.halt(record.in_servers_words()),
+                false => {}
             }
         }
         let outcome = match record.fate {
@@ -74,6 +110,14 @@ impl Job for Caller {
                 let why = "an earlier run may have been served; --again maybe-served sends it";
                 failed(url, Fate::MaybeServed, Stop::UnsafeToResend, why)
             }
+            Uncalled::GivenUp(url, why) => {
+                let mut record = failed(url, Fate::NotSent, Stop::Permanent, why);
+                record.exit = Exit::NotServed;
+                record
+            }
+            Uncalled::Stopped(url) => {
+                failed(url, Fate::NotSent, Stop::WindingDown, "the run was stopped")
+            }
             Uncalled::Saved(url, file) => {
                 let mut record = Record::without_attempts(url, Fate::Served, Stop::Served);
                 record.content = Some(Content::file(file));
@@ -88,9 +132,10 @@ impl Job for Caller {
 impl Caller {
     /// Puts a good body in the run's folder, if it has one, and any other in the record.
     async fn keep(&self, page: Page, url: &str, call: &Call, record: &mut Record) {
-        let draft = record.ok.then(|| call.draft(&words_of(url), self.extension(&page))).flatten();
+        let draft =
+            record.ok.then(|| call.draft(&words_of(url), &self.extension(&page, url))).flatten();
         let Some(draft) = draft else { return self.inline(page, record).await };
-        match self.save(page, draft, call).await {
+        match self.save(page, draft, call, record).await {
             Ok(content) => record.content = Some(content),
             Err(trouble) => {
                 if let Trouble::Writing(error) = &trouble {
@@ -106,18 +151,23 @@ impl Caller {
         page: Page,
         draft: std::io::Result<Draft>,
         call: &Call,
+        record: &mut Record,
     ) -> Result<Content, Trouble> {
         let mut draft = draft.map_err(Trouble::Writing)?;
-        self.copy(page, &mut draft).await?;
+        self.copy(page, &mut draft, record).await?;
         call.keep(draft).map(|file| Content::file(&file)).map_err(Trouble::Writing)
     }
 
-    fn extension(&self, page: &Page) -> &'static str {
-        match self.job.params.get("response_type") {
-            _ if self.job.extract => "json",
-            Some("markdown") if !self.scraper.is_direct() => "md",
-            _ => extension_for(page.head.content_type.as_deref().unwrap_or_default()),
-        }
+    fn extension(&self, page: &Page, url: &str) -> String {
+        let by_type = match self.job.params.get("response_type") {
+            _ if self.job.extract => Some("json"),
+            Some("markdown") if !self.scraper.is_direct() => Some("md"),
+            _ => page.head.content_type.as_deref().and_then(extension::of_type),
+        };
+        by_type
+            .map(str::to_owned)
+            .or_else(|| extension::in_url(url))
+            .unwrap_or_else(|| "bin".into())
     }
 }
 
@@ -129,24 +179,4 @@ fn is_about_account(error: &ApiError) -> bool {
 fn words_of(url: &str) -> String {
     let words = |url: Url| format!("{}{}", url.host_str().unwrap_or(""), url.path());
     Url::parse(&without_credentials(url)).map(words).unwrap_or_default()
-}
-
-fn extension_for(content_type: &str) -> &'static str {
-    let content_type = content_type.to_ascii_lowercase();
-    let known = [
-        ("html", "html"),
-        ("json", "json"),
-        ("markdown", "md"),
-        ("pdf", "pdf"),
-        ("png", "png"),
-        ("jpeg", "jpg"),
-        ("gif", "gif"),
-        ("webp", "webp"),
-        ("svg", "svg"),
-        ("/xml", "xml"),
-        ("+xml", "xml"),
-        ("csv", "csv"),
-        ("text/", "txt"),
-    ];
-    known.iter().find(|(word, _)| content_type.contains(word)).map_or("bin", |it| it.1)
 }

@@ -2,6 +2,7 @@
 
 mod bulk;
 mod harvest;
+mod send;
 
 use std::process::Command;
 use std::sync::LazyLock;

@@ -12,8 +12,18 @@ use crate::{Runs, mcp, redial, with_key};
 
 #[test]
 fn the_command_line() {
-    let commands =
-        ["", "demo", "fetch", "extract", "construct", "mcp", "proxy", "policy", "completions"];
+    let commands = [
+        "",
+        "demo",
+        "fetch",
+        "extract",
+        "send",
+        "construct",
+        "mcp",
+        "proxy",
+        "policy",
+        "completions",
+    ];
     let help = |command: &str| {
         redial(&[]).args(command.split_terminator(' ')).arg("-h").env("COLUMNS", "100").run().stdout
     };

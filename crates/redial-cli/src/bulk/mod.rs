@@ -1,0 +1,208 @@
+//! What `fetch --input`, `extract --input` and `send` have in common.
+
+mod tally;
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use clap::{Args, ValueEnum};
+use redial::CancellationToken;
+use redial_bulk::{Ending, Event, Folder, Input, Job, Run};
+use redial_journal::Problem;
+
+use self::tally::Tally;
+pub(crate) use self::tally::{Counted, Counts};
+use crate::console::{self, Reader, note};
+use crate::exit::{Exit, Usage};
+use crate::progress::Progress;
+use crate::{interrupt, open_files, values};
+
+/// A command that takes these has an argument group named `journal`, for the flag that keeps one.
+#[derive(Debug, Args)]
+pub(crate) struct RunFlags {
+    /// The most requests in flight at once; the gate finds the server's limit below it
+    #[arg(short, long, value_name = "N", value_parser = values::concurrency, default_value = "5")]
+    #[arg(allow_negative_numbers = true)]
+    concurrency: usize,
+
+    /// Go on with an earlier run, sending only what was not served
+    #[arg(long, requires = "journal")]
+    resume: bool,
+
+    /// With --resume, also send these again, at the risk of paying twice
+    #[arg(
+        long,
+        value_name = "WHICH",
+        value_delimiter = ',',
+        requires = "resume",
+        ignore_case = true
+    )]
+    again: Vec<Again>,
+
+    /// Give up on a site after this many failures in a row, and report its other rows as not sent
+    #[arg(long, value_name = "N", value_parser = values::positive_count, allow_negative_numbers = true)]
+    pub(crate) stop_after: Option<u32>,
+
+    /// Wait for the disk at each step, so that --resume is safe after a loss of power too
+    #[arg(long, requires = "journal")]
+    sync: bool,
+
+    /// How long requests in flight may go on after Ctrl-C or SIGTERM
+    #[arg(long, value_name = "TIME", value_parser = values::seconds, default_value = "2s")]
+    grace: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Again {
+    /// Calls that were in flight when the run ended, or that got no answer
+    MaybeServed,
+    /// Calls that were answered with an error or a broken body
+    Failed,
+}
+
+/// Where a run's results go.
+pub(crate) enum Results {
+    Stdout,
+    /// Records go to stdout too.
+    Folder(Folder),
+    /// `is_finite` tells that the input ends, so that even a stopped run can leave a whole file.
+    File {
+        file: Folder,
+        is_finite: bool,
+    },
+}
+
+/// How [`Folder`] opens a place for results.
+type Open = fn(&Path, &str, bool) -> Result<Folder, redial_bulk::Error>;
+
+impl RunFlags {
+    /// As much of `--concurrency` as the process has room for. It says so if that is less.
+    pub(crate) fn concurrency(&self) -> usize {
+        let concurrency = self.concurrency.min(open_files::most_requests());
+        if concurrency < self.concurrency {
+            note!(
+                "the limit on open files (ulimit -n) leaves room for {concurrency} requests at once"
+            );
+        }
+        concurrency
+    }
+
+    /// Opens the journal for the `path` that `flag` names. `job` is what a resumed run must agree on.
+    pub(crate) fn open(
+        &self,
+        flag: &str,
+        path: &Path,
+        job: &str,
+        open: Open,
+    ) -> Result<Folder, Usage> {
+        let cannot = |why: &dyn std::fmt::Display| {
+            Usage::new(format!("cannot use {flag} {}: {why}", path.display()))
+        };
+        let mut folder = open(path, job, self.resume).map_err(|error| match &error {
+            redial_bulk::Error::Journal(error) => Usage::new(match error.problem() {
+                Problem::Exists => format!("{error} (see --resume)"),
+                Problem::Damaged(_) => {
+                    format!("{error}; remove that line, and its call may be made again")
+                }
+                _ => error.to_string(),
+            }),
+            other => cannot(other),
+        })?;
+        if self.sync {
+            folder.sync().map_err(|error| cannot(&error))?;
+        }
+        if self.resume && !folder.was_resumed() {
+            note!("there is no journal for {} yet, so this starts one", path.display());
+        }
+        if let Some(name) = folder.moved_aside() {
+            note!(
+                "warning: the file of records is not this journal's, or the journal was cut and calls may be made again; that file is now {}",
+                name.display()
+            );
+        }
+        Ok(folder)
+    }
+
+    /// `wind_down` is the token that the job's client winds down on.
+    pub(crate) async fn run<J: Job<Record: Counted>>(
+        &self,
+        job: J,
+        input: Input<J::Item>,
+        results: Results,
+        wind_down: CancellationToken,
+    ) -> Result<Exit, Usage> {
+        let interrupt = interrupt::on_signal_within(self.grace.saturating_add(interrupt::TIDYING))?;
+        let (start, tally) = (Instant::now(), Arc::new(Mutex::new(Tally::default())));
+        let watched = tally.clone();
+        let progress = Progress::show(job.client(), move |seconds| {
+            watched.lock().map(|tally| tally.progress(seconds)).unwrap_or_default()
+        });
+
+        let run = Run::new(job).concurrency(self.concurrency).stop_after(self.stop_after);
+        let run = run.wind_down_on(wind_down).interrupt_on(interrupt.clone(), self.grace);
+        let run = self.again.iter().fold(run, |run, again| match again {
+            Again::MaybeServed => run.again(Ending::MaybeServed),
+            Again::Failed => run.again(Ending::Failed),
+        });
+        let (run, flag) = match results {
+            Results::Stdout => (run, None),
+            Results::Folder(folder) => (run.folder(folder), Some("--out-dir")),
+            Results::File { file, is_finite } => {
+                (run.folder(file).account_for_all(is_finite), Some("--out"))
+            }
+        };
+        let summary = run.finish(input, |event| show(event, &tally, flag != Some("--out"))).await;
+        drop(progress);
+
+        let mut tally = tally.lock().unwrap_or_else(PoisonError::into_inner);
+        tally.end(&summary, interrupt.is_cancelled(), self.grace, flag.unwrap_or_default());
+        tally.summarise(start.elapsed().as_secs_f64());
+        if flag.is_some() && (summary.halt.is_some() || interrupt.is_cancelled()) {
+            tally.worsen(Exit::NotServed);
+            note!("the same command with --resume goes on from here");
+        }
+        Ok(tally.exit)
+    }
+}
+
+/// The file of `--input`, or stdin.
+pub(crate) fn source(path: &Path) -> io::Result<Box<dyn Read + Send>> {
+    Ok(if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })
+}
+
+/// Counts an event and `prints` its record. It breaks once nobody reads them.
+fn show(event: Event<'_, impl Counted>, tally: &Mutex<Tally>, prints: bool) -> ControlFlow<()> {
+    // The progress line takes this lock too, so it is never held while printing.
+    let tally = || tally.lock().unwrap_or_else(PoisonError::into_inner);
+    let warning = tally().count(&event);
+    warning.into_iter().for_each(|warning| note!("warning: {warning}"));
+    let json = match event {
+        Event::Called { json, .. } | Event::Skipped { json: Some(json), .. } => json,
+        Event::BadRow { line, row, json } => {
+            note!("line {line}: {}", row.problem);
+            json
+        }
+        Event::Unreadable(error) => {
+            note!("cannot read the rest of --input: {error}");
+            return ControlFlow::Continue(());
+        }
+        _ => return ControlFlow::Continue(()),
+    };
+    match if prints {
+        console::print([json, "\n"].concat().as_bytes())
+    } else {
+        Ok(Reader::Present)
+    } {
+        Ok(Reader::Present) => return ControlFlow::Continue(()),
+        Ok(Reader::Gone) => {}
+        Err(error) => {
+            note!("cannot write to stdout: {error}");
+            tally().worsen(Exit::Failed);
+        }
+    }
+    ControlFlow::Break(())
+}

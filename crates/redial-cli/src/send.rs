@@ -1,0 +1,144 @@
+//! `redial send`.
+
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use redial::{CancellationToken, Client, Fate, Stop, Url};
+use redial_bulk::send::{Reply, Request, Requests, Sender};
+use redial_bulk::{Event, Folder, Input, Run};
+
+use crate::bulk::{self, Counted, Counts, Results, RunFlags};
+use crate::console::note;
+use crate::exit::{Exit, Usage};
+use crate::out_file::Destination;
+use crate::policies::PolicyFlags;
+use crate::retry_flags::RetryFlags;
+use crate::values;
+
+const EXAMPLES: &str = r#"Each line of the input is one request, of which only url is needed:
+  {"custom_id":"a","method":"POST","url":"/v1/chat/completions","headers":{},"body":{"model":"m"}}
+
+Examples:
+  redial send --input batch.jsonl --dry-run --base-url https://api.openai.com
+  redial send --input batch.jsonl --base-url https://api.openai.com -H @key.txt -c 50 --out results.jsonl --resume"#;
+
+#[derive(Debug, Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct SendArgs {
+    /// JSON Lines, with one request on each; - is stdin
+    #[arg(short, long, value_name = "FILE")]
+    input: PathBuf,
+
+    /// Put this before each url that is only a path, and send -H to no other origin
+    #[arg(long, value_name = "URL")]
+    base_url: Option<String>,
+
+    /// A header for each request, or @FILE with one on each line; may be repeated
+    #[arg(short = 'H', long, value_name = "NAME: VALUE")]
+    header: Vec<String>,
+
+    /// Write the results to this file, and keep a journal beside it for --resume
+    #[arg(short, long, value_name = "FILE", group = "journal")]
+    out: Option<PathBuf>,
+
+    /// Check every row, and send nothing
+    #[arg(long)]
+    dry_run: bool,
+
+    #[command(flatten)]
+    run: RunFlags,
+
+    /// The largest answer
+    #[arg(long, value_name = "SIZE", value_parser = values::size, default_value = "64MiB")]
+    max_body: usize,
+
+    #[command(flatten)]
+    policy: PolicyFlags,
+
+    #[command(flatten)]
+    retry: RetryFlags,
+}
+
+pub(crate) async fn run(args: SendArgs) -> Result<Exit, Usage> {
+    let base = args.base_url.as_deref().map(redial::parse_url).transpose();
+    let base = base.map_err(|error| Usage::new(format!("--base-url: {error}")))?;
+    let (headers, policies) =
+        (values::headers(&args.header)?, args.policy.load(None, &args.retry)?);
+    let reading = Usage::io(format!("read --input {}", args.input.display()));
+    let input = read(&args.input, base.clone()).await.map_err(reading)?;
+    if args.dry_run {
+        return Ok(check(input).await);
+    }
+
+    let wind_down = CancellationToken::new();
+    let client = args.retry.engine()?.policies(policies).body_limit(args.max_body);
+    let client = client.concurrency(args.run.concurrency()).wind_down_on(wind_down.clone());
+    let client = client.on_retry(|retry| note!("{}: {retry}", retry.origin)).build()?;
+    let results = match args.out.as_deref().filter(|path| *path != Path::new("-")) {
+        Some(path) => Results::File {
+            file: open(path, base.as_ref(), &args.run)?,
+            is_finite: args.input.is_file(),
+        },
+        None => Results::Stdout,
+    };
+    args.run.run(Sender::new(client).headers(headers, base), input, results, wind_down).await
+}
+
+async fn read(path: &Path, base: Option<Url>) -> std::io::Result<Input<Request>> {
+    let source = bulk::source(path)?;
+    Input::read_large(|| Requests::new(source, base)).await
+}
+
+fn open(path: &Path, base: Option<&Url>, flags: &RunFlags) -> Result<Folder, Usage> {
+    let Destination::File(file) =
+        Destination::of(path).map_err(Usage::io(format!("use --out {}", path.display())))?
+    else {
+        return Err(Usage::new(
+            "--out must be a regular file, since a journal is kept beside it; use > for a pipe",
+        ));
+    };
+    // Journals hold a hash of this text, so it must stay as it is. A key may be renewed between runs.
+    let base =
+        base.map(|base| base.origin().ascii_serialization() + base.path().trim_end_matches('/'));
+    flags.open("--out", &file, &format!("send {}", base.unwrap_or_default()), Folder::for_file)
+}
+
+async fn check(input: Input<Request>) -> Exit {
+    let (mut good, mut bad) = (0_u64, 0_u64);
+    let count = |event: Event<'_, Reply>| {
+        *(if matches!(event, Event::Called { .. }) { &mut good } else { &mut bad }) += 1;
+        match event {
+            Event::BadRow { line, row, .. } => note!("line {line}: {}", row.problem),
+            Event::Unreadable(error) => note!("cannot read the rest of --input: {error}"),
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    };
+    Run::new(Sender::new(Client::new()).dry_run(true)).finish(input, count).await;
+    note!("nothing was sent: good rows {good}, bad rows {bad}");
+    if bad == 0 { Exit::Success } else { Exit::Failed }
+}
+
+impl Counted for Reply {
+    fn counts(&self) -> Counts<'_> {
+        let report = self.report();
+        let awaits_reset = report.is_some_and(|it| {
+            matches!(it.stop(), Stop::BudgetSpent | Stop::GateShut) && it.retry_after().is_some()
+        });
+        Counts {
+            ok: self.is_ok(),
+            fate: report.map_or(Fate::NotSent, |it| it.fate()),
+            attempts: report.map_or(&[], |it| it.attempts()),
+            credits: None,
+            usage: self.usage(),
+            advice: awaits_reset
+                .then(|| self.in_servers_words() + "; a longer --retry-budget waits for it"),
+            exit: if self.is_ok() {
+                Exit::Success
+            } else {
+                report.map_or(Exit::NotServed, Exit::of_failure)
+            },
+        }
+    }
+}
