@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 import build
 import clients
+import files
 import gate
 import harvest
 import servers
@@ -21,6 +22,8 @@ PARTS = {
     "fleet": gate.fleet,
     "library": clients.library,
     "bulk": clients.bulk,
+    "send": files.send,
+    "downloads": files.downloads,
     "markdown": clients.markdown,
     "sparql": harvest.sparql,
     "mcp": servers.mcp,

@@ -1,7 +1,9 @@
 """Calls through the vendors' own packages. Each is numbered in a header, so that the server can tell them apart."""
 
+import json
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import anthropic
 import openai
@@ -30,6 +32,16 @@ def chat(url: str, retries: int, stream: bool = False) -> Call:
         return answer.choices[0].message.content or ""
 
     return call
+
+
+def write_chats(path: Path, count: int) -> None:
+    """A file of requests for `redial send`."""
+    with path.open("w") as file:
+        for number in range(count):
+            messages = [{"role": "user", "content": f"Question {number}"}]
+            body = {"model": MODELS[number % 2], "messages": messages, "max_tokens": 16}
+            row = {"custom_id": str(number), "url": "/v1/chat/completions", "headers": {"x-call": number}, "body": body}
+            print(json.dumps(row), file=file)
 
 
 def message(url: str, retries: int, stream: bool = False) -> Call:
