@@ -48,6 +48,15 @@ impl FromStr for Part {
 }
 
 impl Part {
+    /// Whether it is the header or the parameter with this name.
+    pub fn is_named(&self, name: &str) -> bool {
+        match self {
+            Self::Header(header) => header == name,
+            Self::Query(parameter) => parameter == name,
+            Self::Path(_) | Self::Json(_) => false,
+        }
+    }
+
     /// Its value in this request, if it has one.
     pub fn of<'a>(
         &self,

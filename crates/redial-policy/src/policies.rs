@@ -89,6 +89,11 @@ impl Policies {
         self.named.iter().map(|named| (named.name.as_str(), &named.hosts[..]))
     }
 
+    /// Each `[api]`'s name, upstream and policy.
+    pub fn apis(&self) -> impl Iterator<Item = (&str, &Url, &Policy)> {
+        self.apis.iter().map(|(api, policy)| (api.name.as_str(), &api.upstream, policy))
+    }
+
     /// The policy with this name, in any letter case.
     ///
     /// # Errors

@@ -6,7 +6,7 @@ use url::Url;
 
 use crate::hint::Source;
 use crate::rule::Rule;
-use crate::{HintForm, Part, PolicyBuilder, Rate, built_in};
+use crate::{HintForm, Part, PolicyBuilder, Proxying, Rate, built_in};
 
 /// When to send a request again, and how long to wait first.
 ///
@@ -62,6 +62,7 @@ pub(crate) struct Signs {
     pub(crate) rated_path: Option<String>,
     pub(crate) resource_header: Option<HeaderName>,
     pub(crate) bucket_header: Option<HeaderName>,
+    pub(crate) proxying: Proxying,
 }
 
 /// The limit that an answer says it was counted against.
@@ -226,6 +227,11 @@ impl Policy {
     /// Such an API is an account of its own.
     pub fn rated_path(&self) -> Option<&str> {
         self.signs.rated_path.as_deref()
+    }
+
+    /// What it asks of a reverse proxy.
+    pub fn proxying(&self) -> &Proxying {
+        &self.signs.proxying
     }
 
     /// The rates that are never passed.

@@ -44,6 +44,10 @@ impl FromStr for Rate {
 
 impl fmt::Display for Rate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}s", self.count, self.period.as_secs_f64())
+        let units = [("s", 1), ("m", 60), ("h", 3600), ("d", 86_400)];
+        match units.iter().find(|(_, seconds)| self.period == Duration::from_secs(*seconds)) {
+            Some((unit, _)) => write!(f, "{}/{unit}", self.count),
+            None => write!(f, "{}/{}s", self.count, self.period.as_secs_f64()),
+        }
     }
 }

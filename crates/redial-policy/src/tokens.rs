@@ -86,6 +86,11 @@ impl Tokens {
         self.bucket?.limit
     }
 
+    /// What is left of that quota.
+    pub fn left(&self, now: Duration) -> Option<u64> {
+        Some(self.bucket?.level_at(now) as u64)
+    }
+
     /// When a request of this `cost` may go. One above the limit waits for all of the quota.
     pub fn due(&self, cost: u64) -> Duration {
         let Some(bucket) = self.bucket else { return Duration::ZERO };

@@ -8,7 +8,9 @@ use crate::engine::Engine;
 use crate::gates::Gates;
 use crate::retry::Observer;
 use crate::transport::Transport;
-use crate::{CancellationToken, InvalidInput, Policies, Policy, Request, Retry, Stats, Url};
+use crate::{
+    CancellationToken, GateStats, InvalidInput, Policies, Policy, Request, Retry, Stats, Url,
+};
 
 /// The largest body that is held in memory unless [`ClientBuilder::body_limit`] says otherwise.
 pub const DEFAULT_BODY_LIMIT: usize = 64 << 20;
@@ -80,7 +82,12 @@ impl Client {
     /// What it has done so far, and what its gates are doing now.
     pub fn stats(&self) -> Stats {
         let gates = &self.0.engine.gates;
-        gates.counters.with(gates.stats())
+        gates.counters.with(gates.stats(false))
+    }
+
+    /// All of its gates, those that have no call in progress included.
+    pub fn gates(&self) -> Vec<GateStats> {
+        self.0.engine.gates.stats(true)
     }
 }
 

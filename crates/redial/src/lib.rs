@@ -94,8 +94,8 @@ pub use hooks::Hooks;
 pub use input::{parse_header, parse_url};
 pub use inspect::Inspect;
 pub use redial_policy::{
-    Cause, ConfigError, Fate, HintForm, Part, Policies, Policy, PolicyBuilder, PolicyError, Rate,
-    Resend, Stop, Timeouts, Verdict, Wait,
+    Cause, ConfigError, Fate, HintForm, Part, Policies, Policy, PolicyBuilder, PolicyError,
+    Proxying, Rate, Resend, Stop, Timeouts, Verdict, Wait,
 };
 pub use redirect::Redirects;
 pub use report::{Attempt, Report};

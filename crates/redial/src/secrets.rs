@@ -83,7 +83,7 @@ pub(crate) fn token_in_path(path: &str) -> Option<&str> {
     (!id.is_empty() && id.bytes().all(|byte| byte.is_ascii_digit())).then_some(token)
 }
 
-fn is_secret_name(name: &str) -> bool {
+pub(crate) fn is_secret_name(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let name = name.trim().trim_end_matches("[]").trim_end_matches("%5b%5d");
     SECRET_NAMES.iter().any(|end| name.ends_with(end))

@@ -31,16 +31,26 @@ impl Stats {
 pub struct GateStats {
     /// The scheme, host and port. Each credential has a gate of its own there.
     pub origin: String,
+    /// A number that follows from the origin and the credential, and does not reveal it.
+    pub account: u32,
+    /// The part of the account's limits that it keeps, such as a model or a resource, if it is split.
+    pub scope: Option<String>,
     /// This client's requests in flight.
     pub in_flight: usize,
     /// The attempts that are held back.
     pub waiting: usize,
     /// The limit on requests in flight, stated or learnt.
     pub slots: Option<u32>,
+    /// Whether that limit is the one that the server has stated.
+    pub are_slots_stated: bool,
     /// The requests a second that are let go, if they are paced.
     pub rate: Option<f64>,
     /// How much longer the server has asked to be left alone.
     pub pause: Duration,
+    /// The requests that are left of a stated quota, and the time until it is reset.
+    pub quota: Option<(u64, Duration)>,
+    /// The tokens that are left of a stated quota.
+    pub tokens: Option<u64>,
     /// Whether the server takes nothing, and single requests are sent to see when it is back.
     pub is_probing: bool,
 }

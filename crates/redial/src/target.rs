@@ -7,7 +7,11 @@ use http::{HeaderMap, Method};
 use url::{Position, Url};
 
 use crate::gates::{Key, Route};
+use crate::secrets::{is_secret_name, token_in_path};
 use crate::{Part, Policy};
+
+/// Longer than the name of any model.
+const LONGEST_SHOWN: usize = 80;
 
 /// Names the limit that a request is counted against, such as its model or its tenant. Requests
 /// with different scopes have different gates, and share only outages and declared rates.
@@ -64,6 +68,7 @@ pub(crate) struct Target<'a> {
     pub(crate) account: Key,
     /// The account's own key, unless the request has a scope.
     scope: Key,
+    scope_name: Option<Scope>,
     pub(crate) method: Method,
     pub(crate) path: &'a str,
     pub(crate) idempotent: bool,
@@ -86,8 +91,9 @@ impl<'a> Target<'a> {
             _ => url.origin().ascii_serialization().into(),
         };
         let account = Key::new(policy, &origin, url, headers);
-        let scope = given.scope.clone().or_else(|| Scope::of(policy.gate_by(), url, headers, body));
-        let scope = scope
+        let scope_name =
+            given.scope.clone().or_else(|| Scope::of(policy.gate_by(), url, headers, body));
+        let scope = (scope_name.as_ref())
             .filter(|_| policy.uses_gate())
             .map_or(account, |it| account.within(["scope", &it.0]));
         let idempotent = policy.is_idempotent(method, headers);
@@ -100,6 +106,7 @@ impl<'a> Target<'a> {
             origin,
             account,
             scope,
+            scope_name,
             method: method.clone(),
             path: url.path(),
             idempotent,
@@ -110,6 +117,27 @@ impl<'a> Target<'a> {
 
     pub(crate) fn route(&self) -> Route<'_> {
         Route { scope: self.scope, method: &self.method, path: self.path }
+    }
+
+    /// Its scope, and a `part` of that, as they may be shown.
+    pub(crate) fn shown_scope(&self, part: Option<&str>) -> Option<String> {
+        let is_secret = |part: &Part| match part {
+            Part::Header(name) => is_secret_name(name.as_str()),
+            Part::Query(name) | Part::Json(name) => is_secret_name(name),
+            _ => token_in_path(self.path).is_some(),
+        };
+        let hidden = self.policy.gate_by().iter().any(is_secret);
+        let scope = self.scope_name.as_ref().map(|scope| if hidden { "***" } else { &scope.0 });
+        let words =
+            scope.into_iter().flat_map(|it| it.split('\0')).chain(part).filter(|it| !it.is_empty());
+        let name: String = words
+            .collect::<Vec<_>>()
+            .join(" ")
+            .chars()
+            .filter(|it| !it.is_control())
+            .take(LONGEST_SHOWN)
+            .collect();
+        Some(name).filter(|name| !name.is_empty())
     }
 
     /// Whether its limits are known to be split, so that a refusal is its scope's alone.

@@ -49,6 +49,7 @@ pub(crate) struct Named {
 
 /// An `[api.NAME]`: settings for the requests below one URL.
 pub(crate) struct Api {
+    pub(crate) name: String,
     pub(crate) upstream: Url,
     pub(crate) policy: Option<String>,
     section: Section,
@@ -167,7 +168,9 @@ impl<'a> File<'a> {
     /// Its APIs, checked against all the `policies` that there are.
     pub(crate) fn into_apis(mut self, policies: &[Named]) -> Result<Vec<Api>, ConfigError> {
         let mut apis = Vec::<Api>::new();
-        for (name, section) in std::mem::take(&mut self.sections.api) {
+        let mut in_order: Vec<_> = std::mem::take(&mut self.sections.api).into_iter().collect();
+        in_order.sort_by_key(|(name, _)| name.span().start);
+        for (name, section) in in_order {
             self.forbid(&section.based_on, "an API names its policy with policy")?;
             self.forbid(&section.hosts, "hosts belongs under [policy.NAME]")?;
             let written = section.upstream.as_ref();
@@ -180,7 +183,24 @@ impl<'a> File<'a> {
             let upstream = written.and_then(|url| Url::parse(url.as_ref()).ok()).filter(is_plain).ok_or_else(|| {
                 self.error(at.clone(), r#"an API needs an upstream such as "https://api.example.com", with no query or password"#)
             })?;
-            if apis.iter().any(|other| other.upstream == upstream) {
+            let is_segment = |name: &str| {
+                name.starts_with(|it: char| it.is_ascii_alphanumeric())
+                    && name.chars().all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it))
+            };
+            if !is_segment(name.as_ref()) {
+                return Err(self.error(
+                    name.span(),
+                    "an API's name is a part of the proxy's paths; use letters, digits, - and _",
+                ));
+            }
+            if apis.iter().any(|other| other.name.eq_ignore_ascii_case(name.as_ref())) {
+                return Err(self.error(
+                    name.span(),
+                    "another API has this name, in other letter case; rename one",
+                ));
+            }
+            let address = |url: &Url| url.as_str().trim_end_matches('/').to_owned();
+            if apis.iter().any(|other| address(&other.upstream) == address(&upstream)) {
                 return Err(self.error(at, "another API has this upstream; keep one"));
             }
             let base = match &section.policy {
@@ -194,6 +214,7 @@ impl<'a> File<'a> {
             };
             section.apply(base).map_err(|error| self.error(name.span(), &error.to_string()))?;
             apis.push(Api {
+                name: name.into_inner(),
                 upstream,
                 policy: section.policy.as_ref().map(|it| it.as_ref().clone()),
                 section,

@@ -47,6 +47,11 @@ pub(super) struct Section {
     refused: Read<Vec<u16>>,
     permanent: Read<Vec<u16>>,
     rule: Vec<CheckedRule>,
+
+    rewrite_links: Option<bool>,
+    system_proxy: Option<bool>,
+    no_retry_header: Option<Read<HeaderName>>,
+    error_body: Option<Read<serde_json::Value>>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -134,6 +139,14 @@ impl TryFrom<RuleSection> for CheckedRule {
             );
         }
         Ok(Self(rule))
+    }
+}
+
+impl Written for serde_json::Value {
+    fn read(value: Value) -> Result<Self, String> {
+        let shape = value.as_str().and_then(|text| serde_json::from_str(text).ok());
+        shape
+            .ok_or_else(|| r#"write JSON in single quotes, such as '{"error": "$message"}'"#.into())
     }
 }
 
@@ -231,6 +244,11 @@ impl Section {
         let named = |name: &Option<Read<HeaderName>>| name.as_ref().map(|name| name.0.clone());
         signs.resource_header = named(&self.resource_header).or(signs.resource_header.take());
         signs.bucket_header = named(&self.bucket_header).or(signs.bucket_header.take());
+        let proxying = &mut signs.proxying;
+        proxying.rewrites_links = self.rewrite_links.unwrap_or(proxying.rewrites_links);
+        proxying.uses_system_proxy = self.system_proxy.unwrap_or(proxying.uses_system_proxy);
+        proxying.no_retry_header = named(&self.no_retry_header).or(proxying.no_retry_header.take());
+        self.error_body.iter().for_each(|shape| proxying.error_body = Some(shape.0.clone()));
         if !self.wait.0.is_empty() {
             policy = policy.hint_form(HintForm::Header, true).hint_form(HintForm::Body, true);
         }

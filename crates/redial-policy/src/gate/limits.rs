@@ -49,7 +49,7 @@ impl Limits {
         is_newest: bool,
         ended: u64,
     ) {
-        // It was alone, so the limits that it has passed were there before it, and are over.
+        // A lone attempt was accepted in spite of a pause or a spent quota, so those are over.
         if signal.answer == Answer::Accepted && is_newest && ticket.level == 0 {
             self.paused_until = self.paused_until.min(now);
             self.quota.take_if(|quota| ticket.number > quota.last);
@@ -96,7 +96,7 @@ impl Limits {
             ..Quota::default()
         };
         self.quota = Some(match self.quota.filter(|known| !known.is_expected) {
-            // It has left more than an earlier one, so the server had counted it by then.
+            // This answer was overtaken by one that left less, whose count already took this request in.
             Some(known) if last > known.last.saturating_add(1) => {
                 Quota { last: known.last + 1, reset: known.reset, ..stated }
             }

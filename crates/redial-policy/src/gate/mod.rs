@@ -231,6 +231,18 @@ impl Gate {
         [self.limits.own_slots(), window, self.overload.window()].into_iter().flatten().min()
     }
 
+    /// The limit on requests in flight that the server has stated, if any.
+    pub fn stated_slots(&self) -> Option<u32> {
+        self.limits.own_slots()
+    }
+
+    /// The requests that are left of a stated quota, and the time until it is reset.
+    pub fn quota(&self, now: Duration) -> Option<(u64, Duration)> {
+        let quota = self.limits.quota.filter(|quota| !quota.is_expected)?;
+        let reset = Duration::try_from_secs_f64(quota.reset - now.as_secs_f64()).ok()?;
+        Some((quota.last.saturating_sub(self.traffic.sent), reset))
+    }
+
     /// The requests a second that it lets go, if it is pacing them.
     pub fn rate(&self) -> Option<f64> {
         self.controller.pace.map(|pace| 1.0 / pace.gap).filter(|rate| rate.is_finite())

@@ -12,6 +12,15 @@ const NEARLY_LATE: f64 = 0.75;
 /// several rounds to double, so the wait that it causes is seen in time.
 const STEP: f64 = 0.2;
 
+/// An answer that takes this many times what its place in the queue explains is slow for another reason.
+const UNEXPLAINED: f64 = 2.0;
+
+/// So many more such answers than others undo the cut.
+const DOUBTS: u32 = 6;
+
+/// After that no cut is made for this long, since the server is slow however little it is sent.
+const NO_QUEUE: Seconds = 60.0;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[cfg_attr(
     feature = "serde",
@@ -22,6 +31,7 @@ pub(super) struct Overload {
     /// The newest attempt that was answered, and when.
     pub(super) answered: Option<(Ticket, Seconds)>,
     cut: Option<Cut>,
+    no_queue_until: Seconds,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,6 +47,11 @@ struct Cut {
     after: u64,
     /// When the server last showed a queue.
     confirmed: Seconds,
+    /// How long an answer took for each request in flight, when it was made.
+    wait_each: Seconds,
+    /// When the first attempt after it was answered, so that the server had got rid of its backlog.
+    drained: Option<Seconds>,
+    doubts: u32,
 }
 
 impl Overload {
@@ -49,7 +64,17 @@ impl Overload {
             self.answered = Some((*ticket, now));
         }
         let Some(cut) = &mut self.cut else { return };
-        match (now - ticket.at) / cut.timeout {
+        let took = now - ticket.at;
+        if ticket.number > cut.after && ticket.at >= *cut.drained.get_or_insert(now) {
+            let explained = cut.wait_each * f64::from(ticket.level.saturating_add(1));
+            let is_unexplained = took > (UNEXPLAINED * explained).max(SLOW * cut.timeout);
+            cut.doubts = cut.doubts.saturating_add_signed(if is_unexplained { 1 } else { -1 });
+            if cut.doubts >= DOUBTS {
+                (self.cut, self.no_queue_until) = (None, now + NO_QUEUE);
+                return;
+            }
+        }
+        match took / cut.timeout {
             ..SLOW => cut.window += STEP,
             SLOW..NEARLY_LATE => cut.confirmed = now,
             _ => (cut.window, cut.confirmed) = ((cut.window - STEP).max(1.0), now),
@@ -65,11 +90,15 @@ impl Overload {
         let (timeout, after) = (now - ticket.at, sent);
         match &mut self.cut {
             Some(cut) if ticket.number > cut.after => {
-                (cut.window, cut.after) = ((cut.window / 2.0).max(1.0), after)
+                (cut.window, cut.after, cut.drained) = ((cut.window / 2.0).max(1.0), after, None)
             }
+            None if now < self.no_queue_until => {}
             None if ticket.level > 0 && timeout > 0.0 && at - newest.at >= SLOW * timeout => {
                 let window = SLOW * f64::from(newest.level.min(ticket.level).saturating_add(1));
-                self.cut = Some(Cut { window, timeout, after, confirmed: now });
+                let wait_each = (at - newest.at) / f64::from(newest.level.saturating_add(1));
+                let (confirmed, drained, doubts) = (now, None, 0);
+                self.cut =
+                    Some(Cut { window, timeout, after, confirmed, wait_each, drained, doubts });
             }
             _ => {}
         }

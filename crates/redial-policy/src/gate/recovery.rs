@@ -11,14 +11,16 @@ const SLOWDOWN: f64 = 1.1;
 /// doubles the estimate of the round trip.
 const USUAL_ROUND_TRIP: Seconds = 0.5;
 
-/// How far one sample moves that estimate. Too short a one is worse, since it takes refused
-/// attempts for accepted.
+/// How far a longer sample moves that estimate.
 const GAIN_UP: f64 = 0.5;
+
+/// A shorter one moves it less, since too short an estimate takes refused attempts for accepted.
 const GAIN_DOWN: f64 = 0.1;
 
-/// An attempt counts as accepted once it has gone unrefused for this many round trips, and for a
-/// little more, which covers coarse timers.
+/// An attempt counts as accepted once it has gone unrefused for this many round trips.
 const PATIENCE: f64 = 1.5;
+
+/// This is added, for coarse timers.
 const LEAST_PATIENCE: Seconds = 0.004;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

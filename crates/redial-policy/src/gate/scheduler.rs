@@ -11,9 +11,10 @@ use super::{Gate, Next, Queue, Rank, Seconds, Traffic};
 /// A gate that knows nothing lets this many go at once.
 const OPENING_BURST: f64 = 16.0;
 
-/// It doubles that each time this has passed, which is time enough for a refusal from afar. Once a
-/// quick answer has come, it doubles as quickly, down to the second.
+/// It doubles that each time this has passed, which is time enough for a refusal from afar.
 const OPENING_STEP: Seconds = 0.1;
+
+/// Once a quick answer has come it doubles as quickly, but no more often than this.
 const QUICKEST_OPENING_STEP: Seconds = 0.025;
 
 /// A pause that shuts the gate may be the server's mistake, so one request tests it this often. That
@@ -40,12 +41,14 @@ const LAST_OUTAGE_SHARE: f64 = 0.25;
 /// The first probes wait this many times the outage's age.
 const EARLY_PROBE_FACTOR: f64 = 2.0;
 
-/// Later ones are no closer than the first, and no further apart than the second.
+/// Bounds on the time between later probes.
 const CLOSEST_PROBES: Seconds = 0.5;
 const FURTHEST_PROBES: Seconds = 3.0;
 
-/// A last attempt probes only after this many times the outage's age, and no sooner than the second.
+/// A last attempt probes only after this many times the outage's age, since its call ends if it fails.
 const LAST_PROBE_FACTOR: f64 = 4.0;
+
+/// It waits at least this long, which outlasts most restarts.
 const SOONEST_LAST_PROBE: Seconds = 1.0;
 
 /// Keeps a timer from firing just before what it waits for.

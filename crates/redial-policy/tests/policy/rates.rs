@@ -19,10 +19,10 @@ fn times(rates: &[&str], pauses: impl IntoIterator<Item = u64>) -> Vec<Duration>
 #[test]
 fn rates_are_read_as_people_write_them() {
     for (text, meaning) in [
-        ("3/s", "3/1s"),
-        ("500/M", "500/60s"),
+        ("3/s", "3/s"),
+        ("500/M", "500/m"),
         ("30 / 6s", "30/6s"),
-        ("9/hour", "9/3600s"),
+        ("9/hour", "9/h"),
         ("1/2d", "1/172800s"),
     ] {
         assert_eq!(text.parse::<Rate>().unwrap().to_string(), meaning);

@@ -47,6 +47,8 @@ pub(super) struct Pass {
 pub(crate) struct Line {
     pub(super) origin: String,
     pub(super) account: Key,
+    /// What it is for, in words that may be shown, unless it is the whole account's.
+    pub(super) scope: Option<String>,
     /// Whether it is among those that take turns at that account.
     pub(super) is_held_by_account: bool,
     /// The policy's budget, if it uses the gate.

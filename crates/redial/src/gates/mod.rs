@@ -109,18 +109,26 @@ impl Gates {
         }
     }
 
-    pub(crate) fn stats(&self) -> Vec<GateStats> {
+    pub(crate) fn stats(&self, with_idle: bool) -> Vec<GateStats> {
         let (table, now) = (self.lock(), self.now());
         let stats = |line: &Line| GateStats {
             origin: line.origin.clone(),
+            account: (line.account.0 >> 96) as u32,
+            scope: line.scope.clone(),
             in_flight: line.in_flight,
             waiting: line.waiting.len(),
             slots: line.gate.slots(),
+            are_slots_stated: line
+                .gate
+                .stated_slots()
+                .is_some_and(|it| Some(it) == line.gate.slots()),
             rate: line.gate.rate(),
+            quota: line.gate.quota(now + line.clock_offset),
+            tokens: line.tokens.left(now),
             pause: table.pause(now, line),
             is_probing: line.gate.is_stalled(),
         };
-        table.lines.values().filter(|line| !line.is_idle()).map(stats).collect()
+        table.lines.values().filter(|line| with_idle || !line.is_idle()).map(stats).collect()
     }
 
     pub(crate) fn now(&self) -> Duration {

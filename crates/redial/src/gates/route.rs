@@ -55,6 +55,18 @@ impl Route<'_> {
         self.scope.within(["branch", self.segments().next().unwrap_or_default()])
     }
 
+    /// What to call the gate of [`key`](Self::key), or else of its branch. Ids are left out.
+    pub(super) fn name(&self, counted: Option<Counted<'_>>, is_apart: bool) -> String {
+        let shown = self.segments().map(|it| if is_id(it) { "*" } else { it });
+        match counted {
+            Some(Counted::Resource(name) | Counted::Bucket(name)) => {
+                String::from_utf8_lossy(name).into()
+            }
+            None => ["/", &shown.take(if is_apart { 2 } else { 1 }).collect::<Vec<_>>().join("/")]
+                .concat(),
+        }
+    }
+
     /// The gate of the limit that an answer has named, or else of this route alone.
     pub(super) fn key(&self, counted: Option<Counted<'_>>) -> Key {
         match counted {
@@ -92,7 +104,7 @@ impl Routes {
         known.unwrap_or(route.scope)
     }
 
-    pub(super) fn find(&self, names: &Names) -> Option<Key> {
+    pub(super) fn find(&self, names: &[u64]) -> Option<Key> {
         names.iter().find_map(|name| self.gates.get(name)).copied()
     }
 

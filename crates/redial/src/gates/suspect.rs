@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-/// A limit on everything would hit one branch so often in a row with less than this chance. Each
-/// wrong guess divides it by the second.
+/// A branch is split off if a limit on everything would hit it so often in a row with less than this chance.
 const UNLIKELY: f64 = 0.05;
+
+/// Each wrong guess divides that chance by this.
 const WARINESS: f64 = 30.0;
 
 /// Fewer refusals are not enough, however rare the branch, since they may all be for one call.
@@ -14,7 +15,7 @@ const LEAST_REFUSALS: u32 = 4;
 pub(super) struct Suspect {
     streak: Option<Streak>,
     /// The branch that has been given a gate of its own.
-    split_off: Option<u64>,
+    split_off: Option<Streak>,
     wrong_guesses: i32,
 }
 
@@ -30,6 +31,8 @@ struct Streak {
     outside: u32,
     /// Whether the branch is known to be limited, and not just broken.
     is_limited: bool,
+    /// Whether its refusals say that there is a limit.
+    names_limit: bool,
 }
 
 /// What a refusal has shown.
@@ -43,9 +46,10 @@ pub(super) enum Finding {
 
 impl Suspect {
     pub(super) fn refused(&mut self, branch: u64, sent: Duration, names_limit: bool) -> Finding {
-        if let Some(guessed) = self.split_off.take() {
-            self.wrong_guesses = self.wrong_guesses.saturating_add(1);
-            return Finding::SharedLimit(guessed);
+        if let Some(guess) = &self.split_off {
+            // A stray failure is not the kind of refusal that the branch had.
+            let is_alike = names_limit || !guess.names_limit;
+            return if is_alike { Finding::SharedLimit(guess.branch) } else { Finding::Nothing };
         }
         self.streak.take_if(|it| it.branch != branch);
         let streak = self.streak.get_or_insert(Streak {
@@ -55,6 +59,7 @@ impl Suspect {
             inside: 0,
             outside: 0,
             is_limited: false,
+            names_limit,
         });
         streak.is_limited |= names_limit;
         streak.refused = streak.refused.saturating_add(1);
@@ -66,8 +71,12 @@ impl Suspect {
         {
             return Finding::Nothing;
         }
-        (self.streak, self.split_off) = (None, Some(branch));
+        self.split_off = self.streak.take();
         Finding::OwnLimit
+    }
+
+    pub(super) fn take_back_guess(&mut self) {
+        (self.split_off, self.wrong_guesses) = (None, self.wrong_guesses.saturating_add(1));
     }
 
     pub(super) fn accepted(&mut self, branch: impl FnOnce() -> u64, sent: Duration) {

@@ -82,6 +82,7 @@ impl Table {
         let new = || Line {
             origin: target.origin.to_string(),
             account: target.account,
+            scope: target.shown_scope(None).filter(|_| is_split),
             ..Line::default()
         };
         let line = self.lines.entry(key).or_insert_with(new);

@@ -154,7 +154,8 @@ impl Slot {
                 if is_apart {
                     table.routes.learn(&route, counted, home);
                 }
-                table.line(now, home, target);
+                let name = route.name(counted, is_apart);
+                table.line(now, home, target).scope = target.shown_scope(Some(&name));
                 table.change(now, home, |line| {
                     self.gates.tie(home, line);
                     line.note(Event::Told(now + line.clock_offset, signal));
@@ -195,7 +196,14 @@ fn limited_branch(
             table.routes.split_off_branch(route);
             table.change(now, key, |line| line.note(Event::Split));
         }
-        Finding::SharedLimit(branch) => table.routes.rejoin(branch),
+        Finding::SharedLimit(branch) => {
+            // The branch keeps its gate until the pause that it was asked for is over.
+            let own = table.routes.find(&[branch]).and_then(|own| table.lines.get(&own));
+            if own.is_none_or(|line| line.pause(now).is_zero()) {
+                table.routes.rejoin(branch);
+                table.change(now, key, |line| line.suspect.take_back_guess());
+            }
+        }
     }
     Some(route.branch_key()).filter(|branch| table.routes.gate_of(route) == *branch)
 }

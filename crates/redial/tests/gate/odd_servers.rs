@@ -1,5 +1,8 @@
 //! Servers that once made the gate stick, crawl or hold the wrong calls.
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -37,7 +40,7 @@ async fn a_long_stream_in_the_only_known_slot_holds_nobody_for_long() {
 #[tokio::test(start_paused = true)]
 async fn a_limit_on_one_branch_leaves_the_others_nearly_alone() {
     let free_calls = async |gate| {
-        let last_search = std::sync::Mutex::new(None);
+        let last_search = Mutex::new(None);
         let api = Api::new(move |_, uri, now| {
             let mut last = last_search.lock().unwrap();
             match uri {
@@ -101,7 +104,7 @@ async fn urls_that_hang_are_no_reason_to_cut_it() {
 async fn urls_that_always_ask_for_a_pause_cost_little_more_than_their_pauses() {
     let api =
         Api::new(|_, uri, _| if uri.ends_with("77") { retry_after(1) } else { (200, None, 20) });
-    let calls = std::sync::Mutex::new(0..3000);
+    let calls = Mutex::new(0..3000);
     let worker = async |_| {
         while let Some(call) = { calls.lock().unwrap().next() } {
             api.calls(&format!("/items/{call}"), 1).await;
@@ -116,4 +119,64 @@ async fn urls_that_always_ask_for_a_pause_cost_little_more_than_their_pauses() {
 async fn a_short_outage_is_over_soon_after_its_end() {
     let api = Api::new(|_, _, now| if now < 300 { (503, None, 1) } else { (200, None, 100) });
     assert!(all_served(&api.calls("/", 50).await) && api.now() < 2000, "{:?}", api.hits());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_is_slow_with_no_queue_keeps_its_concurrency() {
+    let served = async |gate| {
+        let policy = Policy::standard().into_builder().gate(gate).timeout(Duration::from_secs(3));
+        let takes =
+            |hit, now| if (9000..13_000).contains(&now) { 5000 } else { 1600 + hit * 7919 % 1550 };
+        let api = Api::new(move |hit, _, now| (200, None, takes(hit as u64, now)))
+            .with(Client::builder().policy(policy.build().unwrap()));
+        let worker = async |_| {
+            let mut served = 0;
+            while api.now() < 120_000 {
+                served += usize::from(all_served(&api.calls("/", 1).await));
+            }
+            served
+        };
+        join_all((0..20).map(worker)).await.into_iter().sum::<usize>()
+    };
+    let (gated, ungated) = (served(true).await, served(false).await);
+    assert!(gated * 100 >= ungated * 85, "{gated} of {ungated}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_few_early_urls_that_always_ask_for_a_pause_leave_no_crawl_behind() {
+    let is_bad = |uri: &str| ["/items/3", "/items/8"].contains(&uri);
+    let api = Api::new(move |_, uri, _| if is_bad(uri) { retry_after(1) } else { (200, None, 20) });
+    let calls = Mutex::new(0..1000);
+    let worker = async |_| {
+        while let Some(call) = { calls.lock().unwrap().next() } {
+            api.calls(&format!("/items/{call}"), 1).await;
+        }
+    };
+    join_all((0..5).map(worker)).await;
+    let (second_half, at_full_speed) = (api.now() - api.hits()[500], 500 / 5 * 20);
+    assert!(second_half < 2 * at_full_speed, "{second_half}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_elsewhere_does_not_end_a_branchs_pause() {
+    let failures = AtomicU64::new(0);
+    let searches = Arc::new(Mutex::new(Vec::new()));
+    let seen = searches.clone();
+    let api = Api::new(move |_, uri, now| match uri {
+        "/search" => {
+            seen.lock().unwrap().push(now);
+            retry_after(if now < 5000 { 1 } else { 20 })
+        }
+        _ if now > 15_000 && failures.fetch_add(1, Relaxed) == 0 => (503, None, 1),
+        _ => (200, None, 100),
+    });
+    let worker = async |uri| {
+        while api.now() < 24_000 {
+            api.calls(uri, 1).await;
+            pass(1).await;
+        }
+    };
+    join_all(["/search", "/free"].repeat(5).into_iter().map(worker)).await;
+    let searches = searches.lock().unwrap();
+    assert!(!searches.iter().any(|at| (15_000..25_000).contains(at)), "{searches:?}");
 }

@@ -3,10 +3,12 @@
 use super::history::{History, Load};
 use super::{Pace, TICK};
 use crate::gate::recovery::Recovery;
-use crate::gate::{Seconds, Ticket};
+use crate::gate::{Rank, Seconds, Ticket};
 
-/// A recovery that took this long, and as many gaps as the second, was an outage of some kind.
+/// A recovery that took this long was an outage of some kind.
 const OUTAGE: Seconds = 0.2;
+
+/// At a slow pace it must also have lasted for this many gaps between attempts.
 const OUTAGE_GAPS: f64 = 4.0;
 
 /// A pause longer than this is more than a rounded-up second, and likely names the end of a fixed window.
@@ -89,6 +91,12 @@ impl Review {
     pub(super) fn was_full(&self) -> bool {
         let Recovery { level, first, .. } = self.recovery;
         self.probe.level < level && f64::from(level) >= STILL_FULL * f64::from(first.level)
+    }
+
+    /// Whether the server refused a last attempt, which goes when that is safest, and no new call.
+    /// That URL is likely to be refused at any pace.
+    pub(super) fn was_for_one_call(&self) -> bool {
+        self.recovery.first.rank == Rank::Last && !self.recovery.has_new_call
     }
 
     pub(super) fn has_long_pause(&self) -> bool {

@@ -24,9 +24,10 @@ const SAME_LEVEL: f64 = 0.04;
 /// A bucket fills up in a pause, which makes up for some of it. At least this share counts as lost.
 const LEAST_LOSS: f64 = 0.3;
 
-/// An outage is taken for a penalty on a bucket if that allows this many times the rate of waiting it
-/// out, and if the second many attempts say so. A search across two fixed windows looks much the same.
+/// An outage is taken for a penalty on a bucket if that allows this many times the rate of waiting it out.
 const PENALTY_GAIN: f64 = 1.5;
+
+/// That takes this many accepted attempts, since a search across two fixed windows looks much the same.
 const PENALTY_ATTEMPTS: f64 = 20.0;
 
 /// A rate below this has been measured on too few attempts to count as proven.
@@ -43,7 +44,7 @@ pub(in crate::gate) struct Estimator {
     burst: Option<Load>,
     /// The pace to go on with, should the window prove to be a coincidence.
     fallback: Option<Pace>,
-    /// One has.
+    /// Whether a window has proved to be a coincidence, so that none is believed again.
     is_window_ruled_out: bool,
     /// The highest rate that the server has kept up. Pauses for URLs that are always refused would
     /// otherwise cut the pace without end.
@@ -124,12 +125,14 @@ impl Estimator {
 
     fn pace_after_pause(&mut self, review: Review, before: Option<Pace>, had_window: bool) -> Pace {
         let least = review.least_rate();
-        // Retries come between two new calls that are always refused, so the limit has fallen.
+        // A URL that is always refused causes pauses for its retries too. Two pauses in a row for new
+        // calls mean that the limit has fallen.
         let is_new_call = review.recovery.first.rank == Rank::First;
         let has_fallen = std::mem::replace(&mut self.was_new_call, is_new_call) && is_new_call;
         self.proven_rate = if has_fallen { least } else { self.proven_rate.max(least) };
 
         let mut pace = match self.rate_after_pause(&review, before, had_window) {
+            _ if review.was_for_one_call() => Pace::searching(&review),
             _ if least == 0.0 => {
                 before.filter(|_| !had_window).unwrap_or(Pace::reopening(None, &review))
             }

@@ -24,22 +24,28 @@ const GROWTH: f64 = 0.06;
 /// From this round on, the rate doubles in each.
 const DOUBLING_ROUND: f64 = 4.0;
 
-/// When the server is back and has shown no limit, calls go with this gap, which halves in the second.
+/// When the server is back and has shown no limit, calls go with this gap.
 const REOPENING_GAP: Seconds = 0.008;
+
+/// That gap halves in this time.
 const REOPENING_ROUND: Seconds = 0.1;
 
-/// A search starts at this many times the least possible rate, and at this many more attempts a pause.
+/// A search starts at this many times the least possible rate.
 const SEARCH_START: f64 = 1.4;
+
+/// It adds this many attempts for each pause's length, so that it never starts from nothing.
 const SEARCH_HEAD_START: f64 = 2.0;
 
-/// After a long pause it starts at this many times that rate, so that a fixed window is used up early.
+/// After a long pause it starts at this many times the least rate, so that a fixed window is used up early.
 const LONG_SEARCH_START: f64 = 6.0;
 
 /// A search doubles the rate after this many attempts. Any quicker would blur where it is refused.
 const SEARCH_ROUND: f64 = 2.0;
 
-/// It crosses all possible rates in about this many pauses, in rounds of at least the second.
+/// It crosses all possible rates in about this many pauses.
 const SEARCH_PAUSES: f64 = 1.5;
+
+/// A round of it lasts at least this share of a pause, so that its refusal can be placed.
 const SHORTEST_SEARCH_ROUND: f64 = 0.17;
 
 /// Where a refusal costs a pause, the rate stays at this share of the limit.

@@ -6,25 +6,31 @@ use crate::gate::{Rank, Seconds, Ticket, Traffic};
 /// The attempts before the first probe, which comes soon since the window may be a false one.
 const FIRST_PROBE: u64 = 3;
 
-/// Each probe that is refused puts this many more attempts between two, up to the second.
+/// Each probe that is refused puts this many more attempts between two probes.
 const PROBE_SPACING: u64 = 10;
+
+/// The most attempts between two probes, so that a limit which has risen is still found.
 const RAREST_PROBE: u64 = 40;
 
-/// A probe that cost a pause is not repeated for this many times as long, and for longer after each
-/// refusal, up to the second.
+/// A probe that cost a pause is not repeated for this many such pauses, times the refusals in a row.
 const PAUSES_OF_REST: f64 = 8.0;
+
+/// Further refusals in a row make the rest no longer.
 const MOST_RESTS: u32 = 4;
 
-/// If nothing has been sent for this long, as behind long streams, a probe need not wait for more
-/// attempts. Each refusal makes that the second times as long.
+/// If nothing has been sent for this long, as behind long streams, a probe need not wait for more attempts.
 const STANDSTILL: Seconds = 2.0;
+
+/// Each probe that is refused multiplies that time by this.
 const STANDSTILL_FACTOR: f64 = 4.0;
 
 /// A window grows by at most this part of itself at a time, since all beyond the limit are refused.
 const MOST_GROWTH: u32 = 4;
 
-/// A pause below this share of a window, or after more cuts in a row than the second, is not for slots.
+/// A refusal with less than this share of the window in flight is not for want of slots.
 const DEEPEST_CUT: f64 = 0.3;
+
+/// Nor is one that comes after this many cuts in a row, since they have not helped.
 const MOST_CUTS: u32 = 2;
 
 /// A window that has been filled this often with no refusal is no coincidence.
@@ -33,8 +39,10 @@ const PROOF: u64 = 6;
 /// Refusals at one level below this are often a coincidence, so the first probe does not rest.
 const SMALL: u32 = 4;
 
-/// One slot is left free this often, and for a little longer than lies between another gate's probes.
+/// One slot is left free this often, for any other client of the same limit.
 const YIELD_EVERY: Seconds = 50.0;
+
+/// It stays free for a little longer than lies between another gate's probes.
 const YIELD: Seconds = 3.2;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
