@@ -20,6 +20,7 @@ mod proxy;
 mod retry_flags;
 mod send;
 mod servers;
+mod status;
 mod terminal;
 mod values;
 mod zenrows;
@@ -71,6 +72,8 @@ enum Command {
     Mcp(mcp::McpArgs),
     /// Give a program in any language the policy and the gate, as a reverse proxy
     Proxy(proxy::ProxyArgs),
+    /// Show the gates of a running proxy or MCP server
+    Status(status::StatusArgs),
     /// List the policies for well-known APIs, or print one
     Policy(policies::PolicyArgs),
     /// Print a shell's completion script
@@ -93,6 +96,7 @@ impl Command {
             #[cfg(feature = "mcp")]
             Self::Mcp(args) => mcp::run(args).await,
             Self::Proxy(args) => proxy::run(args).await,
+            Self::Status(args) => status::run(args).await,
             Self::Policy(args) => policies::run(&args),
             Self::Completions { shell } => {
                 let mut script = Vec::new();

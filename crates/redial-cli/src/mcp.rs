@@ -4,6 +4,7 @@ use clap::Args;
 use redial::{CancellationToken, ClientBuilder, InvalidInput, Policy, PolicyBuilder, Retry};
 use redial_mcp::{Guard, Hosted, Settings};
 use redial_scrape::Scraper;
+use redial_serve::Watched;
 use redial_zenrows::{ResponseType, ZenRows};
 
 use crate::console::note;
@@ -93,8 +94,9 @@ async fn host(address: &str, args: &McpArgs) -> Result<Exit, Usage> {
     #[cfg(feature = "fleet")]
     let hosted = set(hosted, Hosted::fleet, crate::fleet::FLEET.get().cloned());
 
+    let watched = vec![Watched { name: String::new(), client: zenrows.engine().clone() }];
     let Started { listener, calls, stop } =
-        args.server.start(address, "/mcp", zenrows.engine(), 4096).await?;
+        args.server.start(address, "/mcp", watched, 4096).await?;
     let serving = tokio::spawn(hosted.calls(calls).serve(listener, stop.clone()));
     stop.cancelled().await;
     wind_down.cancel();

@@ -4,8 +4,8 @@ use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use clap::Args;
-use redial::{CancellationToken, Client};
-use redial_serve::Calls;
+use redial::CancellationToken;
+use redial_serve::{Calls, Watched};
 use tokio::net::TcpListener;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
@@ -30,7 +30,7 @@ pub(crate) struct ServerFlags {
     #[arg(long, value_name = "SIZE", value_parser = values::size)]
     pub(crate) max_memory: Option<usize>,
 
-    /// Serve Prometheus metrics at /metrics on this address
+    /// Serve Prometheus metrics at /metrics on this address, and answer `redial status` there
     #[arg(long, value_name = "ADDR")]
     metrics: Option<String>,
 
@@ -51,7 +51,7 @@ impl ServerFlags {
         &self,
         address: &str,
         path: &str,
-        client: &Client,
+        apis: Vec<Watched>,
         max_calls: usize,
     ) -> Result<Started, Usage> {
         if self.log_json {
@@ -72,7 +72,7 @@ impl ServerFlags {
         let listener = listen(address, "listening on", path).await?;
         if let Some(address) = &self.metrics {
             let listener = listen(address, "metrics on", "/metrics").await?;
-            tokio::spawn(redial_serve::serve_metrics(listener, client.clone(), calls.clone()));
+            tokio::spawn(redial_serve::serve_status(listener, apis, calls.clone()));
         }
         Ok(Started { listener, calls, stop })
     }

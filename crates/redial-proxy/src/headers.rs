@@ -1,9 +1,11 @@
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
-use redial::{Fate, Report};
+
+use crate::answer::Summary;
 
 const FATE: HeaderName = HeaderName::from_static("redial-fate");
 const WORST_FATE: HeaderName = HeaderName::from_static("redial-worst-fate");
 const ATTEMPTS: HeaderName = HeaderName::from_static("redial-attempts");
+const REQUEST_ID: HeaderName = HeaderName::from_static("redial-request-id");
 
 fn is_hop_by_hop(name: &HeaderName) -> bool {
     matches!(
@@ -37,10 +39,19 @@ pub(crate) fn strip_hop_by_hop(headers: &mut HeaderMap) {
     }
 }
 
-/// There is no report if the proxy made no call.
-pub(crate) fn add_report(headers: &mut HeaderMap, report: Option<&Report>) {
-    let fate = |of: fn(&Report) -> Fate| report.map_or(Fate::NotSent, of).as_str();
-    headers.insert(FATE, HeaderValue::from_static(fate(Report::fate)));
-    headers.insert(WORST_FATE, HeaderValue::from_static(fate(Report::worst_fate)));
-    headers.insert(ATTEMPTS, report.map_or(0, |report| report.attempts().len()).into());
+/// What ties a response to its line in the log.
+pub(crate) fn request_id() -> HeaderValue {
+    let random = fastrand::u64(..);
+    let digits: [u8; 16] =
+        std::array::from_fn(|place| b"0123456789abcdef"[(random >> (4 * place)) as usize % 16]);
+    HeaderValue::from_bytes(&digits).expect("digits are a valid header")
+}
+
+pub(crate) fn add_summary(headers: &mut HeaderMap, summary: &Summary, request_id: HeaderValue) {
+    headers.insert(FATE, HeaderValue::from_static(summary.fate.as_str()));
+    headers.insert(WORST_FATE, HeaderValue::from_static(summary.worst_fate.as_str()));
+    // The usual count needs no allocation.
+    let once = (summary.attempts == 1).then_some(HeaderValue::from_static("1"));
+    headers.insert(ATTEMPTS, once.unwrap_or_else(|| summary.attempts.into()));
+    headers.insert(REQUEST_ID, request_id);
 }

@@ -1,4 +1,4 @@
-//! A reverse proxy for one upstream, so that a program in any language gets redial's policy and
+//! A reverse proxy for one API or several, so that a program in any language gets redial's policy and
 //! gate by changing its base URL.
 //!
 //! ```no_run
@@ -9,10 +9,18 @@
 //! # Ok(()) }
 //! ```
 
+mod answer;
+mod api;
 mod body;
+mod connector;
 mod headers;
+mod links;
+mod mount;
 mod proxy;
+mod replay;
 mod upstream;
 
+pub use api::Api;
 pub use proxy::Proxy;
 pub use redial_serve::Calls;
+pub use replay::Replay;

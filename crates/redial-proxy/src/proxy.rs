@@ -1,35 +1,44 @@
 use std::sync::Arc;
+use std::time::Instant;
 
 use futures_util::future::BoxFuture;
-use http::header::{CONTENT_LENGTH, EXPECT, HOST, RETRY_AFTER, TRANSFER_ENCODING};
-use http::{HeaderValue, Method, Request, Response, StatusCode, Version};
-use http_body_util::{Either, Full};
+use http::{Method, Request, Response, StatusCode, Uri};
 use hyper::body::Incoming;
-use redial::{
-    Bytes, CancellationToken, Cause, Client, Fate, InvalidInput, Report, ResponseBody, RetryLayer,
-    SendOnce,
-};
+use redial::{CancellationToken, Client, InvalidInput};
 use redial_serve::{Calls, Holding, Limits, Memory};
-use redial_zenrows::Inspector;
 use tokio::net::TcpListener;
 use tokio::sync::OwnedSemaphorePermit;
-use tower::{Layer, Service, service_fn};
 
+use crate::answer::{Answer, Payload};
 use crate::body::{Keeper, Unread};
-use crate::headers::{add_report, strip_hop_by_hop};
-use crate::upstream::Upstream;
+use crate::headers::{add_summary, request_id};
+use crate::{Api, Replay, links, mount};
 
-type Answer = Response<Either<Holding<ResponseBody<Incoming>, OwnedSemaphorePermit>, Full<Bytes>>>;
+/// A call's place among those in progress, which a call that outlives its client shares.
+pub(crate) type Place = Arc<OwnedSemaphorePermit>;
 
-/// A reverse proxy for one upstream.
+/// A reverse proxy for one upstream, or for several under their names.
 #[derive(Debug)]
 #[must_use]
 pub struct Proxy {
-    upstream: Upstream,
-    client: Client,
+    apis: Vec<Api>,
+    settings: Settings,
+}
+
+#[derive(Debug)]
+struct Settings {
     calls: Calls,
-    layer: RetryLayer,
     keeper: Keeper,
+    replay: Option<Replay>,
+}
+
+/// The API that a request came nearest to, and the status and the reason that it is answered with.
+type Unroutable<'a> = (Option<&'a Api>, StatusCode, &'static str);
+
+struct Serving {
+    apis: Vec<Arc<Api>>,
+    settings: Settings,
+    limits: Limits,
 }
 
 impl Proxy {
@@ -40,37 +49,51 @@ impl Proxy {
     ///
     /// If `upstream` is not an `http` or `https` URL, or has a query or credentials.
     pub fn new(upstream: &str, client: Client) -> Result<Self, InvalidInput> {
-        let url = redial::parse_url(upstream)?;
-        let upstream = Upstream::new(client.policy_for(&url), url)?;
-        let (layer, calls) = (RetryLayer::new(client.clone()), Calls::new(16_384));
+        Ok(Self::for_apis([Api::new("", upstream, client)?]))
+    }
+
+    /// A proxy that serves each API under its name, and answers any other path with 404.
+    pub fn for_apis(apis: impl IntoIterator<Item = Api>) -> Self {
         let keeper = Keeper { largest: 8 << 20, memory: Memory::default() };
-        Ok(Self { upstream, client, calls, layer, keeper })
+        let settings = Settings { calls: Calls::new(16_384), keeper, replay: None };
+        Self { apis: apis.into_iter().collect(), settings }
     }
 
     /// Whether the upstream is ZenRows, which may pass on, and charge for, its target's 429 or 503.
     pub fn zenrows(self, zenrows: bool) -> Self {
-        let layer = RetryLayer::new(self.client.clone());
-        let layer =
-            if zenrows { layer.inspect(Inspector::new(self.client.clone())) } else { layer };
-        Self { layer, ..self }
+        Self { apis: self.apis.into_iter().map(|api| api.zenrows(zenrows)).collect(), ..self }
+    }
+
+    /// Makes every API's `Link` and `Location` headers name the proxy, and not only those of an API
+    /// whose policy says so.
+    pub fn rewrite_links(mut self) -> Self {
+        self.apis.iter_mut().for_each(|api| api.rewrites_links = true);
+        self
+    }
+
+    /// Finishes each request that has an `Idempotency-Key`, and keeps its answer there.
+    pub fn replay(mut self, replay: Replay) -> Self {
+        self.settings.replay = Some(replay);
+        self
     }
 
     /// The calls that may be in progress, 16,384 by default. One more is answered with 503.
-    pub fn calls(self, calls: Calls) -> Self {
-        Self { calls, ..self }
+    pub fn calls(mut self, calls: Calls) -> Self {
+        self.settings.calls = calls;
+        self
     }
 
     /// The largest request body that is kept for a retry, 8 MiB by default. A larger one streams
     /// through and is sent once.
     pub fn replay_limit(mut self, bytes: usize) -> Self {
-        self.keeper.largest = bytes;
+        self.settings.keeper.largest = bytes;
         self
     }
 
     /// The most that the kept bodies of over 64 KiB take together, 256 MiB by default. Beyond it,
     /// uploads wait.
     pub fn memory_limit(mut self, bytes: usize) -> Self {
-        self.keeper.memory = Memory::new(bytes);
+        self.settings.keeper.memory = Memory::new(bytes);
         self
     }
 
@@ -81,94 +104,126 @@ impl Proxy {
 
     /// Not `async`, so that the server is compiled here and not in each crate that awaits it.
     fn start(self, listener: TcpListener, stop: CancellationToken) -> BoxFuture<'static, ()> {
-        let (limits, proxy) =
-            (Limits::new(&self.calls, self.client.policy_for(&self.upstream.url)), Arc::new(self));
-        limits.serve(listener, stop, move |request| proxy.clone().answer(request, limits))
+        let Self { apis, settings } = self;
+        let most_patient =
+            apis.iter().map(|api| api.policy.clone()).max_by_key(|it| it.timeouts().headers);
+        let limits =
+            Limits::new(&settings.calls, &most_patient.unwrap_or_else(redial::Policy::standard));
+        let replay = settings.replay.clone();
+        let serving =
+            Arc::new(Serving { apis: apis.into_iter().map(Arc::new).collect(), settings, limits });
+        let listening =
+            limits.serve(listener, stop, move |request| serving.clone().respond(request));
+        match replay {
+            Some(replay) => Box::pin(replay.attend(listening)),
+            None => listening,
+        }
+    }
+}
+
+impl Serving {
+    async fn respond(
+        self: Arc<Self>,
+        mut request: Request<Incoming>,
+    ) -> Response<Holding<Payload, Option<Place>>> {
+        let (start, method) = (Instant::now(), request.method().clone());
+        let place = self.settings.calls.enter().map(Arc::new);
+        let (api, Answer { mut response, summary }) = match self.route(&request) {
+            Ok((api, uri)) => {
+                let own = api.rewrites_links.then(|| links::own_origin(request.headers()));
+                *request.uri_mut() = uri;
+                let mut answer = self.answer(api, request, place.as_ref()).await;
+                if let Some(own) = own {
+                    let own = format!("{own}/{}", api.name);
+                    links::rewrite(
+                        answer.response.headers_mut(),
+                        &api.upstream.url,
+                        own.trim_end_matches('/'),
+                    );
+                }
+                (api.name.as_str(), answer)
+            }
+            Err((api, status, why)) => ("", Answer::refusal(api, status, why)),
+        };
+
+        let id = request_id();
+        tracing::info!(
+            target: "redial",
+            api = Some(api).filter(|name| !name.is_empty()),
+            method = method.as_str(),
+            status = response.status().as_u16(),
+            fate = summary.fate.as_str(),
+            worst_fate = summary.worst_fate.as_str(),
+            attempts = summary.attempts,
+            stop = summary.stop.map(|stop| stop.as_str()),
+            duration_ms = start.elapsed().as_millis() as u64,
+            held_ms = summary.held.as_millis() as u64,
+            request_id = id.to_str().unwrap_or_default(),
+            "call",
+        );
+        add_summary(response.headers_mut(), &summary, id);
+        response.map(|body| Holding(body, place))
     }
 
-    async fn answer(self: Arc<Self>, request: Request<Incoming>, limits: Limits) -> Answer {
-        let (mut head, body) = request.into_parts();
-        let uri = self.upstream.uri_for(&head.uri).filter(|_| head.method != Method::CONNECT);
-        let Some(uri) = uri else {
-            return own_answer(
-                StatusCode::BAD_REQUEST,
-                "this is a reverse proxy: ask it for a path",
-                None,
-            );
+    /// The API that a request is for, and its URI there. Whatever host it names is ignored.
+    fn route(&self, request: &Request<Incoming>) -> Result<(&Arc<Api>, Uri), Unroutable<'_>> {
+        let only = self.apis.first().filter(|api| api.name.is_empty());
+        let no_path = (
+            only.map(Arc::as_ref),
+            StatusCode::BAD_REQUEST,
+            "this is a reverse proxy: ask it for a path",
+        );
+        let target = request
+            .uri()
+            .path_and_query()
+            .filter(|it| it.path().starts_with('/') && request.method() != Method::CONNECT);
+        let target = target.ok_or(no_path)?;
+        if let Some(api) = only {
+            return Ok((api, api.upstream.uri_for(target, target.as_str()).ok_or(no_path)?));
+        }
+        let (name, rest) = mount::split(target.as_str());
+        let unknown = (
+            None,
+            StatusCode::NOT_FOUND,
+            "no API is served here; a path starts with the name of an [api] in the proxy's config",
+        );
+        let api = self.apis.iter().find(|api| api.name == name).ok_or(unknown)?;
+        if mount::may_climb(target.path()) {
+            return Err((
+                Some(api),
+                StatusCode::NOT_FOUND,
+                "a path with .. in it could leave this API, so it is not served",
+            ));
+        }
+        Ok((api, api.upstream.uri_for(target, rest).ok_or(no_path)?))
+    }
+
+    async fn answer(
+        &self,
+        api: &Arc<Api>,
+        request: Request<Incoming>,
+        place: Option<&Place>,
+    ) -> Answer {
+        let refusal = |status, why| Answer::refusal(Some(api), status, why);
+        let Some(place) = place else {
+            return refusal(StatusCode::SERVICE_UNAVAILABLE, "the proxy's queue is full");
         };
-        let Some(place) = self.calls.enter() else {
-            return own_answer(StatusCode::SERVICE_UNAVAILABLE, "the proxy's queue is full", None);
-        };
-        let body = match self.keeper.read(body, limits.patience()).await {
-            Ok(body) => body,
+        let (head, body) = request.into_parts();
+        let request = match self.settings.keeper.read(body, self.limits.patience()).await {
+            Ok(body) => Request::from_parts(head, body),
             Err(Unread::Broken) => {
-                let why = "the request's body did not arrive whole";
-                return own_answer(StatusCode::BAD_REQUEST, why, None);
+                return refusal(StatusCode::BAD_REQUEST, "the request's body did not arrive whole");
             }
             Err(Unread::NoRoom) => {
-                let why = "the proxy's memory for request bodies is full";
-                return own_answer(StatusCode::SERVICE_UNAVAILABLE, why, None);
+                return refusal(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    "the proxy's memory for request bodies is full",
+                );
             }
         };
-
-        (head.uri, head.version) = (uri, Version::HTTP_11);
-        strip_hop_by_hop(&mut head.headers);
-        head.headers.remove(HOST);
-        head.headers.remove(EXPECT);
-        if !body.is_whole() {
-            head.extensions.insert(SendOnce);
-            // Unless it is told, hyper takes a GET of unknown length to have no body.
-            if !head.headers.contains_key(CONTENT_LENGTH) {
-                head.headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
-            }
-        }
-        if !body.start.is_empty() {
-            head.extensions.insert(body.start.clone());
-        }
-        let proxy = self.clone();
-        let upstream = service_fn(move |request| proxy.upstream.connections.request(request));
-        let call = self.layer.layer(upstream).call(Request::from_parts(head, body));
-
-        match call.await {
-            Ok(mut response) => {
-                strip_hop_by_hop(response.headers_mut());
-                *response.version_mut() = Version::HTTP_11;
-                let report = response.extensions_mut().remove::<Report>();
-                finish(response.map(|body| Either::Left(Holding(body, place))), report.as_ref())
-            }
-            Err(error) => {
-                let status = match error.cause() {
-                    Cause::InvalidRequest => StatusCode::BAD_REQUEST,
-                    Cause::Held => StatusCode::SERVICE_UNAVAILABLE,
-                    Cause::Timeout | Cause::ConnectTimeout => StatusCode::GATEWAY_TIMEOUT,
-                    _ => StatusCode::BAD_GATEWAY,
-                };
-                let report = error.report();
-                let mut answer =
-                    own_answer(status, &format!("{error}; {}", report.why_stopped()), Some(report));
-                if report.stop() == redial::Stop::GateShut {
-                    let budget = self.client.policy_for(&self.upstream.url).budget();
-                    answer.headers_mut().insert(RETRY_AFTER, budget.as_secs().max(1).into());
-                }
-                answer
-            }
+        match self.settings.replay.as_ref().filter(|_| Replay::is_for(&request)) {
+            Some(replay) => Box::pin(replay.answer(api, request, place)).await,
+            None => api.clone().call(request).await,
         }
     }
-}
-
-fn own_answer(status: StatusCode, error: &str, report: Option<&Report>) -> Answer {
-    let body = serde_json::json!({ "error": error }).to_string();
-    let mut response = redial_serve::reply(status, "application/json", body);
-    if status == StatusCode::SERVICE_UNAVAILABLE {
-        response.headers_mut().insert(RETRY_AFTER, 1.into());
-    }
-    finish(response.map(Either::Right), report)
-}
-
-fn finish(mut answer: Answer, report: Option<&Report>) -> Answer {
-    let (fate, attempts) = report.map_or((Fate::NotSent, 0), |it| (it.fate(), it.attempts().len()));
-    let (status, stop) = (answer.status().as_u16(), report.map(|it| it.stop().as_str()));
-    tracing::info!(target: "redial", status, fate = fate.as_str(), attempts, stop, "call");
-    add_report(answer.headers_mut(), report);
-    answer
 }

@@ -1,21 +1,15 @@
-//! The connections to the upstream. They use hyper directly, since reqwest would tidy the path.
+//! The connections to an upstream. They use hyper directly, since reqwest would tidy the path.
 
-use std::error::Error;
-use std::task::{Context, Poll};
-use std::time::Duration;
-
-use futures_util::future::BoxFuture;
-use http::Uri;
+use http::header::PROXY_AUTHORIZATION;
 use http::uri::{Authority, PathAndQuery, Scheme};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
+use http::{HeaderValue, Request, Uri};
+use hyper_util::client::legacy::{Client, ResponseFuture};
+use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use redial::{InvalidInput, Policy, Url};
-use tokio::time::timeout;
-use tower::Service;
 
 use crate::body::Kept;
+use crate::connector::Connector;
 
 #[derive(Debug)]
 pub(crate) struct Upstream {
@@ -24,42 +18,45 @@ pub(crate) struct Upstream {
     authority: Authority,
     /// Its path, with no slash at the end.
     prefix: String,
-    pub(crate) connections: Client<Connector, Kept>,
+    /// For a forward proxy that is sent the requests themselves, and no `CONNECT`.
+    proxy_authorization: Option<HeaderValue>,
+    connections: Client<Connector, Kept>,
 }
 
 impl Upstream {
     pub(crate) fn new(policy: &Policy, url: Url) -> Result<Self, InvalidInput> {
         let plain = url.query().is_none() && url.username().is_empty() && url.password().is_none();
-        let uri = url.as_str().parse::<Uri>().ok().filter(|_| plain).map(Uri::into_parts);
-        let Some((scheme, authority)) = uri.and_then(|uri| uri.scheme.zip(uri.authority)) else {
+        let uri = url.as_str().parse::<Uri>().ok().filter(|_| plain);
+        let proxy = uri
+            .as_ref()
+            .filter(|_| policy.proxying().uses_system_proxy)
+            .and_then(|uri| Matcher::from_system().intercept(uri));
+        let Some((scheme, authority)) =
+            uri.map(Uri::into_parts).and_then(|uri| uri.scheme.zip(uri.authority))
+        else {
             return Err(InvalidInput::new(
                 "the upstream's URL may have no query and no credentials: clients send their own",
             ));
         };
 
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        tcp.set_connect_timeout(Some(policy.timeouts().connect));
-        let tls = HttpsConnectorBuilder::new()
-            .with_provider_and_platform_verifier(rustls::crypto::aws_lc_rs::default_provider())
-            .map_err(|error| InvalidInput::new(format!("cannot set up TLS: {error}")))?;
-        let connector = tls.https_or_http().enable_all_versions().wrap_connector(tcp);
-        let connector = Connector { https: connector, limit: policy.timeouts().connect };
+        let proxy_authorization = proxy
+            .as_ref()
+            .filter(|_| scheme == Scheme::HTTP)
+            .and_then(|it| it.basic_auth().cloned());
         let connections = Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
             .http1_max_buf_size(redial_serve::BUFFER)
-            .build(connector);
+            .build(Connector::new(policy.timeouts().connect, proxy)?);
         let prefix = url.path().trim_end_matches('/').to_owned();
-        Ok(Self { url, scheme, authority, prefix, connections })
+        Ok(Self { url, scheme, authority, prefix, proxy_authorization, connections })
     }
 
-    /// The upstream's URI for a request's. Whatever host that names is ignored.
-    pub(crate) fn uri_for(&self, request: &Uri) -> Option<Uri> {
-        let target = request.path_and_query().filter(|it| it.path().starts_with('/'))?;
+    /// The upstream's URI for a request's `target`, of which `rest` is the part below this API.
+    pub(crate) fn uri_for(&self, target: &PathAndQuery, rest: &str) -> Option<Uri> {
         let target: PathAndQuery = match self.prefix.as_str() {
-            "" => target.clone(),
-            prefix => format!("{prefix}{target}").try_into().ok()?,
+            "" if rest.len() == target.as_str().len() => target.clone(),
+            "" if !rest.starts_with('/') => format!("/{rest}").try_into().ok()?,
+            prefix => format!("{prefix}{rest}").try_into().ok()?,
         };
         Uri::builder()
             .scheme(self.scheme.clone())
@@ -68,26 +65,11 @@ impl Upstream {
             .build()
             .ok()
     }
-}
 
-/// Counts the TLS handshake as connecting, since a call that times out there has sent nothing.
-#[derive(Clone, Debug)]
-pub(crate) struct Connector {
-    https: HttpsConnector<HttpConnector>,
-    limit: Duration,
-}
-
-impl Service<Uri> for Connector {
-    type Response = <HttpsConnector<HttpConnector> as Service<Uri>>::Response;
-    type Error = Box<dyn Error + Send + Sync>;
-    type Future = BoxFuture<'static, Result<Self::Response, Self::Error>>;
-
-    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
-        self.https.poll_ready(context)
-    }
-
-    fn call(&mut self, uri: Uri) -> Self::Future {
-        let connecting = timeout(self.limit, self.https.call(uri));
-        Box::pin(async { connecting.await? })
+    pub(crate) fn send(&self, mut request: Request<Kept>) -> ResponseFuture {
+        if let Some(credentials) = &self.proxy_authorization {
+            request.headers_mut().insert(PROXY_AUTHORIZATION, credentials.clone());
+        }
+        self.connections.request(request)
     }
 }

@@ -6,6 +6,7 @@ mod listen;
 mod memory;
 mod metrics;
 mod socket;
+mod status;
 
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Response, StatusCode};
@@ -15,7 +16,7 @@ use redial::Bytes;
 pub use self::calls::{Calls, Holding};
 pub use self::listen::{BUFFER, Limits, serve};
 pub use self::memory::{Memory, Share, guarded};
-pub use self::metrics::serve_metrics;
+pub use self::metrics::{Watched, serve_metrics, serve_status};
 
 /// A response that the server makes by itself.
 pub fn reply(

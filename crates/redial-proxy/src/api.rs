@@ -1,0 +1,153 @@
+//! One API behind the proxy, and the call that a request to it becomes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, EXPECT, HOST, RETRY_AFTER, TRANSFER_ENCODING};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, Version};
+use redial::{Cause, Client, Fate, InvalidInput, Policy, Report, RetryLayer, SendOnce, Stop};
+use redial_zenrows::Inspector;
+use tower::{Layer, Service, service_fn};
+
+use crate::answer::{Answer, Payload, Summary};
+use crate::body::Kept;
+use crate::headers::strip_hop_by_hop;
+use crate::upstream::Upstream;
+
+/// Most SDKs that retry by themselves take this header's word.
+const SHOULD_RETRY: HeaderName = HeaderName::from_static("x-should-retry");
+
+/// How much of a JSON answer is waited for, and how long, before its head is passed on. An SDK takes
+/// a body that is cut for a failed connection, and sends the request again.
+const HELD_BYTES: usize = 1 << 20;
+const HELD_TIME: Duration = Duration::from_secs(2);
+
+/// An API that a [`Proxy`](crate::Proxy) serves.
+#[derive(Debug)]
+pub struct Api {
+    /// It is empty if this is the proxy's only API, and has all of its paths.
+    pub(crate) name: String,
+    pub(crate) upstream: Upstream,
+    pub(crate) policy: Policy,
+    pub(crate) rewrites_links: bool,
+    client: Client,
+    layer: RetryLayer,
+}
+
+/// A request extension with headers that go to the upstream, and that the policy is not to see.
+#[derive(Clone, Debug)]
+pub(crate) struct Unseen(pub(crate) HeaderMap);
+
+impl Api {
+    /// One that is served under `/NAME/`, with the policy and the gates of `client`.
+    ///
+    /// # Errors
+    ///
+    /// If `upstream` is not an `http` or `https` URL, or has a query or credentials.
+    pub fn new(name: &str, upstream: &str, client: Client) -> Result<Self, InvalidInput> {
+        let url = redial::parse_url(upstream)?;
+        let policy = client.policy_for(&url).clone();
+        let (upstream, layer) = (Upstream::new(&policy, url)?, RetryLayer::new(client.clone()));
+        let (name, rewrites_links) = (name.to_owned(), policy.proxying().rewrites_links);
+        Ok(Self { name, upstream, policy, rewrites_links, client, layer })
+    }
+
+    /// Whether it is ZenRows, which may pass on, and charge for, its target's 429 or 503.
+    #[must_use]
+    pub fn zenrows(self, zenrows: bool) -> Self {
+        let layer = RetryLayer::new(self.client.clone());
+        let layer =
+            if zenrows { layer.inspect(Inspector::new(self.client.clone())) } else { layer };
+        Self { layer, ..self }
+    }
+
+    /// Makes the call for a request whose URI is the upstream's already.
+    pub(crate) async fn call(self: Arc<Self>, request: Request<Kept>) -> Answer {
+        let (mut head, body) = request.into_parts();
+        head.version = Version::HTTP_11;
+        strip_hop_by_hop(&mut head.headers);
+        head.headers.remove(HOST);
+        head.headers.remove(EXPECT);
+        if !body.is_whole() {
+            head.extensions.insert(SendOnce);
+            // Unless it is told, hyper takes a GET of unknown length to have no body.
+            if !head.headers.contains_key(CONTENT_LENGTH) {
+                head.headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+            }
+        }
+        if !body.start.is_empty() {
+            head.extensions.insert(body.start.clone());
+        }
+        let (is_idempotent, api) =
+            (self.policy.is_idempotent(&head.method, &head.headers), self.clone());
+        let upstream = service_fn(move |mut request: Request<Kept>| {
+            if let Some(Unseen(headers)) = request.extensions_mut().remove() {
+                request.headers_mut().extend(headers);
+            }
+            api.upstream.send(request)
+        });
+
+        let (mut answer, report) =
+            match self.layer.layer(upstream).call(Request::from_parts(head, body)).await {
+                Ok(mut response) => {
+                    strip_hop_by_hop(response.headers_mut());
+                    *response.version_mut() = Version::HTTP_11;
+                    let report = response.extensions_mut().remove::<Report>();
+                    let summary = report.as_ref().map(Summary::of).unwrap_or_default();
+                    let mut answer = Answer { response: response.map(Payload::upstream), summary };
+                    if !is_idempotent && self.policy.proxying().no_retry_header.is_some() {
+                        answer = Box::pin(self.if_whole(answer)).await;
+                    }
+                    (answer, report)
+                }
+                Err(error) => (self.failure(&error), Some(error.report().clone())),
+            };
+        let must_not_repeat = |report: &Report| {
+            let may_repeat_work = !is_idempotent && report.worst_fate() >= Fate::MaybeServed;
+            may_repeat_work || matches!(report.stop(), Stop::UnsafeToResend | Stop::Permanent)
+        };
+        if answer.response.status().as_u16() >= 400 && report.as_ref().is_some_and(must_not_repeat)
+        {
+            self.forbid_retry(&mut answer.response);
+        }
+        answer
+    }
+
+    /// Tells an SDK not to send the request again, unless the upstream has said whether it may.
+    pub(crate) fn forbid_retry<B>(&self, response: &mut Response<B>) {
+        for name in self.policy.proxying().no_retry_header.iter().chain([&SHOULD_RETRY]) {
+            response.headers_mut().entry(name).or_insert(HeaderValue::from_static("false"));
+        }
+    }
+
+    async fn if_whole(&self, mut answer: Answer) -> Answer {
+        let kind = answer.response.headers().get(CONTENT_TYPE);
+        let is_json = kind.is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
+        if is_json && answer.response.body_mut().read_ahead(HELD_BYTES, HELD_TIME).await.is_err() {
+            let why = "the upstream did the work, and its answer was cut short";
+            return Answer::own(Some(self), StatusCode::BAD_GATEWAY, why, answer.summary);
+        }
+        answer
+    }
+
+    fn failure(&self, error: &redial::Error) -> Answer {
+        let status = match error.cause() {
+            Cause::InvalidRequest => StatusCode::BAD_REQUEST,
+            Cause::Held => StatusCode::SERVICE_UNAVAILABLE,
+            Cause::Timeout | Cause::ConnectTimeout => StatusCode::GATEWAY_TIMEOUT,
+            _ => StatusCode::BAD_GATEWAY,
+        };
+        let report = error.report();
+        let why = format!("{error}; {}", report.why_stopped());
+        let mut answer = Answer::own(Some(self), status, &why, Summary::of(report));
+        // An outage names no end, and has lasted a whole budget already.
+        let outage = (report.stop() == Stop::GateShut).then(|| self.policy.budget());
+        if let Some(wait) = report.retry_after().or(outage) {
+            answer
+                .response
+                .headers_mut()
+                .insert(RETRY_AFTER, (wait.as_secs_f64().ceil().max(1.0) as u64).into());
+        }
+        answer
+    }
+}

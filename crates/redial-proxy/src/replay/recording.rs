@@ -1,0 +1,169 @@
+//! Makes a call to its end, whether or not its client stays, and writes it down as it goes.
+
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use http::{Request, StatusCode};
+use http_body_util::BodyExt;
+use redial::{CancellationToken, Fate, Hooks};
+use tokio::sync::{oneshot, watch};
+use tokio::time::timeout;
+
+use super::caller::{Claim, Hash, KEY};
+use super::entry::{Kind, LARGEST_CONTENT, OVERHEAD, Writer};
+use super::{Replay, head};
+use crate::answer::{Answer, Payload};
+use crate::api::{Api, Unseen};
+use crate::body::Kept;
+
+/// A longer answer reaches its first client only, so that one stream cannot fill the store.
+const LARGEST_ANSWER: u64 = 64 << 20;
+
+/// A live entry. It ends when this is dropped, and is removed if its call was not served.
+pub(super) struct Recording {
+    replay: Replay,
+    name: Hash,
+    writer: Writer,
+    news: watch::Sender<()>,
+    may_be_served: bool,
+    /// Nothing more can be appended.
+    is_closed: bool,
+}
+
+impl Recording {
+    /// `file` and `news` are those of an entry that was just created.
+    pub(super) fn start(
+        replay: &Replay,
+        claim: &Claim,
+        file: std::fs::File,
+        news: watch::Sender<()>,
+    ) -> io::Result<Self> {
+        let mut writer = Writer::new(file, &claim.secret)?;
+        writer.append(Kind::Request, &claim.fingerprint)?;
+        Ok(Self {
+            replay: replay.clone(),
+            name: claim.name,
+            writer,
+            news,
+            may_be_served: false,
+            is_closed: false,
+        })
+    }
+
+    /// Gives `client` the answer as soon as its head is in.
+    pub(super) async fn run(
+        self,
+        api: Arc<Api>,
+        mut request: Request<Kept>,
+        client: oneshot::Sender<Answer>,
+    ) {
+        // Under --replay a key says nothing of the upstream, and must not make a request look safe to resend.
+        let key = request.headers_mut().remove(KEY).map(|key| (KEY, key));
+        request.extensions_mut().insert(Unseen(key.into_iter().collect()));
+        let (recording, unwritten) = (Arc::new(Mutex::new(self)), CancellationToken::new());
+        request.extensions_mut().insert(hooks(&recording, &unwritten));
+
+        let mut answer = api.clone().call(request).await;
+        if unwritten.is_cancelled() {
+            let why = "the replay store cannot be written";
+            answer = Answer::own(Some(&api), StatusCode::SERVICE_UNAVAILABLE, why, answer.summary);
+        }
+        lock(&recording).may_be_served = answer.summary.worst_fate >= Fate::MaybeServed;
+        if !lock(&recording).may_be_served {
+            drop(recording);
+            return drop(client.send(answer));
+        }
+        lock(&recording).append(Kind::Head, &head::encode(&answer));
+        let (relay, payload) = Payload::relayed();
+        let mut body = std::mem::replace(answer.response.body_mut(), payload);
+        drop(client.send(answer));
+
+        let (timeouts, mut last) = (api.policy.timeouts(), None);
+        let ending = loop {
+            // A client may wait for as long as it likes, but nobody else would end a silent stream.
+            let frame = match timeout(timeouts.idle.unwrap_or(timeouts.headers), body.frame()).await
+            {
+                Ok(Some(Ok(frame))) => frame,
+                Ok(None) => break Kind::End,
+                Ok(Some(Err(error))) => {
+                    last = Some(Err(error));
+                    break Kind::Lost;
+                }
+                Err(_) if relay.is_closed() => break Kind::Lost,
+                Err(_) => continue,
+            };
+            let mut pieces =
+                frame.data_ref().into_iter().flat_map(|data| data.chunks(LARGEST_CONTENT));
+            let is_kept = pieces.all(|piece| lock(&recording).append(Kind::Data, piece));
+            // A client that has all of a stated length must find the answer whole if it asks again.
+            if http_body::Body::is_end_stream(&body) {
+                last = Some(Ok(frame));
+                break Kind::End;
+            }
+            if relay.send(Ok(frame)).await.is_err() && !is_kept {
+                break Kind::Lost;
+            }
+        };
+        lock(&recording).append(ending, &[]);
+        drop(recording);
+        if let Some(last) = last {
+            drop(relay.send(last).await);
+        }
+    }
+
+    /// Returns whether it was written.
+    fn append(&mut self, kind: Kind, content: &[u8]) -> bool {
+        if self.is_closed {
+            return false;
+        }
+        // There must always be room left to say how it ended.
+        let length = self.writer.length + (content.len() + 2 * OVERHEAD) as u64;
+        let has_room = || {
+            content.len() <= LARGEST_CONTENT
+                && length <= LARGEST_ANSWER
+                && self.replay.store().grow(&self.name, length)
+        };
+        let fits = matches!(kind, Kind::End | Kind::Lost) || has_room();
+        let written = if fits {
+            self.writer.append(kind, content)
+        } else {
+            self.writer.append(Kind::Lost, &[])
+        };
+        self.is_closed = !fits || written.is_err();
+        self.news.send_replace(());
+        !self.is_closed
+    }
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        match self.may_be_served {
+            true => self.replay.store().end(&self.name, self.writer.length),
+            false => self.replay.store().remove(&self.name),
+        }
+    }
+}
+
+/// Notes each attempt before it leaves, and cancels the call through `unwritten` if that fails.
+fn hooks(recording: &Arc<Mutex<Recording>>, unwritten: &CancellationToken) -> Hooks {
+    let (sending, settling, failed) = (recording.clone(), recording.clone(), unwritten.clone());
+    let on_send = move || {
+        let mut recording = lock(&sending);
+        recording.may_be_served = recording.may_be_served || recording.append(Kind::Sending, &[]);
+        if !recording.may_be_served {
+            failed.cancel();
+        }
+    };
+    let on_worst_fate = move |fate| {
+        let mut recording = lock(&settling);
+        if recording.may_be_served && fate < Fate::MaybeServed {
+            recording.append(Kind::Unserved, &[]);
+            recording.may_be_served = false;
+        }
+    };
+    Hooks::new().cancel_on(unwritten.clone()).on_send(on_send).on_worst_fate(on_worst_fate)
+}
+
+fn lock(recording: &Mutex<Recording>) -> MutexGuard<'_, Recording> {
+    recording.lock().unwrap_or_else(PoisonError::into_inner)
+}

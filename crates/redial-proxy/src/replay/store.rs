@@ -1,0 +1,208 @@
+//! The folder of entries, and its bounds on age and size.
+
+use std::collections::HashMap;
+use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+
+use super::caller::Hash;
+
+const MANIFEST: &str = "replay.json";
+const FORMAT: &str = "redial-replay";
+const VERSION: u32 = 1;
+const EXTENSION: &str = "call";
+
+/// What a file takes of a disk at least.
+const BLOCK: u64 = 4096;
+
+/// A call is let in only if so much is free for its answer.
+const ROOM: u64 = 256 << 10;
+
+/// In a small store, one part in so many is enough.
+const SMALL_ROOM_PART: u64 = 128;
+
+#[derive(Serialize, Deserialize)]
+struct Manifest {
+    format: String,
+    version: u32,
+    /// Keeps the names of files from showing that two stores have had the same caller.
+    #[serde(default)]
+    salt: String,
+}
+
+#[derive(Debug)]
+pub(super) struct Store {
+    folder: PathBuf,
+    /// Locked, so that one process has the store at a time.
+    _manifest: File,
+    pub(super) salt: Vec<u8>,
+    age: Duration,
+    size: u64,
+    used: u64,
+    /// By the names of their files.
+    entries: HashMap<String, Entry>,
+}
+
+#[derive(Debug)]
+struct Entry {
+    /// What it counts for, which while it is live is at least its room.
+    size: u64,
+    state: State,
+}
+
+#[derive(Debug)]
+enum State {
+    /// The sender tells of each new record, and is dropped when the call ends.
+    Live(watch::Receiver<()>),
+    Ended(SystemTime),
+}
+
+/// An entry's file, and its news if it is still being written.
+type Found = (File, Option<watch::Receiver<()>>);
+
+impl Store {
+    pub(super) fn open(folder: &Path, age: Duration, size: u64) -> io::Result<Self> {
+        let (manifest, salt) = open_manifest(folder)?;
+        let mut entries = HashMap::new();
+        for file in fs::read_dir(folder)? {
+            let file = file?;
+            if file.path().extension().is_some_and(|it| it == EXTENSION) {
+                let (name, facts) =
+                    (file.file_name().to_string_lossy().into_owned(), file.metadata()?);
+                entries.insert(
+                    name,
+                    Entry { size: facts.len().max(BLOCK), state: State::Ended(facts.modified()?) },
+                );
+            }
+        }
+        let used = entries.values().map(|entry| entry.size).sum();
+        Ok(Self { folder: folder.into(), _manifest: manifest, salt, age, size, used, entries })
+    }
+
+    pub(super) fn find(&mut self, name: &Hash) -> io::Result<Option<Found>> {
+        let name = file_name(name);
+        let news = match self.entries.get(&name).map(|entry| &entry.state) {
+            Some(State::Live(news)) => Some(news.clone()),
+            Some(state) if !state.has_expired(self.age) => None,
+            _ => return Ok(None),
+        };
+        match File::open(self.folder.join(name)) {
+            // Removing its file is how an operator lets a call be made again.
+            Err(error) if error.kind() == ErrorKind::NotFound && news.is_none() => Ok(None),
+            file => Ok(Some((file?, news))),
+        }
+    }
+
+    /// Starts a live entry, in place of one that has ended. Nothing is ever dropped to make room, since
+    /// its call would then be paid for again.
+    pub(super) fn create(&mut self, name: &Hash) -> io::Result<(File, watch::Sender<()>)> {
+        self.remove(name);
+        let room = ROOM.min(self.size / SMALL_ROOM_PART).max(BLOCK);
+        if self.used + room > self.size {
+            return Err(io::Error::new(ErrorKind::StorageFull, "it is full"));
+        }
+        let name = file_name(name);
+        let (file, (news, listener)) =
+            (private().create_new(true).open(self.folder.join(&name))?, watch::channel(()));
+        self.used += room;
+        self.entries.insert(name, Entry { size: room, state: State::Live(listener) });
+        Ok((file, news))
+    }
+
+    /// Returns whether a live entry has room to grow to `length`.
+    pub(super) fn grow(&mut self, name: &Hash, length: u64) -> bool {
+        let Some(entry) = self.entries.get_mut(&file_name(name)) else { return false };
+        let more = length.saturating_sub(entry.size);
+        let fits = more == 0 || self.used + more <= self.size;
+        if fits {
+            (entry.size, self.used) = (entry.size + more, self.used + more);
+        }
+        fits
+    }
+
+    pub(super) fn end(&mut self, name: &Hash, length: u64) {
+        if let Some(entry) = self.entries.get_mut(&file_name(name)) {
+            let ended = Entry { size: length.max(BLOCK), state: State::Ended(SystemTime::now()) };
+            self.used = self.used + ended.size - std::mem::replace(entry, ended).size;
+        }
+    }
+
+    pub(super) fn remove(&mut self, name: &Hash) {
+        let name = file_name(name);
+        if let Some(entry) = self.entries.remove(&name) {
+            self.used -= entry.size;
+            let _ = fs::remove_file(self.folder.join(name));
+        }
+    }
+
+    pub(super) fn remove_expired(&mut self) {
+        for (name, entry) in self.entries.extract_if(|_, entry| entry.state.has_expired(self.age)) {
+            self.used -= entry.size;
+            let _ = fs::remove_file(self.folder.join(name));
+        }
+    }
+
+    pub(super) fn age(&self) -> Duration {
+        self.age
+    }
+}
+
+impl State {
+    fn has_expired(&self, age: Duration) -> bool {
+        matches!(self, Self::Ended(at) if at.elapsed().is_ok_and(|since| since > age))
+    }
+}
+
+fn file_name(name: &Hash) -> String {
+    let first_half = name.iter().take(16).fold(0, |number, byte| number << 8 | u128::from(*byte));
+    format!("{first_half:032x}.{EXTENSION}")
+}
+
+/// Makes the folder a store if it is new or empty, and gives its locked manifest and its salt.
+fn open_manifest(folder: &Path) -> io::Result<(File, Vec<u8>)> {
+    fs::create_dir_all(folder)?;
+    let path = folder.join(MANIFEST);
+    if !path.exists()
+        && fs::read_dir(folder)?.any(|file| !file.is_ok_and(|it| it.file_name() == "lost+found"))
+    {
+        return Err(io::Error::other("it holds other files; name a folder that is new or empty"));
+    }
+    #[cfg(unix)]
+    fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+    let (mut file, mut text) =
+        (private().read(true).create(true).truncate(false).open(path)?, String::new());
+    file.try_lock().map_err(|error| match error {
+        TryLockError::WouldBlock => io::Error::other("another proxy is using it"),
+        TryLockError::Error(error) => error,
+    })?;
+    if file.read_to_string(&mut text)? == 0 {
+        let mut salt = [0; 18];
+        aws_lc_rs::rand::fill(&mut salt).map_err(io::Error::other)?;
+        text = serde_json::to_string(&Manifest {
+            format: FORMAT.into(),
+            version: VERSION,
+            salt: BASE64_STANDARD.encode(salt),
+        })? + "\n";
+        file.write_all(text.as_bytes()).and_then(|()| file.sync_data())?;
+    }
+    match serde_json::from_str::<Manifest>(&text).ok().filter(|it| it.format == FORMAT) {
+        Some(Manifest { version: VERSION, salt, .. }) => Ok((file, salt.into_bytes())),
+        Some(Manifest { version, .. }) => Err(io::Error::other(format!(
+            "it has format version {version}, which needs a newer redial"
+        ))),
+        None => Err(io::Error::other(format!("its {MANIFEST} is damaged"))),
+    }
+}
+
+fn private() -> fs::OpenOptions {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.write(true);
+    options
+}
