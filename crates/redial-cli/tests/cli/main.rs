@@ -13,11 +13,13 @@ mod mcp;
 mod policies;
 mod promises;
 mod proxy;
+mod replay;
 mod resume;
 mod secrets;
 mod send;
 mod served;
 mod stopping;
+mod team;
 mod usage;
 mod zenrows;
 

@@ -152,11 +152,14 @@ fn a_full_queue_is_refused_and_sigterm_drains() {
 }
 
 #[test]
-fn a_shut_gate_asks_for_a_whole_budget() {
+fn a_shut_gate_asks_for_the_true_wait() {
     let api = Server::start([Reply::status(429).retry_after("3600")]);
     let proxy = proxy(&api.url("/"), &[]);
     let [_, second] = [(); 2].map(|()| answer(proxy.send("GET /", &[], "")));
-    assert_eq!((fate(&second), second.header("retry-after")), ((503, "not-sent", "0"), Some("90")));
+    assert_eq!(
+        (fate(&second), second.header("retry-after")),
+        ((503, "not-sent", "0"), Some("3600"))
+    );
 }
 
 #[test]

@@ -3,7 +3,7 @@
 //! `busy-api WORKLOAD` prints its URL and serves until stdin closes. Its clock starts at the first
 //! request. `/log` gives a line for each request so far: its time, its status and its call, which is
 //! the `x-call` header or else the target. A workload may also be the name of a vendor, whose
-//! refusals are all logged as 429.
+//! refusals are all logged as 429. It bills a call with `x-drop: head` or `x-drop: body` and drops it there.
 
 #![allow(clippy::unwrap_used, reason = "a test server that cannot work should fail the test")]
 
@@ -66,7 +66,11 @@ impl Api {
         let call = hit.header("x-call").unwrap_or(&hit.target);
         let (status, reply) = match self.limiter.admit(now) {
             _ if let Some(vendor) = &mut self.vendor => match vendor.answer(hit) {
-                Billed::Yes(reply) => (200, reply),
+                Billed::Yes(reply) => match hit.header("x-drop") {
+                    Some("head") => (200, Reply::close()),
+                    Some(_) => (200, reply.cut_after(10)),
+                    None => (200, reply),
+                },
                 Billed::No(reply) => (429, reply),
             },
             Ok(()) => {

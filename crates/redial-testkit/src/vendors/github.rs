@@ -4,12 +4,15 @@ use std::time::{Duration, Instant, SystemTime};
 use serde_json::json;
 
 use super::{Billed, Vendor, Window, json};
-use crate::Hit;
+use crate::{Hit, Reply};
 
 const WORK: Duration = Duration::from_millis(50);
 
 /// How long the secondary limit turns every request away, once it has been passed.
 const PENALTY: Duration = Duration::from_secs(1);
+
+/// How many pages a repository's issues have, with one on each.
+const PAGES: u32 = 10;
 
 /// REST and GraphQL, with a quota each for `core`, `search` and `graphql`, and a secondary limit on
 /// requests at once.
@@ -61,7 +64,7 @@ impl Vendor for GitHub {
             }
             _ if has_room => {
                 self.working.push_back(hit.at + WORK);
-                (json(200, &json!({ "data": { "id": hit.index } })).after(WORK), Billed::Yes)
+                (page(hit).after(WORK), Billed::Yes)
             }
             "graphql" => (
                 json(200, &json!({ "errors": [{ "type": "RATE_LIMITED", "message": spent }] })),
@@ -77,4 +80,18 @@ impl Vendor for GitHub {
                 .header("x-ratelimit-resource", resource),
         )
     }
+}
+
+fn page(hit: &Hit) -> Reply {
+    if !hit.path().ends_with("/issues") {
+        return json(200, &json!({ "data": { "id": hit.index } }));
+    }
+    let number = hit.param("page").and_then(|page| page.parse().ok()).unwrap_or(1);
+    let address = format!("http://{}{}", hit.header("host").unwrap_or_default(), hit.path());
+    let reply = json(200, &json!([{ "number": number, "url": format!("{address}/{number}") }]));
+    let next = format!(
+        r#"<{address}?page={}>; rel="next", <{address}?page={PAGES}>; rel="last""#,
+        number + 1
+    );
+    if number < PAGES { reply.header("link", next) } else { reply }
 }

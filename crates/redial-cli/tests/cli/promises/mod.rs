@@ -21,6 +21,7 @@ fn the_command_line() {
         "construct",
         "mcp",
         "proxy",
+        "status",
         "policy",
         "completions",
     ];
