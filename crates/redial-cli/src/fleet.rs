@@ -9,16 +9,7 @@ pub(crate) static FLEET: std::sync::OnceLock<redial::Fleet> = std::sync::OnceLoc
 
 #[cfg(feature = "fleet")]
 pub(crate) fn join(client: ClientBuilder, url: &str) -> Result<ClientBuilder, Usage> {
-    let tell = |change: &str| crate::console::note!("{change}");
-    let fleet = if url.eq_ignore_ascii_case("local") {
-        // By the home alone, since cron sets none of the variables that name other folders.
-        let home = std::env::home_dir()
-            .ok_or(Usage::new("--fleet local needs a home folder; set HOME"))?;
-        redial::Fleet::local(home.join(".local/state/redial/fleet"), tell)
-    } else {
-        redial::Fleet::new(url, tell)
-            .map_err(|it| Usage::new(format!("{it}; or local, for one machine")))?
-    };
+    let fleet = redial::Fleet::named(url, |change| crate::console::note!("{change}"))?;
     Ok(client.fleet(FLEET.get_or_init(|| fleet).clone()))
 }
 

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use url::Url;
 
-use crate::config::{Api, File, Named};
+use crate::config::{Api, File, Named, Section};
 use crate::pattern::fits;
 use crate::{ConfigError, Policy, PolicyBuilder, PolicyError, built_in};
 
@@ -134,13 +134,28 @@ impl Policies {
         mut self,
         change: impl Fn(PolicyBuilder) -> PolicyBuilder,
     ) -> Result<Self, PolicyError> {
-        let named = self.named.iter_mut().map(|named| &mut named.policy);
-        for policy in
-            named.chain(self.apis.iter_mut().map(|api| &mut api.1)).chain([&mut self.fallback])
-        {
+        for policy in self.all_mut() {
             *policy = change(policy.clone().into_builder()).build()?;
         }
         Ok(self)
+    }
+
+    /// Sets a key of `redial.toml`, such as `rate`, in every policy. Its value is written as JSON.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such key, or it cannot have that value.
+    pub fn with_key(mut self, key: &str, json: &str) -> Result<Self, ConfigError> {
+        let section = Section::of_key(key, json)?;
+        for policy in self.all_mut() {
+            *policy = section.apply(policy.clone())?;
+        }
+        Ok(self)
+    }
+
+    fn all_mut(&mut self) -> impl Iterator<Item = &mut Policy> {
+        let named = self.named.iter_mut().map(|named| &mut named.policy);
+        named.chain(self.apis.iter_mut().map(|api| &mut api.1)).chain([&mut self.fallback])
     }
 
     /// The policy for a request to `url`.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, EXPECT, HOST, RETRY_AFTER, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, Version};
-use redial::{Cause, Client, Fate, InvalidInput, Policy, Report, RetryLayer, SendOnce, Stop};
+use redial::{Cause, Client, InvalidInput, Policy, Report, RetryLayer, SendOnce, Stop};
 use redial_zenrows::Inspector;
 use tower::{Layer, Service, service_fn};
 
@@ -102,11 +102,8 @@ impl Api {
                 }
                 Err(error) => (self.failure(&error), Some(error.report().clone())),
             };
-        let must_not_repeat = |report: &Report| {
-            let may_repeat_work = !is_idempotent && report.worst_fate() >= Fate::MaybeServed;
-            may_repeat_work || matches!(report.stop(), Stop::UnsafeToResend | Stop::Permanent)
-        };
-        if answer.response.status().as_u16() >= 400 && report.as_ref().is_some_and(must_not_repeat)
+        if answer.response.status().as_u16() >= 400
+            && report.is_some_and(|it| it.forbids_repeat(is_idempotent))
         {
             self.forbid_retry(&mut answer.response);
         }

@@ -274,7 +274,7 @@ impl<'a> Call<'a> {
         let policy = target.policy;
         slot.fate = Some(Fate::MaybeServed);
         let judged = pin!(async {
-            let sending = timeout_at(sent + policy.timeouts().headers, exchange.send(sent));
+            let sending = timeout_at(sent + target.timeouts.headers, exchange.send(sent));
             let mut response = sending.await.map_err(|_| Failure::from(Cause::Timeout))??;
             let (took, now) = (sent.elapsed(), SystemTime::now());
             let verdict = exchange.inspect(&mut response).await;

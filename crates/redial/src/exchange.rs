@@ -9,8 +9,10 @@ use crate::client::Shared;
 use crate::engine::Exchange;
 use crate::failure::Failure;
 use crate::inspect::AnyInspect;
+use crate::silence::Silence;
+use crate::target::Target;
 use crate::transport::Download;
-use crate::{Body, Cause, Policy, Response, Streaming, Verdict, public};
+use crate::{Body, Cause, Response, Streaming, Verdict, public};
 
 pub(crate) struct Message {
     pub(crate) method: Method,
@@ -46,7 +48,7 @@ impl Message {
 
 pub(crate) struct Hop<'a, 'i> {
     pub(crate) client: &'a Shared,
-    pub(crate) policy: &'a Policy,
+    pub(crate) target: &'a Target<'a>,
     pub(crate) message: &'a Message,
     pub(crate) compression: bool,
     pub(crate) inspector: &'a mut Option<&'i mut dyn AnyInspect>,
@@ -63,10 +65,21 @@ impl Exchange for Hop<'_, '_> {
             Some(body) => Some(Box::pin(body.open()).await?),
             None => None,
         };
-        let timeouts = self.policy.timeouts();
+        let timeouts = self.target.timeouts;
         let transport = self.client.transport.client(self.compression, timeouts.connect, url)?;
-        let sending = transport.execute(self.message.to_request(body));
-        let mut response = sending.await.map_err(Failure::of_request)?;
+        let sent = match self.target.read_timeout {
+            None => transport.execute(self.message.to_request(body)).await,
+            Some(limit) => {
+                let silence = Silence::starting(now);
+                let body = body.map(|(body, length)| (silence.broken_by(body), length));
+                tokio::select! {
+                    biased;
+                    sent = transport.execute(self.message.to_request(body)) => sent,
+                    () = Box::pin(silence.has_lasted(limit)) => return Err(Cause::Timeout.into()),
+                }
+            }
+        };
+        let mut response = sent.map_err(Failure::of_request)?;
         let (status, version) = (response.status(), response.version());
         let headers = std::mem::take(response.headers_mut());
         let download = Box::pin(Download { response, _client: transport });

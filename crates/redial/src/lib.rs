@@ -76,6 +76,7 @@ mod response;
 mod resume;
 mod retry;
 mod secrets;
+mod silence;
 mod stats;
 mod stream;
 mod target;

@@ -130,6 +130,13 @@ impl Report {
         self.is_refused_for_good
     }
 
+    /// Whether code with retries of its own, such as an SDK, should be kept from making this failed
+    /// call again: that could do the work twice, or would fail in the same way.
+    pub fn forbids_repeat(&self, is_idempotent: bool) -> bool {
+        let may_repeat_work = !is_idempotent && self.worst_fate() >= Fate::MaybeServed;
+        may_repeat_work || matches!(self.stop, Stop::UnsafeToResend | Stop::Permanent)
+    }
+
     /// The fate of the last attempt.
     ///
     /// A request that was answered with a redirect to its result, as a `POST` may be, is

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use futures_util::future::BoxFuture;
@@ -15,7 +16,7 @@ use crate::redirect::MAX_REDIRECTS;
 use crate::response::Asked;
 use crate::resume::Resume;
 use crate::secrets::Secrets;
-use crate::target::{Given, Target};
+use crate::target::{Given, LONGEST_TIMEOUT, Target};
 use crate::{Body, CancellationToken, Cause, Client, Error, Inspect, InvalidInput, Redirects};
 use crate::{Cost, Hooks, Report, Response, Scope, Stop, Streaming, parse_header, parse_url};
 
@@ -117,6 +118,19 @@ impl Request {
         self
     }
 
+    /// Limits connecting, in place of the policy's limit.
+    pub fn connect_timeout(mut self, limit: Duration) -> Self {
+        self.given.connect_timeout = Some(limit);
+        self
+    }
+
+    /// Limits each wait for the server: to take more of the body, to answer, and to send more of its
+    /// answer. It replaces the policy's timeouts, but for one on a [whole](crate::Timeouts::whole) attempt.
+    pub fn read_timeout(mut self, limit: Duration) -> Self {
+        self.given.read_timeout = Some(limit.min(LONGEST_TIMEOUT));
+        self
+    }
+
     /// Names a credential of six bytes or more. Asterisks replace it in the response's URL and
     /// headers, in a redirect's target, and in the body of an error.
     ///
@@ -204,8 +218,13 @@ impl Request {
             };
             let target =
                 Target::new(policy, method, url, headers, &body.unwrap_or_default(), &self.given);
-            let mut hop =
-                Hop { client: &client.0, policy, message: &message, compression, inspector };
+            let mut hop = Hop {
+                client: &client.0,
+                target: &target,
+                message: &message,
+                compression,
+                inspector,
+            };
             let (mut response, slot) = match call.run(&target, &mut hop).await {
                 Ok(answer) => answer,
                 Err(failure) => return Err(Error::new(failure, call.report)),

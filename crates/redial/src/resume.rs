@@ -125,8 +125,13 @@ impl Resume {
         let policy = client.policy_for(&message.url);
         let target =
             Target::new(policy, &message.method, &message.url, &message.headers, &[], &self.given);
-        let mut hop =
-            Hop { client: &client.0, policy, message, compression: false, inspector: &mut None };
+        let mut hop = Hop {
+            client: &client.0,
+            target: &target,
+            message,
+            compression: false,
+            inspector: &mut None,
+        };
         let mut call = Call::new(&client.0.engine, self.hooks.clone());
         (call.report, call.spent) = (report.clone(), self.spent);
         let answer = call.resume(&target, &mut hop, cut.cause, has_progressed).await;

@@ -2,13 +2,17 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::{HeaderMap, Method};
 use url::{Position, Url};
 
 use crate::gates::{Key, Route};
 use crate::secrets::{is_secret_name, token_in_path};
-use crate::{Part, Policy};
+use crate::{Part, Policy, Timeouts};
+
+/// As good as none, and low enough that adding it to a clock cannot overflow.
+pub(crate) const LONGEST_TIMEOUT: Duration = Duration::from_hours(365 * 24);
 
 /// Longer than the name of any model.
 const LONGEST_SHOWN: usize = 80;
@@ -51,9 +55,33 @@ pub struct Cost(pub u64);
 pub(crate) struct Given {
     pub(crate) scope: Option<Scope>,
     pub(crate) cost: Option<Cost>,
+    pub(crate) connect_timeout: Option<Duration>,
+    pub(crate) read_timeout: Option<Duration>,
 }
 
 impl Given {
+    /// The policy's timeouts, with the caller's in their place.
+    fn timeouts(&self, policy: &Policy) -> Timeouts {
+        let mut timeouts = policy.timeouts();
+        if let Some(read) = self.read_timeout {
+            (timeouts.headers, timeouts.idle) =
+                (timeouts.whole.unwrap_or(LONGEST_TIMEOUT), Some(read));
+        }
+        if self.connect_timeout.or(self.read_timeout).is_some() {
+            // It must fire first, since no other timeout can tell that nothing was sent.
+            let others =
+                timeouts.headers.min(self.read_timeout.unwrap_or(LONGEST_TIMEOUT)) * 9 / 10;
+            let connect = self.connect_timeout.unwrap_or(timeouts.connect).min(others);
+            // Each connect timeout has its own connections, so those that count down to a deadline are rounded.
+            timeouts.connect = if connect.as_secs() > 1 {
+                Duration::from_secs(connect.as_secs())
+            } else {
+                connect
+            };
+        }
+        timeouts
+    }
+
     /// Whether `policy` would look into the body for what has not been said.
     pub(crate) fn leaves_body_to(&self, policy: &Policy) -> bool {
         let splits_by_json = policy.gate_by().iter().any(|part| matches!(part, Part::Json(_)));
@@ -75,6 +103,8 @@ pub(crate) struct Target<'a> {
     pub(crate) tokens: u64,
     /// Whether that is the caller's word, and not an estimate.
     pub(crate) is_cost_given: bool,
+    pub(crate) timeouts: Timeouts,
+    pub(crate) read_timeout: Option<Duration>,
 }
 
 impl<'a> Target<'a> {
@@ -112,6 +142,8 @@ impl<'a> Target<'a> {
             idempotent,
             tokens,
             is_cost_given,
+            timeouts: given.timeouts(policy),
+            read_timeout: given.read_timeout,
         }
     }
 

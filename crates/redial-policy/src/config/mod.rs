@@ -10,8 +10,8 @@ use serde::Deserialize;
 use toml::Spanned;
 use url::Url;
 
-use self::section::Section;
-use crate::Policy;
+pub(crate) use self::section::Section;
+use crate::{Policy, PolicyError};
 
 /// Far more than anyone writes by hand.
 const LARGEST_FILE: usize = 1 << 20;
@@ -37,6 +37,12 @@ impl ConfigError {
     }
 }
 
+impl From<PolicyError> for ConfigError {
+    fn from(error: PolicyError) -> Self {
+        Self { line: None, message: error.to_string() }
+    }
+}
+
 /// A policy with its name, and the hosts that it is for.
 #[derive(Clone, Debug)]
 pub(crate) struct Named {
@@ -57,10 +63,7 @@ pub(crate) struct Api {
 
 impl Api {
     pub(crate) fn apply(&self, base: Policy) -> Result<Policy, ConfigError> {
-        let mut policy = self
-            .section
-            .apply(base)
-            .map_err(|error| ConfigError { line: None, message: error.to_string() })?;
+        let mut policy = self.section.apply(base)?;
         let path = self.upstream.path().trim_end_matches('/');
         if !path.is_empty() && !policy.rates().is_empty() {
             std::sync::Arc::make_mut(&mut policy.signs).rated_path = Some(path.into());
@@ -94,20 +97,7 @@ impl<'a> File<'a> {
         }
         // The message alone is kept, since the line that it would quote may hold a password.
         let sections = toml::from_str(text).map_err(|error: toml::de::Error| {
-            let message = error
-                .message()
-                .replace("unknown field", "unknown key")
-                .replace("missing field", "missing key")
-                .replace("expected u32", "expected a whole number from 0")
-                .replace(
-                    "map, expected a sequence",
-                    "table; start each rule with [[double brackets]]",
-                );
-            error_at(
-                text,
-                error.span().unwrap_or_default(),
-                message.replace("unknown variant", "unknown value"),
-            )
+            error_at(text, error.span().unwrap_or_default(), in_plain_words(error.message()))
         })?;
         Ok(Self { text, sections })
     }
@@ -257,4 +247,14 @@ impl<'a> File<'a> {
 fn error_at(text: &str, at: Range<usize>, message: String) -> ConfigError {
     let before = text.bytes().take(at.start).filter(|byte| *byte == b'\n');
     ConfigError { line: Some(before.count() + 1), message }
+}
+
+/// One of serde's messages, in the terms of someone who writes a file.
+fn in_plain_words(message: &str) -> String {
+    message
+        .replace("unknown field", "unknown key")
+        .replace("missing field", "missing key")
+        .replace("unknown variant", "unknown value")
+        .replace("expected u32", "expected a whole number from 0")
+        .replace("map, expected a sequence", "table; start each rule with [[double brackets]]")
 }

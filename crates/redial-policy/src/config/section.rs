@@ -7,6 +7,7 @@ use serde::Deserialize;
 use toml::{Spanned, Value};
 
 use super::values::{Patterns, Read, Written};
+use super::{ConfigError, in_plain_words};
 use crate::hint::Source;
 use crate::pattern::Pattern;
 use crate::rule::Rule;
@@ -16,7 +17,7 @@ type Time = Option<Read<Duration>>;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case", expecting = "a table of settings")]
-pub(super) struct Section {
+pub(crate) struct Section {
     pub(super) based_on: Option<Spanned<String>>,
     pub(super) hosts: Option<Spanned<Read<Vec<String>>>>,
     pub(super) upstream: Option<Spanned<String>>,
@@ -167,8 +168,17 @@ impl Written for Source {
 }
 
 impl Section {
+    pub(crate) fn of_key(key: &str, json: &str) -> Result<Self, ConfigError> {
+        let read = |value: serde_json::Value| Self::deserialize(serde_json::json!({ key: value }));
+        let section = serde_json::from_str(json).and_then(read);
+        section.map_err(|error| ConfigError {
+            line: None,
+            message: in_plain_words(&error.to_string()),
+        })
+    }
+
     /// `base` with these settings, and with these rules before its own.
-    pub(super) fn apply(&self, base: Policy) -> Result<Policy, PolicyError> {
+    pub(crate) fn apply(&self, base: Policy) -> Result<Policy, PolicyError> {
         fn set<T>(
             to: PolicyBuilder,
             setter: fn(PolicyBuilder, T) -> PolicyBuilder,

@@ -73,7 +73,11 @@ fn target_of<'a>(
     body: impl FnOnce() -> Option<Bytes>,
 ) -> Target<'a> {
     let policy = client.policy_for(url);
-    let given = Given { scope: extensions.get().cloned(), cost: extensions.get().copied() };
+    let given = Given {
+        scope: extensions.get().cloned(),
+        cost: extensions.get().copied(),
+        ..Given::default()
+    };
     let body = given.leaves_body_to(policy).then(body).flatten().unwrap_or_default();
     Target::new(policy, method, url, headers, &body, &given)
 }

@@ -67,6 +67,26 @@ impl Fleet {
         Self::on(Backend::Files(Files(folder.into())), Box::new(on_change))
     }
 
+    /// The fleet that a user has named: `local` for that of their processes on this machine, or a URL
+    /// as for [`new`](Self::new).
+    ///
+    /// # Errors
+    ///
+    /// If it is neither, or the user has no home folder.
+    pub fn named(
+        name: &str,
+        on_change: impl Fn(&str) + Send + Sync + 'static,
+    ) -> Result<Self, InvalidInput> {
+        if !name.trim().eq_ignore_ascii_case("local") {
+            return Self::new(name, on_change)
+                .map_err(|it| InvalidInput::new(format!("{it}; or local, for one machine")));
+        }
+        // By the home alone, since cron sets none of the variables that name other folders.
+        let home = std::env::home_dir()
+            .ok_or(InvalidInput::new("a local fleet needs a home folder; set HOME"))?;
+        Ok(Self::local(home.join(".local/state/redial/fleet"), on_change))
+    }
+
     fn on(backend: Backend, on_change: Box<dyn Fn(&str) + Send + Sync>) -> Self {
         let links = TaskTracker::new();
         links.close();

@@ -319,7 +319,7 @@ mod tests {
                 &url,
                 &headers,
                 &[],
-                &Given { scope: Some(scope), cost: None },
+                &Given { scope: Some(scope), ..Given::default() },
             );
             let key = table.enter(now, &target);
             table.accounts.get_mut(&target.account).unwrap().sent(now, 0);
