@@ -1,0 +1,63 @@
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use redial::InvalidInput;
+
+use crate::options::Options;
+use crate::process::Shared;
+use crate::{Call, Inbox, Outgoing, lock, task};
+
+/// A client for a host. Those with the same options share their gates and connections.
+pub struct Engine {
+    options: Options,
+    shared: Mutex<Arc<Shared>>,
+}
+
+impl Engine {
+    /// `options` is a JSON object.
+    ///
+    /// # Errors
+    ///
+    /// If an option cannot be used. The message names it.
+    pub fn new(options: &str) -> Result<Self, InvalidInput> {
+        let options = Options::parse(options)?;
+        Ok(Self { shared: Shared::of(&options)?.into(), options })
+    }
+
+    /// Starts a call. If there is an `inbox`, the number with it is posted there whenever an event has
+    /// come that [`Call::poll`] did not find.
+    ///
+    /// # Errors
+    ///
+    /// If a forked child cannot start its thread.
+    pub fn start(
+        &self,
+        request: Outgoing,
+        inbox: Option<(Arc<Inbox>, i64)>,
+    ) -> Result<Call, InvalidInput> {
+        let mut shared = lock(&self.shared);
+        if shared.process_id != std::process::id() {
+            std::mem::forget(std::mem::replace(&mut *shared, Shared::of(&self.options)?));
+        }
+        let (call, host) = Call::new(shared.process_id, inbox);
+        shared.runtime.spawn(task::run(shared.clone(), request, host));
+        Ok(call)
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        let shared = lock(&self.shared);
+        // The connections are a parent's, and closing them here would take them from its poller.
+        if shared.process_id != std::process::id() {
+            std::mem::forget(shared.clone());
+        }
+    }
+}
+
+/// Leaves out the options, which may hold a password.
+impl fmt::Debug for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Engine").finish_non_exhaustive()
+    }
+}

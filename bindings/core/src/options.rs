@@ -1,0 +1,126 @@
+//! The options of an engine, which have the names of the command line's flags.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::Read;
+
+use encoding_rs_io::DecodeReaderBytes;
+use redial::{Client, ClientBuilder, InvalidInput, Policies};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+/// Those that are keys of a policy too, and are read as such.
+const SETTINGS: [&str; 10] = [
+    "retries",
+    "retry-max-wait",
+    "retry-max-hint",
+    "retry-budget",
+    "resend",
+    "timeout",
+    "no-gate",
+    "rate",
+    "token-rate",
+    "gate-by",
+];
+
+/// Far above any policy file or bundle of certificates.
+const LARGEST_FILE: u64 = 8 << 20;
+
+/// An option's value, with its name as the host spells it.
+type Named<T> = Option<(String, T)>;
+
+/// Checked options, with the files that they name.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Options {
+    config: Named<String>,
+    policy: Named<String>,
+    settings: Vec<(String, Value)>,
+    concurrency: Option<usize>,
+    system_proxy: Option<bool>,
+    root_certificates: Option<String>,
+    pub(crate) fleet: Named<String>,
+}
+
+impl Options {
+    /// Reads a JSON object, whose names are in `snake_case` or `camelCase`.
+    pub(crate) fn parse(json: &str) -> Result<Self, InvalidInput> {
+        let given: Map<String, Value> = serde_json::from_str(json).map_err(about("the options"))?;
+        let (mut options, mut config) = (Self::default(), variable("REDIAL_CONFIG"));
+        options.fleet = variable("REDIAL_FLEET");
+        for (name, value) in given.into_iter().filter(|(_, value)| !value.is_null()) {
+            match flag_of(&name).as_str() {
+                "config" => config = Some((name.clone(), typed(&name, value, "a path")?)),
+                "policy" => options.policy = Some((name.clone(), typed(&name, value, "a name")?)),
+                "fleet" => options.fleet = Some((name.clone(), typed(&name, value, "text")?)),
+                "concurrency" => options.concurrency = typed(&name, value, "a whole number")?,
+                "system-proxy" => options.system_proxy = typed(&name, value, "true or false")?,
+                "root-certificates" => {
+                    options.root_certificates =
+                        Some(read(&name, &typed::<String>(&name, value, "a path")?)?)
+                }
+                flag if SETTINGS.contains(&flag) => options.settings.push((name, value)),
+                _ => return Err(InvalidInput::new(format!("there is no option named {name:?}"))),
+            }
+        }
+        if let Some((name, path)) = config {
+            options.config = Some((format!("{name} {path}"), read(&name, &path)?));
+        }
+        options.settings.sort_by(|one, other| one.0.cmp(&other.0));
+        Ok(options)
+    }
+
+    /// All of the client but its fleet.
+    pub(crate) fn client(&self) -> Result<ClientBuilder, InvalidInput> {
+        let mut policies = match &self.config {
+            Some((name, text)) => Policies::from_toml(text).map_err(about(name))?,
+            None => Policies::built_in(),
+        };
+        if let Some((name, policy)) = &self.policy {
+            policies = policies.always(policy).map_err(about(name))?;
+        }
+        for (name, value) in &self.settings {
+            policies =
+                policies.with_key(&flag_of(name), &value.to_string()).map_err(about(name))?;
+        }
+        let client = Client::builder().policies(policies);
+        let client = self.concurrency.into_iter().fold(client, ClientBuilder::concurrency);
+        let client = self.system_proxy.into_iter().fold(client, ClientBuilder::system_proxy);
+        Ok(self
+            .root_certificates
+            .clone()
+            .into_iter()
+            .fold(client, ClientBuilder::root_certificates))
+    }
+}
+
+/// Names the option that an error is about.
+pub(crate) fn about<E: Display>(name: &str) -> impl Fn(E) -> InvalidInput {
+    move |error| InvalidInput::new(format!("{name}: {error}"))
+}
+
+fn flag_of(name: &str) -> String {
+    let spell = |letter: char| match letter {
+        '_' => "-".to_owned(),
+        'A'..='Z' => format!("-{}", letter.to_ascii_lowercase()),
+        _ => letter.into(),
+    };
+    name.chars().map(spell).collect()
+}
+
+/// The message leaves out the value, which may hold a password.
+fn typed<T: DeserializeOwned>(name: &str, value: Value, kind: &str) -> Result<T, InvalidInput> {
+    T::deserialize(value).map_err(|_| InvalidInput::new(format!("{name} must be {kind}")))
+}
+
+fn variable(name: &str) -> Named<String> {
+    let value = std::env::var(name).ok().filter(|value| !value.trim().is_empty())?;
+    Some((name.into(), value.trim().into()))
+}
+
+fn read(name: &str, path: &str) -> Result<String, InvalidInput> {
+    let mut text = String::new();
+    File::open(path)
+        .and_then(|file| DecodeReaderBytes::new(file).take(LARGEST_FILE).read_to_string(&mut text))
+        .map_err(about(&format!("{name}: cannot read {path}")))?;
+    Ok(text)
+}

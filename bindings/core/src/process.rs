@@ -1,0 +1,102 @@
+//! What a process has once: its thread for calls, and the clients that are in use.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, Mutex, Weak};
+
+use redial::{Client, Fleet, InvalidInput};
+use tokio::runtime::{Builder, Handle, Runtime};
+
+use crate::lock;
+use crate::options::{Options, about};
+use crate::repeats::Repeats;
+
+static PROCESS: Mutex<Option<Process>> = Mutex::new(None);
+
+struct Process {
+    id: u32,
+    runtime: Runtime,
+    clients: Vec<(Options, Weak<Shared>)>,
+    /// They outlive their clients, since each must be told the last news before the process exits.
+    fleets: Vec<(String, Fleet, Notice)>,
+}
+
+/// What a fleet has to say, until a call passes it on.
+pub(crate) type Notice = Arc<Mutex<Option<String>>>;
+
+/// What the engines with the same options share.
+pub(crate) struct Shared {
+    pub(crate) process_id: u32,
+    pub(crate) runtime: Handle,
+    pub(crate) client: Client,
+    pub(crate) repeats: Repeats,
+    pub(crate) notice: Notice,
+}
+
+impl Shared {
+    pub(crate) fn of(options: &Options) -> Result<Arc<Self>, InvalidInput> {
+        let mut process = lock(&PROCESS);
+        // A forked child has none of its parent's threads, so it must not touch what they held.
+        std::mem::forget(process.take_if(|it| it.id != std::process::id()));
+        match &mut *process {
+            Some(process) => process.client(options),
+            none => none.insert(Process::start()?).client(options),
+        }
+    }
+}
+
+impl Process {
+    fn start() -> Result<Self, InvalidInput> {
+        let id = std::process::id();
+        // Children of one parent would otherwise draw the same name in a fleet.
+        fastrand::seed(RandomState::new().hash_one(id));
+        // The host's own code is slower than one thread of ours.
+        let runtime = Builder::new_multi_thread()
+            .worker_threads(1)
+            .thread_name("redial")
+            .enable_all()
+            .build();
+        let runtime = runtime.map_err(about("cannot start a thread"))?;
+        Ok(Self { id, runtime, clients: Vec::new(), fleets: Vec::new() })
+    }
+
+    fn client(&mut self, options: &Options) -> Result<Arc<Shared>, InvalidInput> {
+        self.clients.retain(|(_, shared)| shared.strong_count() > 0);
+        let mut alike = self.clients.iter().filter(|(other, _)| other == options);
+        if let Some(shared) = alike.find_map(|(_, shared)| shared.upgrade()) {
+            return Ok(shared);
+        }
+        let (mut client, mut notice) = (options.client()?, Notice::default());
+        if let Some((name, address)) = &options.fleet {
+            let fleet;
+            (fleet, notice) = self.fleet(address).map_err(about(name))?;
+            client = client.fleet(fleet);
+        }
+        let shared = Arc::new(Shared {
+            process_id: self.id,
+            runtime: self.runtime.handle().clone(),
+            client: client.build()?,
+            repeats: Repeats::default(),
+            notice,
+        });
+        self.clients.push((options.clone(), Arc::downgrade(&shared)));
+        Ok(shared)
+    }
+
+    fn fleet(&mut self, address: &str) -> Result<(Fleet, Notice), InvalidInput> {
+        if let Some((_, fleet, notice)) = self.fleets.iter().find(|(other, ..)| other == address) {
+            return Ok((fleet.clone(), notice.clone()));
+        }
+        let notice = Notice::default();
+        let written = notice.clone();
+        let fleet = Fleet::named(address, move |change| *lock(&written) = Some(change.into()))?;
+        self.fleets.push((address.into(), fleet.clone(), notice.clone()));
+        Ok((fleet, notice))
+    }
+}
+
+/// Waits briefly until every fleet has been told what ended calls have learnt. The host calls it on exit.
+pub fn flush_fleets() {
+    if let Some(process) = lock(&PROCESS).as_ref().filter(|it| it.id == std::process::id()) {
+        process.fleets.iter().for_each(|(_, fleet, _)| process.runtime.block_on(fleet.flush()));
+    }
+}

@@ -1,0 +1,56 @@
+//! Keeps an SDK's own retries from repeating work that may have been done.
+//!
+//! An error response can tell the SDK not to retry, but a dropped connection cannot. The SDKs of OpenAI
+//! and Anthropic number their retries in a header, so such a retry gets the same failure again, unsent.
+
+use std::collections::VecDeque;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use crate::event::Message;
+use crate::{Outgoing, lock};
+
+const RETRY_COUNT: &str = "x-stainless-retry-count";
+
+/// Those SDKs wait up to 8 s before a retry.
+const MEMORY: Duration = Duration::from_secs(60);
+
+/// More calls than fail at once in one process.
+const MOST_FAILURES: usize = 4096;
+
+#[derive(Default)]
+pub(crate) struct Repeats {
+    hasher: RandomState,
+    failures: Mutex<VecDeque<(u64, Instant, Message)>>,
+}
+
+impl Repeats {
+    /// The failure of an earlier try, if `request` is an SDK's retry that must not be sent.
+    pub(crate) fn earlier_failure(&self, request: &Outgoing) -> Option<Message> {
+        request.header(RETRY_COUNT).filter(|count| *count != b"0")?;
+        let (id, mut failures) = (self.id(request), lock(&self.failures));
+        while failures.pop_front_if(|(_, at, _)| at.elapsed() > MEMORY).is_some() {}
+        failures.iter().rfind(|(other, ..)| *other == id).map(|(.., failure)| failure.clone())
+    }
+
+    pub(crate) fn forbid(&self, request: &Outgoing, failure: &Message) {
+        if request.header(RETRY_COUNT).is_some() {
+            let mut failures = lock(&self.failures);
+            if failures.len() == MOST_FAILURES {
+                failures.pop_front();
+            }
+            failures.push_back((self.id(request), Instant::now(), failure.clone()));
+        }
+    }
+
+    /// A form gets a new boundary for each try, so only its length counts.
+    fn id(&self, request: &Outgoing) -> u64 {
+        let is_form =
+            request.header("content-type").is_some_and(|it| it.starts_with(b"multipart/"));
+        let body = request.body.as_ref().map(|body| (body.len(), Some(body).filter(|_| !is_form)));
+        let credentials =
+            ["authorization", "x-api-key", "api-key"].map(|name| request.header(name));
+        self.hasher.hash_one((&request.method, &request.url, credentials, body))
+    }
+}
