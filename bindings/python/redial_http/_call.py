@@ -1,0 +1,136 @@
+"""One call, as a thread or a task sees it. The engine decides everything; this only passes on its events."""
+
+import itertools
+import json
+import logging
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Any, NamedTuple, TypedDict, cast
+
+from . import _native
+from ._inbox import current_inbox
+from ._options import OnRetry
+from ._report import KEY, Attempt, Retry
+
+# A streamed body is held up to this size, so that it can be sent again. OpenAI takes audio of 25 MB.
+_LARGEST_REPLAYED = 32 << 20
+
+_log = logging.getLogger("redial_http")
+_numbers = itertools.count()
+
+
+class Outgoing(NamedTuple):
+    method: str
+    url: str
+    headers: list[tuple[str, bytes]]
+    connect_timeout: float | None
+    read_timeout: float | None
+    on_retry: OnRetry | None
+    # Makes the host library's exception from a cause and a message.
+    error: Callable[[str, str], Exception]
+
+
+class Head(TypedDict):
+    status: int
+    reason: str
+    version: str
+    headers: list[tuple[str, str]]
+    report: str
+
+
+class _Call:
+    def __init__(self, request: Outgoing) -> None:
+        self._request = request
+        self._has_ended = False
+
+    def close(self) -> None:
+        self._handle.cancel()
+
+    def _start(self, engine: _native.Engine, body: bytes, inbox: _native.Inbox | None, number: int, more: bool) -> None:
+        method, url, headers, connect, read, *_ = self._request
+        self._handle = engine.start((method, url, headers, body or None, more, connect, read), inbox, number)
+
+    def _note(self, message: dict[str, Any]) -> None:
+        kind = message.pop("kind")
+        if kind == "failed":
+            error = self._request.error(message["cause"], message["message"])
+            setattr(error, KEY, message["report"])
+            raise error
+        if kind == "notice":
+            _log.warning("%s", message["message"])
+        elif kind == "retry":
+            _log.info("%s: %s", message["origin"], message["message"])
+            if self._request.on_retry:
+                self._request.on_retry(Retry(**message | {"attempt": Attempt(**message["attempt"])}))
+
+
+class Call(_Call):
+    def send(self, engine: _native.Engine, body: bytes | Iterator[bytes]) -> Head:
+        has_more = False
+        if not isinstance(body, bytes):
+            self._upload, start = filter(None, body), bytearray()
+            while len(start) <= _LARGEST_REPLAYED and (piece := next(self._upload, None)):
+                start += piece
+            body, has_more = bytes(start), len(start) > _LARGEST_REPLAYED
+        self._start(engine, body, None, 0, has_more)
+        return cast(Head, self._next())
+
+    def read(self) -> bytes:
+        """The next piece of the body, which is empty at its end."""
+        piece = b"" if self._has_ended else cast(bytes, self._next())
+        self._has_ended = not piece
+        return piece
+
+    def _next(self) -> object:
+        try:
+            while isinstance(event := self._handle.wait(), str):
+                message = json.loads(event)
+                if message["kind"] == "head":
+                    return message
+                if message["kind"] == "more":
+                    self._handle.write(bytes(next(self._upload, b"")))
+                self._note(message)
+        except BaseException:
+            self.close()
+            raise
+        return event
+
+
+class AsyncCall(_Call):
+    async def send(self, engine: _native.Engine, body: bytes | AsyncIterator[bytes]) -> Head:
+        self._inbox, self._number, has_more = current_inbox(), next(_numbers), False
+        if not isinstance(body, bytes):
+            self._upload, start = body, bytearray()
+            while len(start) <= _LARGEST_REPLAYED and (piece := await self._next_upload()):
+                start += piece
+            body, has_more = bytes(start), len(start) > _LARGEST_REPLAYED
+        self._start(engine, body, self._inbox.native, self._number, has_more)
+        return cast(Head, await self._next())
+
+    async def read(self) -> bytes:
+        """The next piece of the body, which is empty at its end."""
+        piece = b"" if self._has_ended else cast(bytes, await self._next())
+        self._has_ended = not piece
+        return piece
+
+    async def _next(self) -> object:
+        try:
+            while not isinstance(event := self._handle.poll(), bytes):
+                if event is None:
+                    await self._inbox.news_of(self._number)
+                    continue
+                message = json.loads(event)
+                if message["kind"] == "head":
+                    return message
+                if message["kind"] == "more":
+                    self._handle.write(await self._next_upload())
+                self._note(message)
+        except BaseException:
+            self.close()
+            raise
+        return event
+
+    async def _next_upload(self) -> bytes:
+        async for piece in self._upload:
+            if piece:
+                return bytes(piece)
+        return b""

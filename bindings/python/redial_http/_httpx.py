@@ -1,0 +1,147 @@
+"""Transports for httpx, and for httpx2, which the packages of OpenAI and Anthropic take.
+
+The two have the same design and different classes, so each request is answered with those of its own library.
+"""
+
+import sys
+from collections.abc import AsyncIterator, Iterator
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ._call import AsyncCall, Call, Head, Outgoing
+from ._options import OnRetry, Options, engine_for
+from ._report import KEY
+
+if sys.version_info >= (3, 11):
+    from typing import Unpack
+else:
+    from typing_extensions import Unpack
+
+if TYPE_CHECKING:
+    import httpx
+    import httpx2
+
+    class _Base(httpx.BaseTransport, httpx2.BaseTransport): ...  # type: ignore[misc]
+
+    class _AsyncBase(httpx.AsyncBaseTransport, httpx2.AsyncBaseTransport): ...  # type: ignore[misc]
+else:
+    _Base = _AsyncBase = object
+
+_Self = TypeVar("_Self")
+
+# Any other cause is a ConnectError: nothing was sent.
+_ERRORS = {
+    "invalid-request": "LocalProtocolError",
+    "held": "PoolTimeout",
+    "connect-timeout": "ConnectTimeout",
+    "proxy": "ProxyError",
+    "stream-refused": "RemoteProtocolError",
+    "dropped": "RemoteProtocolError",
+    "timeout": "ReadTimeout",
+    "cancelled": "ReadError",
+    "body-cut": "RemoteProtocolError",
+    "body-timeout": "ReadTimeout",
+}
+
+
+class Transport(_Base):
+    """For `httpx.Client(transport=...)`. Transports with the same options share their gates."""
+
+    def __init__(self, **options: Unpack[Options]) -> None:
+        self._engine, self._on_retry = engine_for(options), options.get("on_retry")
+
+    def handle_request(self, request: Any) -> Any:
+        library = _library_of(type(request))
+        call = Call(library.outgoing(request, self._on_retry))
+        body = request.read() if library.is_in_memory(request) else iter(request.stream)
+        return library.response(call.send(self._engine, body), library.body(call))
+
+    def close(self) -> None:
+        """Does nothing. Connections are closed when nothing refers to the transport any more."""
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, exc_type: object = None, exc_value: object = None, traceback: object = None) -> None:
+        pass
+
+
+class AsyncTransport(_AsyncBase):
+    """For `httpx.AsyncClient(transport=...)`, under asyncio. Transports with the same options share their gates."""
+
+    def __init__(self, **options: Unpack[Options]) -> None:
+        self._engine, self._on_retry = engine_for(options), options.get("on_retry")
+
+    async def handle_async_request(self, request: Any) -> Any:
+        library = _library_of(type(request))
+        call = AsyncCall(library.outgoing(request, self._on_retry))
+        body = request.read() if library.is_in_memory(request) else aiter(request.stream)
+        return library.response(await call.send(self._engine, body), library.async_body(call))
+
+    async def aclose(self) -> None:
+        """Does nothing. Connections are closed when nothing refers to the transport any more."""
+
+    async def __aenter__(self: _Self) -> _Self:
+        return self
+
+    async def __aexit__(self, exc_type: object = None, exc_value: object = None, traceback: object = None) -> None:
+        pass
+
+
+class _Body:
+    def __init__(self, call: Call) -> None:
+        self._call = call
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self._call.read, b"")
+
+    def close(self) -> None:
+        self._call.close()
+
+
+class _AsyncBody:
+    def __init__(self, call: AsyncCall) -> None:
+        self._call = call
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        while piece := await self._call.read():
+            yield piece
+
+    async def aclose(self) -> None:
+        self._call.close()
+
+
+class _Library:
+    def __init__(self, module: Any) -> None:
+        self._module = module
+        self.body = type("Body", (_Body, module.SyncByteStream), {})
+        self.async_body = type("AsyncBody", (_AsyncBody, module.AsyncByteStream), {})
+
+    def is_in_memory(self, request: Any) -> bool:
+        return isinstance(request.stream, self._module.ByteStream)
+
+    def outgoing(self, request: Any, on_retry: OnRetry | None) -> Outgoing:
+        url, timeouts = str(request.url), request.extensions.get("timeout", {})
+        if not url.startswith(("http://", "https://")):
+            raise self._module.UnsupportedProtocol("the URL must start with http:// or https://", request=request)
+        headers = [(name.decode("latin-1"), value) for name, value in request.headers.raw]
+        error = partial(self._error, request)
+        return Outgoing(request.method, url, headers, timeouts.get("connect"), timeouts.get("read"), on_retry, error)
+
+    def response(self, head: Head, body: object) -> Any:
+        return self._module.Response(
+            head["status"],
+            headers=[(name.encode(), value.encode("latin-1")) for name, value in head["headers"]],
+            stream=body,
+            extensions={"http_version": head["version"].encode(), KEY: head["report"]},
+        )
+
+    def _error(self, request: Any, cause: str, message: str) -> Exception:
+        error: Exception = getattr(self._module, _ERRORS.get(cause, "ConnectError"))(message, request=request)
+        return error
+
+
+@cache
+def _library_of(request_type: type) -> _Library:
+    packages = (base.__module__.partition(".")[0] for base in request_type.__mro__)
+    return _Library(sys.modules[next(name for name in packages if name in ("httpx", "httpx2"))])

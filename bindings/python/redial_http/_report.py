@@ -1,0 +1,70 @@
+"""What became of a call and of each of its attempts."""
+
+import json
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+Fate: TypeAlias = Literal["not-sent", "refused", "maybe-served", "served"]
+
+# The attribute or extension in which a response or an error keeps its report, as JSON.
+KEY = "redial_report"
+
+# More links than any library puts between its own error and ours.
+_LONGEST_CHAIN = 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attempt:
+    """One request on the wire."""
+
+    fate: Fate
+    status: int | None = None
+    cause: str | None = None
+    """What went wrong, if the response is missing or incomplete."""
+    held_ms: int
+    """How long it waited at the gate."""
+    took_ms: int
+    wait_ms: int | None = None
+    """The wait that followed, if it was retried."""
+    wait_source: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """Every attempt of one call, and why it stopped."""
+
+    fate: Fate
+    worst_fate: Fate
+    """The most that the server may have done. After "not-sent" or "refused", calling again costs nothing twice."""
+    stop: str
+    attempts: tuple[Attempt, ...]
+    retry_after_ms: int | None
+    """How much longer the server wanted to be left alone."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Retry:
+    """A retry that is about to be waited for. It prints as one line."""
+
+    origin: str
+    number: int
+    allowed: int
+    attempt: Attempt
+    """The attempt that has just ended."""
+    message: str
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def report(outcome: object) -> Report | None:
+    """The report on a response or an exception, or on the one that an SDK's exception was made from."""
+    for _ in range(_LONGEST_CHAIN):
+        for holder in (outcome, getattr(outcome, "response", None), getattr(outcome, "http_response", None)):
+            if text := getattr(holder, KEY, None) or getattr(holder, "extensions", {}).get(KEY):
+                fields = json.loads(text)
+                return Report(**fields | {"attempts": tuple(Attempt(**attempt) for attempt in fields["attempts"])})
+        if not isinstance(outcome, BaseException):
+            break
+        outcome = outcome.__cause__ or outcome.__context__
+    return None

@@ -1,0 +1,156 @@
+"""An adapter for requests."""
+
+import io
+import sys
+from collections.abc import Generator, Iterator, Mapping
+from functools import partial
+from http.client import HTTPMessage
+from typing import Any
+
+import requests
+import urllib3
+from requests.adapters import HTTPAdapter
+from requests.utils import get_environ_proxies, select_proxy
+
+from . import _native
+from ._call import Call, Head, Outgoing
+from ._options import Options, engine_for
+from ._report import KEY
+
+if sys.version_info >= (3, 11):
+    from typing import Unpack
+else:
+    from typing_extensions import Unpack
+
+_PIECE = 64 << 10
+
+# Any other cause is a ConnectionError. urllib3 makes its own errors of the two for a body.
+_ERRORS: dict[str, type[Exception]] = {
+    "invalid-request": requests.RequestException,
+    "connect-timeout": requests.ConnectTimeout,
+    "tls": requests.exceptions.SSLError,
+    "proxy": requests.exceptions.ProxyError,
+    "timeout": requests.ReadTimeout,
+    "body-cut": ConnectionError,
+    "body-timeout": TimeoutError,
+}
+
+
+class Adapter(HTTPAdapter):
+    """For `session.mount("https://", ...)`. Adapters and transports with the same options share their gates."""
+
+    def __init__(self, **options: Unpack[Options]) -> None:
+        super().__init__()
+        self._options = options
+        # A session's `verify` and `trust_env` may change an option.
+        self._engines: dict[tuple[tuple[str, object], ...], _native.Engine] = {(): engine_for(options)}
+
+    def __getstate__(self) -> Any:
+        return self._options
+
+    def __setstate__(self, state: Any) -> None:
+        Adapter.__init__(self, **state)
+
+    def send(
+        self,
+        request: requests.PreparedRequest,
+        stream: bool = False,
+        timeout: Any = None,
+        verify: bool | str = True,
+        cert: Any = None,
+        proxies: Mapping[str, str] | None = None,
+    ) -> requests.Response:
+        url = request.url or ""
+        changes = tuple(_changes_for(url, verify, cert, dict(proxies or {})))
+        engine = self._engines.get(changes) or self._engines.setdefault(
+            changes, engine_for({**self._options, **dict(changes)})
+        )
+        if isinstance(timeout, urllib3.Timeout):
+            timeout = (timeout.connect_timeout, timeout.read_timeout)
+        limits = timeout if isinstance(timeout, tuple) else (timeout, timeout)
+        connect, read = (limit if isinstance(limit, int | float) else None for limit in limits)
+        headers = [(_as_bytes(name).decode(), _as_bytes(value, "latin-1")) for name, value in request.headers.items()]
+        on_retry, error = self._options.get("on_retry"), partial(_error, request)
+
+        call = Call(Outgoing(request.method or "GET", url, headers, connect, read, on_retry, error))
+        head = call.send(engine, _pieces(request.body))
+        response = self.build_response(request, _Raw(call, head, request.method))
+        setattr(response, KEY, head["report"])
+        return response
+
+
+def _changes_for(url: str, verify: bool | str, cert: object, proxies: dict[str, str]) -> Iterator[tuple[str, object]]:
+    """The options that a request's settings stand for. One that cannot be honoured is refused."""
+    if url.startswith("https:"):
+        if not verify or cert:
+            raise ValueError("redial_http.Adapter supports neither verify=False nor cert")
+        if verify is not True:
+            yield "root_certificates", verify
+    proxy, of_system = select_proxy(url, proxies), select_proxy(url, get_environ_proxies(url))
+    if proxy and proxy != of_system:
+        raise ValueError("redial_http.Adapter does not support proxies=...; set HTTPS_PROXY or HTTP_PROXY")
+    if of_system and not proxy:
+        yield "system_proxy", False
+
+
+def _error(request: requests.PreparedRequest, cause: str, message: str) -> Exception:
+    kind = _ERRORS.get(cause, requests.ConnectionError)
+    return kind(message, request=request) if issubclass(kind, requests.RequestException) else kind(message)
+
+
+def _as_bytes(data: str | bytes, encoding: str = "utf-8") -> bytes:
+    return data.encode(encoding) if isinstance(data, str) else bytes(data)
+
+
+def _pieces(body: Any) -> bytes | Iterator[bytes]:
+    if body is None or isinstance(body, str | bytes | bytearray | memoryview):
+        return _as_bytes(body or b"")
+    if hasattr(body, "read"):
+        return iter(lambda: _as_bytes(body.read(_PIECE)), b"")
+    return map(_as_bytes, body)
+
+
+class _Wire(io.BufferedIOBase):
+    """Stands in for the response of http.client, from which urllib3 reads and requests takes cookies."""
+
+    def __init__(self, call: Call, headers: list[tuple[str, str]]) -> None:
+        self._call, self._piece, self.msg = call, memoryview(b""), HTTPMessage()
+        for name, value in headers:
+            self.msg[name] = value
+
+    def read1(self, size: int = -1, /) -> bytes:
+        piece = self._piece or memoryview(self._call.read())
+        size = len(piece) if size < 0 else size
+        self._piece = piece[size:]
+        return bytes(piece[:size])
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        return b"".join(iter(self.read1, b"")) if size is None or size < 0 else self.read1(size)
+
+    def close(self) -> None:
+        self._call.close()
+        super().close()
+
+    def isclosed(self) -> bool:
+        return self.closed
+
+
+class _Raw(urllib3.HTTPResponse):
+    def __init__(self, call: Call, head: Head, method: str | None) -> None:
+        wire: Any = _Wire(call, head["headers"])
+        super().__init__(
+            wire,
+            urllib3.HTTPHeaderDict(head["headers"]),
+            head["status"],
+            version={"HTTP/1.0": 10, "HTTP/2": 20}.get(head["version"], 11),
+            reason=head["reason"],
+            preload_content=False,
+            decode_content=False,
+            original_response=wire,
+            request_method=method,
+        )
+
+    def stream(self, amt: int | None = _PIECE, decode_content: bool | None = None) -> Generator[bytes, None, None]:
+        """Gives each piece as it comes, where urllib3 would wait until it had `amt` bytes."""
+        while piece := self.read1(amt, decode_content):
+            yield piece
