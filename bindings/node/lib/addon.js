@@ -1,0 +1,42 @@
+// Loads the addon, and wakes the calls that it has news for.
+"use strict";
+
+const { existsSync } = require("node:fs");
+const { setInterval } = require("node:timers");
+
+const { addonPath, platform } = require("./platform.js");
+
+if (!existsSync(addonPath)) {
+  throw new Error(`redial-http has no addon for ${platform}; run npm pack in bindings/node on such a machine`);
+}
+
+/** @type {typeof import("./native")} */
+const native = require(addonPath);
+
+/** @type {Map<number, (value: void) => void>} */
+const waiting = new Map();
+
+// It does nothing but keep the process alive while a call is waited for.
+const keepAlive = setInterval(() => {}, 2 ** 30).unref();
+
+/** @type {import("./native").Inbox} */
+const inbox = new native.Inbox(() => {
+  for (const call of inbox.take()) {
+    waiting.get(call)?.();
+    waiting.delete(call);
+  }
+  if (waiting.size === 0) keepAlive.unref();
+});
+
+/**
+ * @param {number} call
+ * @returns {Promise<void>}
+ */
+function newsOf(call) {
+  keepAlive.ref();
+  return new Promise((resolve) => waiting.set(call, resolve));
+}
+
+process.once("exit", () => native.flushFleets());
+
+module.exports = { Engine: native.Engine, inbox, newsOf };

@@ -1,0 +1,6 @@
+"use strict";
+
+const { join } = require("node:path");
+
+exports.platform = `${process.platform}-${process.arch}`;
+exports.addonPath = join(__dirname, "..", "addons", `${exports.platform}.node`);

@@ -1,0 +1,68 @@
+// Makes a real `Response` of a call.
+"use strict";
+
+const { networkError } = require("./call.js");
+const { withReport } = require("./report.js");
+
+/** @import { Call } from "./call.js" */
+/** @import { Head } from "./native" */
+
+const BODILESS = new Set([204, 205, 304]);
+const REDIRECTS = new Set([301, 302, 303, 307, 308]);
+
+/**
+ * @param {Call} call
+ * @param {Head} head
+ * @param {Request} request
+ */
+function responseTo(call, head, request) {
+  const { status, reason, headers } = head;
+  const problem =
+    (request.redirect === "error" && REDIRECTS.has(status) && "unexpected redirect") ||
+    ((status < 200 || status > 599) && `the status ${status} is not one that a Response can have`);
+  const hasBody = !problem && request.method !== "HEAD" && !BODILESS.has(status);
+  if (!hasBody) call.close();
+  if (problem) throw withReport(networkError(problem, "bad-response"), head.report);
+
+  const response = new Response(hasBody ? bodyOf(call) : null, { status, statusText: reason, headers });
+  return asFetched(response, (head.url ?? request.url).split("#")[0], head);
+}
+
+/** @param {Call} call */
+function bodyOf(call) {
+  let isCancelled = false;
+  return new ReadableStream({
+    type: "bytes",
+    async pull(controller) {
+      const piece = /** @type {Uint8Array<ArrayBuffer>} */ (await call.next());
+      if (isCancelled) return;
+      if (piece.length > 0) return controller.enqueue(piece);
+      controller.close();
+      controller.byobRequest?.respond(0);
+    },
+    cancel() {
+      isCancelled = true;
+      call.close();
+    },
+  });
+}
+
+/**
+ * Adds what only `fetch` itself can give a response.
+ * @param {Response} response
+ * @param {string} url
+ * @param {Head} head
+ * @returns {Response}
+ */
+function asFetched(response, url, head) {
+  // OpenAI's errors keep the headers and not the response.
+  withReport(response.headers, head.report);
+  return Object.defineProperties(response, {
+    url: { value: url, configurable: true },
+    redirected: { value: head.url !== null, configurable: true },
+    type: { value: "basic", configurable: true },
+    clone: { value: () => asFetched(Response.prototype.clone.call(response), url, head), configurable: true },
+  });
+}
+
+module.exports = { responseTo };
