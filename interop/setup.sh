@@ -5,7 +5,7 @@
 TOOLS="$PWD/target/tools"
 mkdir -p "$TOOLS"
 export TOOLS PYTHONDONTWRITEBYTECODE=1 PYTHONPATH="$PWD/interop"
-export PATH="$TOOLS/venv/bin:$TOOLS/node/bin:$TOOLS/debian/usr/bin:$TOOLS/debian/usr/sbin:$PATH"
+export PATH="$TOOLS/venv/bin:$TOOLS/node/bin:$PWD/interop/peers/node_modules/.bin:$TOOLS/debian/usr/bin:$TOOLS/debian/usr/sbin:$PATH"
 
 # Runs a command unless it has succeeded before with the same arguments and lists of packages.
 once() {
@@ -40,3 +40,10 @@ once unpack_debian nginx haproxy redis-server redis-tools virtuoso-opensource-7-
 once install_python
 if [ -d interop/peers/node_modules ]; then once install_node; else install_node; fi
 cargo build --release --locked --bins --package redial-cli --package redial-testkit --package bench-driver
+
+# The bindings are built and installed as a user would get them.
+rm -rf "$TOOLS/packages"
+maturin build --quiet --release --manifest-path bindings/python/Cargo.toml --out "$TOOLS/packages"
+pip install --quiet --force-reinstall --no-deps "$TOOLS"/packages/*.whl
+(cd bindings/node && npm pack --silent --pack-destination "$TOOLS/packages")
+npm install --prefix interop/peers --no-save --no-package-lock --no-audit --no-fund --loglevel error "$TOOLS"/packages/*.tgz

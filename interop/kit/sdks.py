@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import anthropic
+import httpx2
 import openai
 
 from .process import PEERS, output
@@ -17,8 +18,8 @@ FAILURES = (openai.APIError, anthropic.APIError)
 Call = Callable[[int], str]
 
 
-def chat(url: str, retries: int, stream: bool = False) -> Call:
-    client = openai.OpenAI(base_url=f"{url}/v1", api_key="sk-test", max_retries=retries)
+def chat(url: str, retries: int, stream: bool = False, http: httpx2.Client | None = None) -> Call:
+    client = openai.OpenAI(base_url=f"{url}/v1", api_key="sk-test", max_retries=retries, http_client=http)
 
     def call(number: int) -> str:
         messages: list[openai.types.chat.ChatCompletionUserMessageParam] = [{"role": "user", "content": "Hi"}]
@@ -44,8 +45,8 @@ def write_chats(path: Path, count: int) -> None:
             print(json.dumps(row), file=file)
 
 
-def message(url: str, retries: int, stream: bool = False) -> Call:
-    client = anthropic.Anthropic(base_url=url, api_key="sk-test", max_retries=retries)
+def message(url: str, retries: int, stream: bool = False, http: httpx2.Client | None = None) -> Call:
+    client = anthropic.Anthropic(base_url=url, api_key="sk-test", max_retries=retries, http_client=http)
 
     def call(number: int) -> str:
         messages: list[anthropic.types.MessageParam] = [{"role": "user", "content": "Hi"}]

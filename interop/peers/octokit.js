@@ -1,10 +1,12 @@
 // Calls REST and GraphQL, and prints how many calls got their answer.
-// Usage: octokit.js URL CALLS WORKERS retry|plain
+// Usage: octokit.js URL CALLS WORKERS retry|plain|redial
 import { Octokit } from "octokit";
+import { createFetch } from "redial-http";
 
 const [baseUrl, calls, workers, mode] = process.argv.slice(2);
 const plain = { retry: { enabled: false }, throttle: { enabled: false } };
-const octokit = new Octokit({ baseUrl, auth: "token", ...(mode === "plain" ? plain : {}) });
+const request = mode === "redial" ? { fetch: createFetch({ policy: "github" }) } : {};
+const octokit = new Octokit({ baseUrl, auth: "token", request, ...(mode === "retry" ? {} : plain) });
 
 function call(number) {
   const headers = { "x-call": String(number) };
