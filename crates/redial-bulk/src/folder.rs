@@ -41,6 +41,8 @@ pub enum Error {
 pub struct Folder {
     pub(crate) store: Arc<Store>,
     history: History,
+    /// The rows of this run that the history knows.
+    matched: usize,
     /// Where the journal's lines of version 1 end.
     old_lines_end: u64,
     /// Bodies that are whole, though the journal does not say so.
@@ -134,6 +136,7 @@ impl Folder {
             found: HashMap::new(),
             old_lines_end: history.upgraded_at.unwrap_or(if is_old { u64::MAX } else { 0 }),
             history,
+            matched: 0,
             records: BufWriter::new(Draft::tagged(records, tag)?),
             store: Store { path: records.with_file_name(""), journal: journal.into() }.into(),
             records_length: 0,
@@ -166,6 +169,7 @@ impl Folder {
     pub(crate) fn identify(&mut self, first: Id, repeat: Option<usize>) -> (Id, Option<Earlier>) {
         let id = repeat.map_or(first, |repeat| first.repeat(repeat));
         let trace = self.history.trace(id);
+        self.matched += usize::from(trace.is_some());
         let earlier = match self.found.remove(&id) {
             Some(file) if trace.is_none() && !self.resume => Some(Earlier::InTheWay(file)),
             Some(file) => Some(Earlier::Found { file, lost: trace.is_none() }),
@@ -174,6 +178,10 @@ impl Folder {
                 .map(Earlier::Journalled),
         };
         (id, earlier)
+    }
+
+    pub(crate) fn unmatched(&self) -> usize {
+        self.history.rows().saturating_sub(self.matched)
     }
 
     /// The record that the journal has at `trace`, for a row that is now on `line`, and its digest.

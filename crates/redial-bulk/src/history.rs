@@ -104,6 +104,11 @@ impl History {
         self.endings.sort_unstable();
     }
 
+    /// How many rows have a trace.
+    pub(crate) fn rows(&self) -> usize {
+        self.endings.chunk_by(|(id, _), (next, _)| id == next).count()
+    }
+
     /// Saved if it ever was, and otherwise the latest.
     pub(crate) fn trace(&self, id: Id) -> Option<Trace> {
         self.traces(id)

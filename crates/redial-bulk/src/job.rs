@@ -14,6 +14,9 @@ pub trait Job: Send + Sync + 'static {
     /// input is edited between runs.
     type Record: Serialize + Send + Sync + 'static;
 
+    /// Whether, at a concurrency of 1, a row waits until the one before it on its site has ended.
+    const KEEPS_ORDER: bool = false;
+
     /// The client that the calls go through.
     fn client(&self) -> &Client;
 

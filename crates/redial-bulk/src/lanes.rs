@@ -43,6 +43,7 @@ pub(crate) struct Lanes<T> {
     /// attempts to probe with.
     most_in_lane: usize,
     most_live: usize,
+    most_scouts: usize,
     live: usize,
     live_bytes: usize,
     backlog_bytes: usize,
@@ -57,11 +58,17 @@ impl<T> Lanes<T> {
             lanes: HashMap::new(),
             most_in_lane,
             most_live: 2 * most_in_lane + 1000,
+            most_scouts: MOST_SCOUTS,
             live: 0,
             live_bytes: 0,
             backlog_bytes: 0,
             troubled: HashMap::new(),
         }
+    }
+
+    /// One call at a time for each site, and none out of turn.
+    pub(crate) fn in_order() -> Self {
+        Self { most_scouts: 0, ..Self::new(1, true) }
     }
 
     pub(crate) fn have_room(&self) -> bool {
@@ -106,7 +113,7 @@ impl<T> Lanes<T> {
         for (site, lane) in &mut self.lanes {
             let stands_still = !std::mem::take(&mut lane.has_moved) && !lane.backlog.is_empty();
             if stands_still
-                && lane.live < self.most_in_lane + MOST_SCOUTS
+                && lane.live < self.most_in_lane + self.most_scouts
                 && let Some(row) = lane.backlog.remove(fastrand::usize(..lane.backlog.len()))
             {
                 (lane.live, self.live) = (lane.live + 1, self.live + 1);

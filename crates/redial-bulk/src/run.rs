@@ -52,6 +52,8 @@ pub struct Summary {
     pub halt: Option<Arc<Halt>>,
     /// The calls that were still in flight at the end of an interrupt's grace.
     pub abandoned: usize,
+    /// The calls in the journal that are of no row of this input, if all of it was read.
+    pub unmatched: usize,
 }
 
 impl<J: Job> Run<J> {
@@ -130,7 +132,10 @@ impl<J: Job> Run<J> {
         } = self;
         let store = folder.as_ref().map(|folder| folder.store.clone());
         let shared = Arc::new(Shared { store, wind_down, ..Shared::default() });
-        let lanes = Lanes::new(concurrency, stop_after.is_some());
+        let lanes = match J::KEEPS_ORDER && concurrency == 1 {
+            true => Lanes::in_order(),
+            false => Lanes::new(concurrency, stop_after.is_some()),
+        };
         let accounts_for_all = accounts_for_all && folder.is_some();
         let mut run = Running::new(job, shared.clone(), lanes, observer);
         (run.folder, run.again, run.stop_after, run.accounts_for_all) =
@@ -151,9 +156,11 @@ impl<J: Job> Run<J> {
             run.account_for_rest(&mut input).await;
         }
         let is_whole = run.has_every_record && (!is_stopped || (accounts_for_all && can_go_on));
-        if let Some(Err(error)) = run.folder.filter(|_| is_whole).map(Folder::finish) {
+        let folder = run.folder.filter(|_| is_whole);
+        let unmatched = folder.as_ref().map_or(0, Folder::unmatched);
+        if let Some(Err(error)) = folder.map(Folder::finish) {
             shared.halt(Halt::Folder(error));
         }
-        Summary { halt: shared.halt.get().cloned(), abandoned }
+        Summary { halt: shared.halt.get().cloned(), abandoned, unmatched }
     }
 }

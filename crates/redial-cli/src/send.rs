@@ -42,7 +42,7 @@ pub(crate) struct SendArgs {
     #[arg(short, long, value_name = "FILE", group = "journal")]
     out: Option<PathBuf>,
 
-    /// Check every row, and send nothing
+    /// Check every row of the input, and send nothing; --out is not looked at
     #[arg(long)]
     dry_run: bool,
 

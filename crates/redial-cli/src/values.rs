@@ -74,6 +74,11 @@ pub(crate) fn headers(flags: &[String]) -> Result<HeaderMap, Usage> {
             continue;
         };
         let text = text_file(path.as_ref()).map_err(Usage::io(format!("read -H {flag}")))?;
+        if text.trim().is_empty() {
+            return Err(Usage::new(format!(
+                "-H {flag} is empty; write 'Name: value' on each line"
+            )));
+        }
         let lines =
             (1..).zip(text.lines()).filter(|(_, it)| !it.trim().is_empty() && !it.starts_with('#'));
         for (number, line) in lines {

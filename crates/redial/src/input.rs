@@ -30,7 +30,9 @@ pub fn parse_header(
     name: &str,
     value: impl AsRef<[u8]>,
 ) -> Result<(HeaderName, HeaderValue), InvalidInput> {
-    let invalid = |mend| InvalidInput::new(format!("the header {name:?} is not valid: {mend}"));
+    // A whole line may have been given for the name, with a secret after the colon.
+    let shown = name.split_inclusive([':', '=']).next().unwrap_or(name);
+    let invalid = |mend| InvalidInput::new(format!("the header {shown:?} is not valid: {mend}"));
     Ok((
         HeaderName::try_from(name).map_err(|_| invalid("use letters, digits and - in its name"))?,
         HeaderValue::from_bytes(value.as_ref())

@@ -252,7 +252,8 @@ impl Request {
 
         let (mut response, failure) = answer;
         if self.resumable {
-            response.resume = Resume::of(&response, &message, &call, &client, self.given);
+            response.resume =
+                Resume::of(&response, &message, &call, &client, self.given, self.compression);
         }
         (response.report, response.body.cancel) = (call.report, call.hooks.cancel);
         secrets.blank_url(&mut response.url);

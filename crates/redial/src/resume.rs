@@ -30,6 +30,10 @@ pub(crate) struct Resume {
     validator: (HeaderName, HeaderValue),
     encoding: Option<HeaderValue>,
     length: Option<u64>,
+    /// The body may have been decompressed on its way here, and then has no length.
+    may_be_decoded: bool,
+    /// The validator has proved to be that of the compressed body, which can only be read from its start.
+    is_decoded: bool,
     /// The bytes that the caller has, now and when the last try began.
     offset: u64,
     tried_from: u64,
@@ -45,6 +49,7 @@ impl Resume {
         call: &Call<'_>,
         client: &Client,
         given: Given,
+        compression: bool,
     ) -> Option<Box<Self>> {
         if message.method != Method::GET
             || message.body.is_some()
@@ -63,6 +68,8 @@ impl Resume {
             validator,
             encoding: response.headers.get(CONTENT_ENCODING).cloned(),
             length: length_of(&response.headers),
+            may_be_decoded: compression && !response.headers.contains_key(CONTENT_LENGTH),
+            is_decoded: false,
             offset: 0,
             tried_from: 0,
             position: 0,
@@ -112,16 +119,19 @@ impl Resume {
         report: &mut Report,
     ) -> Result<Streaming, Failure> {
         let has_progressed = std::mem::replace(&mut self.tried_from, self.offset) < self.offset;
-        let headers = &mut self.message.headers;
-        let range = format!("bytes={}-", self.offset);
-        headers.insert(RANGE, range.try_into().expect("digits are a valid header"));
-        headers.insert(IF_RANGE, self.validator.1.clone());
-        // The offset counts bytes as the caller got them, which may be after decompression.
-        if self.encoding.is_none() {
-            headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        let mut headers = self.message.headers.clone();
+        if !self.is_decoded {
+            let range = format!("bytes={}-", self.offset);
+            headers.insert(RANGE, range.try_into().expect("digits are a valid header"));
+            headers.insert(IF_RANGE, self.validator.1.clone());
+            // The offset counts bytes as the caller got them, which may be after decompression.
+            if self.encoding.is_none() {
+                headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+            }
         }
 
-        let (client, message) = (&self.client, &self.message);
+        let (client, url) = (&self.client, self.message.url.clone());
+        let message = &Message { method: Method::GET, url, headers, body: None };
         let policy = client.policy_for(&message.url);
         let target =
             Target::new(policy, &message.method, &message.url, &message.headers, &[], &self.given);
@@ -129,7 +139,7 @@ impl Resume {
             client: &client.0,
             target: &target,
             message,
-            compression: false,
+            compression: self.is_decoded,
             inspector: &mut None,
         };
         let mut call = Call::new(&client.0.engine, self.hooks.clone());
@@ -149,10 +159,22 @@ impl Resume {
             }
             Some(Ok(answer)) => answer,
         };
+        if response.status == StatusCode::OK
+            && !self.has_same_validator(&response)
+            && std::mem::take(&mut self.may_be_decoded)
+        {
+            self.is_decoded = true;
+            drop((response, slot));
+            return Box::pin(self.ask_for_rest(cut, report)).await;
+        }
         self.position = self.start_of(&response).map_err(|why| Failure::new(cut.cause, why))?;
         response.body.hold(slot);
         response.body.cancel = self.hooks.cancel.clone();
         Ok(response.body)
+    }
+
+    fn has_same_validator(&self, response: &Response<Streaming>) -> bool {
+        response.headers.get(&self.validator.0) == Some(&self.validator.1)
     }
 
     /// Where in the body an answer starts, if it is of the same body.
@@ -166,7 +188,7 @@ impl Resume {
             .ok_or("the server sent another part than the rest")?,
             status => return Err(format!("the server answered {status} when asked for the rest")),
         };
-        let is_same = response.headers.get(&self.validator.0) == Some(&self.validator.1)
+        let is_same = self.has_same_validator(response)
             && response.headers.get(CONTENT_ENCODING) == self.encoding.as_ref()
             && length.zip(self.length).is_none_or(|(now, before)| now == before);
         self.length = self.length.or(length);

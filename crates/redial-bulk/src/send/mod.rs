@@ -4,13 +4,15 @@ mod reply;
 mod requests;
 #[cfg(test)]
 mod tests;
+mod usage;
 
 use redial::http::HeaderMap;
 use redial::http::header::CONTENT_TYPE;
 use redial::{Client, Fate, Stop, Url};
 
-pub use self::reply::{Reply, Usage};
+pub use self::reply::Reply;
 pub use self::requests::{Request, Requests};
+pub use self::usage::Usage;
 use crate::{Call, Job, Outcome, Uncalled};
 
 /// Sends each [`Request`] as it is, and makes a [`Reply`] of what comes back.
@@ -54,6 +56,8 @@ impl Sender {
 impl Job for Sender {
     type Item = Request;
     type Record = Reply;
+
+    const KEEPS_ORDER: bool = true;
 
     fn client(&self) -> &Client {
         &self.client

@@ -2,8 +2,10 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use redial::{Attempt, Fate, Report, Response, Stop};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
+
+use super::Usage;
 
 /// The headers in which APIs name a request, for their support.
 const REQUEST_IDS: [&str; 5] =
@@ -46,22 +48,6 @@ struct Answer {
 struct Problem {
     code: &'static str,
     message: String,
-}
-
-/// The tokens that an answer says it took, under OpenAI's, Anthropic's or Gemini's names.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Usage {
-    /// Those of the request.
-    #[serde(alias = "prompt_tokens", alias = "promptTokenCount")]
-    pub input_tokens: u64,
-    /// Those of the answer.
-    #[serde(alias = "completion_tokens", alias = "candidatesTokenCount")]
-    pub output_tokens: u64,
-    /// All, which may count more than those two.
-    #[serde(alias = "totalTokenCount")]
-    pub total_tokens: u64,
 }
 
 impl Reply {
@@ -134,7 +120,7 @@ impl Reply {
         let refusal = if response.status().is_success() { " with a refusal in it" } else { "" };
         let error = (!response.is_ok())
             .then(|| format!("the server answered {}{refusal}", response.status()));
-        let usage = answer.body.as_deref().and_then(usage_in);
+        let usage = Usage::stated_in(response.body());
         Self { response: Some(answer), usage, ..self }.ended(response.report(), error)
     }
 
@@ -172,16 +158,4 @@ fn as_json(text: &str) -> Option<Box<RawValue>> {
         Ok(json) => Some(json.to_owned()),
         Err(_) => to_raw_value(text).ok(),
     }
-}
-
-fn usage_in(body: &RawValue) -> Option<Usage> {
-    #[derive(Deserialize)]
-    struct Body {
-        #[serde(alias = "usageMetadata")]
-        usage: Usage,
-    }
-    let Body { usage } = serde_json::from_str(body.get()).ok()?;
-    let total_tokens =
-        usage.total_tokens.max(usage.input_tokens.saturating_add(usage.output_tokens));
-    (total_tokens > 0).then_some(Usage { total_tokens, ..usage })
 }

@@ -16,11 +16,20 @@ use crate::{BadRow, Row};
 /// The largest request that LLM APIs take.
 const LONGEST_ROW: usize = 32 << 20;
 
-/// What other tools call a body. A row that has one of these and no `body` would go out empty.
-const OTHER_BODIES: [&str; 4] = ["data", "json", "params", "payload"];
+/// Fields that belong to a body, as does any object or list. A row that has one and no `body` would
+/// go out empty.
+const BODY_WORDS: [&str; 7] = ["data", "input", "json", "model", "params", "payload", "prompt"];
 
-/// How the names of headers end that may be renewed between two runs of the same request.
-const RENEWED_HEADERS: [&str; 5] = ["authorization", "api-key", "apikey", "cookie", "token"];
+/// How the names of headers end whose credential may be renewed between two runs.
+const RENEWED_HEADERS: [&str; 7] = [
+    "authorization",
+    "api-key",
+    "apikey",
+    "cookie",
+    "access-token",
+    "auth-token",
+    "security-token",
+];
 
 /// One row of a file of requests.
 pub struct Request {
@@ -31,7 +40,8 @@ pub struct Request {
     pub(super) headers: HeaderMap,
     /// With its type, unless a header says otherwise.
     pub(super) body: Option<(Bytes, &'static str)>,
-    /// A hash of all that it asks for, however the row is laid out.
+    /// A hash of all that it asks for, however the row is laid out. A row with a `custom_id` stays the
+    /// same when its credential is renewed. Without one, that may be all that tells two rows apart.
     pub(super) digest: String,
     pub(super) size: usize,
 }
@@ -106,16 +116,15 @@ impl<R: Read> Requests<R> {
         custom_id: Option<Box<RawValue>>,
         size: usize,
     ) -> Result<Request, String> {
-        let Some(Value::String(address)) = field(fields, "url") else {
-            return Err("it has no url that is a string".into());
-        };
-        let url = resolve(address.trim(), self.base.as_ref())?;
+        let address = field(fields, "url");
+        let address = address.as_ref().and_then(Value::as_str).map(str::trim);
+        let address =
+            address.filter(|it| !it.is_empty()).ok_or("it has no url that is a string")?;
+        let url = resolve(address, self.base.as_ref())?;
         let body = fields.get("body").copied();
-        if let Some(name) =
-            OTHER_BODIES.iter().find(|name| body.is_none() && fields.contains_key(**name))
-        {
+        if let Some(name) = stray_body(fields).filter(|_| body.is_none()) {
             return Err(format!(
-                "it has {name} and no body; a request's body goes in body, and its query in url"
+                "it has {name:.40} and no body; a request's body goes in body, and its query in url"
             ));
         }
         let method = match field(fields, "method") {
@@ -127,7 +136,7 @@ impl<R: Read> Requests<R> {
             }
         };
         let headers = headers_of(field(fields, "headers"))?;
-        let digest = digest(&method, address.trim(), &headers, body);
+        let digest = digest(&method, address, &headers, body, custom_id.is_some());
         Ok(Request { custom_id, method, url, headers, body: body.map(bytes_of), digest, size })
     }
 }
@@ -157,6 +166,14 @@ fn fields_of(row: &str) -> Result<Fields<'_>, String> {
     Ok(fields)
 }
 
+fn stray_body<'a>(fields: &'a Fields<'_>) -> Option<&'a str> {
+    let belongs_in_body = |name: &str, value: &RawValue| match name {
+        "headers" | "metadata" => false,
+        _ => BODY_WORDS.contains(&name) || value.get().starts_with(['{', '[']),
+    };
+    fields.iter().find(|(name, value)| belongs_in_body(name, value)).map(|(name, _)| name.as_str())
+}
+
 fn field(fields: &Fields<'_>, name: &str) -> Option<Value> {
     fields.get(name).map(|value| serde_json::from_str(value.get()).unwrap_or_default())
 }
@@ -167,7 +184,7 @@ fn resolve(address: &str, base: Option<&Url>) -> Result<Url, String> {
         return Err("its url holds a line break or a tab".into());
     }
     let (path, query) = address.split_once('?').unwrap_or((address, ""));
-    let Some(base) = base.filter(|_| !path.contains("://")) else {
+    let Some(base) = base.filter(|_| path.starts_with('/') || !path.contains("://")) else {
         let mend = if address.starts_with('/') { ", or give --base-url" } else { "" };
         return redial::parse_url(address).map_err(|error| format!("{error}{mend}"));
     };
@@ -209,8 +226,15 @@ fn bytes_of(body: &RawValue) -> (Bytes, &'static str) {
 }
 
 /// Journals hold these, so the same request must always give the same.
-fn digest(method: &Method, address: &str, headers: &HeaderMap, body: Option<&RawValue>) -> String {
-    let is_lasting = |name: &str| !RENEWED_HEADERS.iter().any(|end| name.ends_with(end));
+fn digest(
+    method: &Method,
+    address: &str,
+    headers: &HeaderMap,
+    body: Option<&RawValue>,
+    is_named: bool,
+) -> String {
+    let is_lasting =
+        |name: &str| !is_named || !RENEWED_HEADERS.iter().any(|end| name.ends_with(end));
     let lasting = headers.iter().filter(|(name, _)| is_lasting(name.as_str()));
     let headers: BTreeMap<_, _> =
         lasting.map(|(name, value)| (name.as_str(), value.as_bytes())).collect();

@@ -23,6 +23,7 @@ fn a_path_goes_after_the_base_and_never_leaves_its_origin() {
         ),
         ("http://a", "//b/chat", "http://a/b/chat"),
         ("http://a", "@b", "http://a/@b"),
+        ("http://a", "/web/http://b", "http://a/web/http://b"),
         ("http://a/v1", "http://b/chat", "http://b/chat"),
     ] {
         assert_eq!(one(base, &format!(r#"{{"url":"{address}"}}"#)).url.as_str(), url);
@@ -30,17 +31,19 @@ fn a_path_goes_after_the_base_and_never_leaves_its_origin() {
 }
 
 #[test]
-fn a_request_is_the_same_however_it_is_laid_out_and_whatever_its_token() {
+fn a_request_is_the_same_however_it_is_laid_out_and_a_named_one_whatever_its_key() {
     let digest = |row| one("http://a", row).digest;
     let plain = digest(r#"{"url":"/x","body":{"a":1,"b":"é"}}"#);
     assert_eq!(plain, "e9df92b4b3324e1c1dd1d499111fe43a");
-    let headers = r#"{ "Body": {"b": "\u00e9", "a": 1}, "URL": "/x", "method": "post", "headers": {"Authorization": "new"}, "note": 1}"#;
+    let headers = r#"{ "Body": {"b": "\u00e9", "a": 1}, "URL": "/x", "method": "post", "headers": {"Authorization": "new"}, "custom_id": 1}"#;
     assert_eq!(digest(headers), plain);
     for other in [
         r#"{"url":"/y","body":{"a":1,"b":"é"}}"#,
         r#"{"url":"/x","body":{"a":2,"b":"é"}}"#,
         r#"{"url":"/x","body":{"a":1,"b":"é"},"method":"PUT"}"#,
         r#"{"url":"/x","body":{"a":1,"b":"é"},"headers":{"idempotency-key":"2"}}"#,
+        r#"{"url":"/x","body":{"a":1,"b":"é"},"headers":{"authorization":"other"}}"#,
+        r#"{"url":"/x","body":{"a":1,"b":"é"},"headers":{"x-page-token":"2"},"custom_id":1}"#,
     ] {
         assert_ne!(digest(other), plain);
     }
@@ -65,11 +68,14 @@ fn a_body_goes_as_it_was_written() {
 #[test]
 fn a_bad_row_names_its_cause_and_not_its_body_and_the_rest_is_read() {
     let huge = format!(r#"{{"url":"http://a","body":"{}"}}"#, "PRIVATE".repeat(5 << 20));
-    let cases: [(&[u8], &str); 10] = [
+    let cases: [(&[u8], &str); 13] = [
         (br#"{"url":"http://a","body":PRIVATE}"#, "not JSON, from column 26"),
         (br#""PRIVATE""#, "not a JSON object"),
         (br#"{"body":"PRIVATE"}"#, "no url"),
+        (br#"{"url":" "}"#, "no url"),
         (br#"{"url":"/x"}"#, "--base-url"),
+        (br#"{"url":"http://a","bdy":{"a":"PRIVATE"}}"#, "has bdy and no body"),
+        (br#"{"url":"http://a","headers":{"Authorization: PRIVATE":""}}"#, "Authorization"),
         (br#"{"url":"http://a","headers":{"a":"PRIVATE\n."}}"#, "line breaks"),
         (br#"{"url":"http://a","headers":["PRIVATE"]}"#, "not an object"),
         (br#"{"url":"http://a","method":"a b"}"#, "its method"),

@@ -160,6 +160,12 @@ impl RunFlags {
 
         let mut tally = tally.lock().unwrap_or_else(PoisonError::into_inner);
         tally.end(&summary, interrupt.is_cancelled(), self.grace, flag.unwrap_or_default());
+        if flag == Some("--out") && summary.unmatched > 0 {
+            note!(
+                "warning: earlier results that match no row of this input: {}. They are not in --out, but its journal keeps them, and gives them back when their rows are back",
+                summary.unmatched
+            );
+        }
         tally.summarise(start.elapsed().as_secs_f64());
         if flag.is_some() && (summary.halt.is_some() || interrupt.is_cancelled()) {
             tally.worsen(Exit::NotServed);

@@ -182,3 +182,12 @@ fn a_page_on_another_origin_is_not_followed_and_the_listing_is_not_whole() {
     assert_eq!((run.code, other.hit_count(), fs::read_dir(&folder).unwrap().count()), (1, 0, 0));
     assert!(run.stderr.contains("another origin"), "{run:?}");
 }
+
+#[test]
+fn a_compressed_download_with_a_tag_of_its_own_starts_afresh() {
+    let compressed = || Reply::ok(FILE).gzip().header("etag", "\"1-gzip\"");
+    let server = Server::start([compressed().cut_after(15), whole(), compressed()]);
+    let run = fetch(&server.url("/"), &[]).run();
+    assert_eq!((run.code, &*run.stdout), (0, FILE), "{run:?}");
+    assert_eq!(server.hits()[2].header("range"), None);
+}

@@ -185,3 +185,24 @@ fn a_file_of_results_with_no_journal_is_left_alone() {
     let run = to_file(&server, folder.path(), &rows([chat("a", "x")]), &["--resume"]);
     assert_eq!((run.code, &*run.stdout, server.hit_count()), (2, "paid for\n", 0));
 }
+
+#[test]
+fn one_at_a_time_rows_go_in_their_order_even_past_a_refusal() {
+    let api = Server::answering(|hit| Reply::status(if hit.index == 0 { 429 } else { 200 }));
+    let input = rows((0..20).map(|number| json!({ "url": format!("/{number}") })));
+    send(&api, &["-i", "-", "-c", "1"]).run_with(input.as_bytes());
+    let expected: Vec<_> = [0].into_iter().chain(0..20).map(|it| format!("/v1/{it}")).collect();
+    assert_eq!(api.hits().iter().map(|hit| hit.path()).collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn answers_whose_rows_are_gone_are_reported_and_come_back_with_them() {
+    let (api, folder) = (Server::answering(|_| Reply::ok("{}")), tempdir().unwrap());
+    let both = rows([chat("a", "one"), chat("b", "two")]);
+    let run = |input: &str| to_file(&api, folder.path(), input, &["--resume"]);
+    run(&both);
+    assert!(run(&rows([chat("a", "one")])).stderr.contains("match no row of this input: 1"));
+    let again = run(&both);
+    assert_eq!((again.records().len(), api.hit_count()), (2, 2));
+    assert!(!again.stderr.contains("warning"), "{again:?}");
+}

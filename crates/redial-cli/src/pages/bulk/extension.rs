@@ -3,7 +3,7 @@
 use redial::Url;
 
 /// Longer ones are more likely the end of a name, such as a user's or a package's.
-const LONGEST_EXTENSION: usize = 8;
+const LONGEST_EXTENSION: usize = "safetensors".len();
 
 /// The ends of the path's last segment that may be extensions, such as `tar.gz`.
 pub(super) fn in_url(url: &str) -> Option<String> {

@@ -159,15 +159,16 @@ impl Caller {
     }
 
     fn extension(&self, page: &Page, url: &str) -> String {
+        let in_url = extension::in_url(url);
+        let is_encoded = page.headers().any(|(name, _)| name == "content-encoding");
         let by_type = match self.job.params.get("response_type") {
             _ if self.job.extract => Some("json"),
             Some("markdown") if !self.scraper.is_direct() => Some("md"),
+            // Under --raw the type is that of the bytes once they are decoded.
+            _ if is_encoded && in_url.as_ref().is_some_and(|it| it.ends_with("gz")) => None,
             _ => page.head.content_type.as_deref().and_then(extension::of_type),
         };
-        by_type
-            .map(str::to_owned)
-            .or_else(|| extension::in_url(url))
-            .unwrap_or_else(|| "bin".into())
+        by_type.map(str::to_owned).or(in_url).unwrap_or_else(|| "bin".into())
     }
 }
 

@@ -1,0 +1,88 @@
+//! The tokens that an answer says it took, under the names of OpenAI, Anthropic, Gemini or Bedrock.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+const INPUT: [&str; 4] = ["input_tokens", "prompt_tokens", "promptTokenCount", "inputTokens"];
+const OUTPUT: [&str; 4] =
+    ["output_tokens", "completion_tokens", "candidatesTokenCount", "outputTokens"];
+const TOTAL: [&str; 3] = ["total_tokens", "totalTokenCount", "totalTokens"];
+
+/// Anthropic leaves these out of `input_tokens`.
+const CACHED: [&str; 2] = ["cache_creation_input_tokens", "cache_read_input_tokens"];
+
+/// The tokens that an answer says it took.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Those of the request, cached ones included.
+    pub input_tokens: u64,
+    /// Those of the answer.
+    pub output_tokens: u64,
+    /// All, which may count more than those two.
+    pub total_tokens: u64,
+}
+
+/// An answer, or one event of a streamed one.
+#[derive(Deserialize)]
+struct Stating {
+    #[serde(alias = "usageMetadata")]
+    usage: Option<Value>,
+    /// Some events wrap the answer so far.
+    #[serde(alias = "response")]
+    message: Option<Value>,
+}
+
+impl Usage {
+    /// The events of a stream give running totals, so the largest of each count holds.
+    pub(super) fn stated_in(body: &[u8]) -> Option<Self> {
+        let whole = Self::of(body);
+        let lines = body.split(|byte| *byte == b'\n');
+        let events = lines.filter_map(|line| Self::of(line.strip_prefix(b"data:")?));
+        let mut usage = whole.or_else(|| {
+            events.reduce(|all, one| Self {
+                input_tokens: all.input_tokens.max(one.input_tokens),
+                output_tokens: all.output_tokens.max(one.output_tokens),
+                total_tokens: all.total_tokens.max(one.total_tokens),
+            })
+        })?;
+        usage.total_tokens =
+            usage.total_tokens.max(usage.input_tokens.saturating_add(usage.output_tokens));
+        (usage.total_tokens > 0).then_some(usage)
+    }
+
+    fn of(json: &[u8]) -> Option<Self> {
+        let Stating { usage, message } = serde_json::from_slice(json).ok()?;
+        let usage = usage.as_ref().or_else(|| message.as_ref()?.get("usage"))?;
+        let count = |name: &&str| usage.get(name)?.as_u64();
+        let first = |names: &[&str]| names.iter().find_map(count).unwrap_or(0);
+        Some(Self {
+            input_tokens: CACHED.iter().filter_map(count).fold(first(&INPUT), u64::saturating_add),
+            output_tokens: first(&OUTPUT),
+            total_tokens: first(&TOTAL),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_vendors_way_to_state_it_is_read() {
+        for body in [
+            r#"{"usage":{"prompt_tokens":7,"input_tokens":7,"completion_tokens":2,"total_tokens":null}}"#,
+            r#"{"usage":{"input_tokens":3,"cache_read_input_tokens":4,"output_tokens":2}}"#,
+            r#"{"usageMetadata":{"promptTokenCount":7,"candidatesTokenCount":2}}"#,
+            r#"{"usage":{"inputTokens":7,"outputTokens":2,"totalTokens":9}}"#,
+            concat!(
+                "data: {\"message\":{\"usage\":{\"input_tokens\":7,\"output_tokens\":1}}}\r\n\r\n",
+                "data: {\"usage\":{\"output_tokens\":2}}\n\ndata: [DONE]\n\n"
+            ),
+        ] {
+            let expected = Usage { input_tokens: 7, output_tokens: 2, total_tokens: 9 };
+            assert_eq!(Usage::stated_in(body.as_bytes()), Some(expected), "{body}");
+        }
+        assert_eq!(Usage::stated_in(br#"{"usage":"high"}"#), None);
+    }
+}
