@@ -121,6 +121,23 @@ impl Proxy {
     }
 }
 
+/// Logs a call whose client leaves before the answer, which drops the future that was making it.
+struct Unanswered<'a>(Option<(&'a Api, &'a Method, Instant)>);
+
+impl Drop for Unanswered<'_> {
+    fn drop(&mut self) {
+        if let Some((api, method, start)) = self.0 {
+            tracing::info!(
+                target: "redial",
+                api = Some(api.name.as_str()).filter(|name| !name.is_empty()),
+                method = method.as_str(),
+                duration_ms = start.elapsed().as_millis() as u64,
+                "client left",
+            );
+        }
+    }
+}
+
 impl Serving {
     async fn respond(
         self: Arc<Self>,
@@ -132,7 +149,9 @@ impl Serving {
             Ok((api, uri)) => {
                 let own = api.rewrites_links.then(|| links::own_origin(request.headers()));
                 *request.uri_mut() = uri;
+                let mut unanswered = Unanswered(Some((api, &method, start)));
                 let mut answer = self.answer(api, request, place.as_ref()).await;
+                unanswered.0 = None;
                 if let Some(own) = own {
                     let own = format!("{own}/{}", api.name);
                     links::rewrite(

@@ -209,3 +209,27 @@ fn a_folder_that_is_not_a_store_of_this_version_is_left_alone() {
         assert!(run.code == 2 && run.stderr.contains(problem), "{run:?}");
     }
 }
+
+#[test]
+fn a_credential_under_an_unknown_name_gets_nobody_elses_answer() {
+    let (api, store) = (numbered(0), tempdir().unwrap());
+    let proxy = proxy(&api, store.path());
+    let send = |who| answer(proxy.send("POST /orders", &[KEYED[0], who], "one"));
+    assert_eq!(send("x-badge: a").body, "answer 0");
+    assert_eq!((send("x-badge: b").status, send("x-badge: a").status), (422, 200));
+}
+
+#[test]
+fn a_repeat_may_have_other_cookies_traces_and_boundaries() {
+    let (api, store) = (numbered(0), tempdir().unwrap());
+    let proxy = proxy(&api, store.path());
+    let send = |own: &str, text: &str| {
+        let headers =
+            ["cookie: __cf_bm=", "traceparent: ", "content-type: multipart/form-data; boundary="]
+                .map(|header| format!("{header}{own}"));
+        let headers: Vec<_> = headers.iter().map(String::as_str).chain(KEYED).collect();
+        answer(proxy.send("POST /files", &headers, &format!("--{own}\r\n\r\n{text}\r\n--{own}--")))
+    };
+    assert_eq!([send("a1", "one").body, send("b22", "one").body], ["answer 0", "answer 0"]);
+    assert_eq!(send("c3", "two").status, 422);
+}
