@@ -6,6 +6,7 @@ import resource
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import bindings
 import build
 import clients
 import files
@@ -21,6 +22,7 @@ PARTS = {
     "sweep": gate.sweep,
     "fleet": gate.fleet,
     "library": clients.library,
+    "bindings": bindings.bindings,
     "bulk": clients.bulk,
     "send": files.send,
     "downloads": files.downloads,

@@ -25,7 +25,9 @@ def billing_each_call_once(vendor):
         assert sorted(int(hit.call) for hit in api.hits() if hit.status == 200) == list(range(CALLS))
 
 
-@pytest.mark.parametrize(("vendor", "sdk", "stream"), [("openai", chat, False), ("openai", chat, True), ("anthropic", message, True)])
+@pytest.mark.parametrize(
+    ("vendor", "sdk", "stream"), [("openai", chat, False), ("openai", chat, True), ("anthropic", message, True)]
+)
 def test_python_packages(vendor, sdk, stream):
     with billing_each_call_once(vendor) as url:
         http = httpx2.Client(transport=redial_http.Transport(policy=vendor))
@@ -35,7 +37,9 @@ def test_python_packages(vendor, sdk, stream):
 def test_async_openai():
     async def chats(url):
         http = httpx2.AsyncClient(transport=redial_http.AsyncTransport(policy="openai"))
-        create = openai.AsyncOpenAI(base_url=f"{url}/v1", api_key="sk", max_retries=0, http_client=http).chat.completions.create
+        create = openai.AsyncOpenAI(
+            base_url=f"{url}/v1", api_key="sk", max_retries=0, http_client=http
+        ).chat.completions.create
 
         async def call(number):
             answer = await create(**CHAT, stream=number % 2 == 0, extra_headers={"x-call": str(number)})
@@ -121,7 +125,9 @@ def test_zenrows_vectors(outcomes_of):
     with scripted(answer) as server:
         calls = [
             {
-                "url": f"http://127.0.0.1:{free_port()}" if vector.get("cause") == "connection-refused" else f"{server.url}/{number}",
+                "url": f"http://127.0.0.1:{free_port()}"
+                if vector.get("cause") == "connection-refused"
+                else f"{server.url}/{number}",
                 "method": vector["method"],
                 "headers": dict(vector["request_headers"]),
                 "options": {"policy": "zenrows", "no_gate": True},

@@ -182,8 +182,18 @@ def test_a_config_file_is_followed(tmp_path):
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        ("rates", "3/s"), ("rate", "fast"), ("rate", object()), ("retries", -1), ("policy", "none"), ("config", "missing.toml"),
-        ("timeout", float("nan")), ("retry_budget", 1e300), ("concurrency", 0), ("fleet", "x"), ("on_retry", 1), ("resend", "x"),
+        ("rates", "3/s"),
+        ("rate", "fast"),
+        ("rate", object()),
+        ("retries", -1),
+        ("policy", "none"),
+        ("config", "missing.toml"),
+        ("timeout", float("nan")),
+        ("retry_budget", 1e300),
+        ("concurrency", 0),
+        ("fleet", "x"),
+        ("on_retry", 1),
+        ("resend", "x"),
     ],
 )
 def test_a_bad_option_is_named(name, value):

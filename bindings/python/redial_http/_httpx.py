@@ -6,16 +6,16 @@ The two have the same design and different classes, so each request is answered 
 import sys
 from collections.abc import AsyncIterator, Iterator
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from ._call import AsyncCall, Call, Head, Outgoing
 from ._options import OnRetry, Options, engine_for
 from ._report import KEY
 
 if sys.version_info >= (3, 11):
-    from typing import Unpack
+    from typing import Self, Unpack
 else:
-    from typing_extensions import Unpack
+    from typing_extensions import Self, Unpack
 
 if TYPE_CHECKING:
     import httpx
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 else:
     _Base = _AsyncBase = object
 
-_Self = TypeVar("_Self")
 
 # Any other cause is a ConnectError: nothing was sent.
 _ERRORS = {
@@ -59,7 +58,7 @@ class Transport(_Base):
     def close(self) -> None:
         """Does nothing. Connections are closed when nothing refers to the transport any more."""
 
-    def __enter__(self: _Self) -> _Self:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, exc_type: object = None, exc_value: object = None, traceback: object = None) -> None:
@@ -81,7 +80,7 @@ class AsyncTransport(_AsyncBase):
     async def aclose(self) -> None:
         """Does nothing. Connections are closed when nothing refers to the transport any more."""
 
-    async def __aenter__(self: _Self) -> _Self:
+    async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, exc_type: object = None, exc_value: object = None, traceback: object = None) -> None:

@@ -125,3 +125,14 @@ async fn compression_can_be_left_to_the_caller() {
     assert_eq!(response.body()[..2], [0x1f, 0x8b]);
     assert_eq!(server.hits()[0].header("accept-encoding"), None);
 }
+
+#[tokio::test]
+async fn a_read_timeout_ends_a_silence_before_or_inside_the_answer() {
+    let replies =
+        [(Reply::hang(), Cause::Timeout), (Reply::ok("abc").stall_after(1), Cause::BodyTimeout)];
+    for (reply, cause) in replies {
+        let server = Server::start([reply]);
+        let error = client().post(server.url("/")).read_timeout(ms(200)).send().await.unwrap_err();
+        assert_eq!(error.cause(), cause);
+    }
+}
