@@ -2,8 +2,6 @@
 
 mod bulk;
 mod console;
-#[cfg(feature = "sparql")]
-mod construct;
 mod demo;
 mod exit;
 mod fleet;
@@ -20,6 +18,8 @@ mod proxy;
 mod retry_flags;
 mod send;
 mod servers;
+#[cfg(feature = "sparql")]
+mod sparql;
 mod status;
 mod terminal;
 mod values;
@@ -64,9 +64,15 @@ enum Command {
     Extract(pages::ExtractArgs),
     /// Send a file of whole requests, such as an LLM batch, and pay for none twice
     Send(send::SendArgs),
+    /// Write all quads of a SPARQL endpoint, with no query, whole or not at all
+    #[cfg(feature = "sparql")]
+    Dump(sparql::dump::DumpArgs),
     /// Harvest a SPARQL CONSTRUCT, whole or not at all
     #[cfg(feature = "sparql")]
-    Construct(construct::ConstructArgs),
+    Construct(sparql::construct::ConstructArgs),
+    /// Write all rows of a SPARQL SELECT, whole or not at all
+    #[cfg(feature = "sparql")]
+    Select(sparql::select::SelectArgs),
     /// Serve scrape and extract tools to an MCP client
     #[cfg(feature = "mcp")]
     Mcp(mcp::McpArgs),
@@ -92,7 +98,11 @@ impl Command {
             Self::Extract(args) => pages::extract(args).await,
             Self::Send(args) => send::run(args).await,
             #[cfg(feature = "sparql")]
-            Self::Construct(args) => construct::run(args).await,
+            Self::Dump(args) => sparql::dump::run(args).await,
+            #[cfg(feature = "sparql")]
+            Self::Construct(args) => sparql::construct::run(args).await,
+            #[cfg(feature = "sparql")]
+            Self::Select(args) => sparql::select::run(args).await,
             #[cfg(feature = "mcp")]
             Self::Mcp(args) => mcp::run(args).await,
             Self::Proxy(args) => proxy::run(args).await,

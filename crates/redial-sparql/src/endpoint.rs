@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderValue};
 use redial::{Client, InvalidInput, Policy, Redirects, Request, Response, Streaming, Url};
 use url::{Position, form_urlencoded};
 
-use crate::answer::{self, Check, Rdf, Reader, Reading, Row, Rows};
+use crate::answer::{self, Check, Rdf, Reader, Reading, Rows, Table};
 use crate::{Construct, Error, ErrorKind, Graph, Mend};
 
 const TOOL: &str = concat!("redial/", env!("CARGO_PKG_VERSION"));
@@ -30,6 +30,15 @@ enum Credentials {
     Bearer(String),
 }
 
+/// What the caller can do about a query that is too much.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fallback {
+    /// Nothing, so it is worth sending again.
+    None,
+    /// Ask for less.
+    Smaller,
+}
+
 /// The settings of an [`Endpoint`].
 #[derive(Debug)]
 #[must_use]
@@ -47,6 +56,7 @@ impl Endpoint {
                     draft: None,
                     skip_invalid: false,
                     verify: false,
+                    labels_are_stable: false,
                 },
                 by_get: false,
                 headers: HeaderMap::new(),
@@ -63,21 +73,19 @@ impl Endpoint {
     ///
     /// If there is no result, or there is any sign that it is not whole.
     pub async fn construct(&self, query: &Construct) -> Result<Graph, Error> {
-        self.construct_part(query, false).await
+        self.construct_part(query, Fallback::None).await
     }
 
     pub(crate) async fn construct_part(
         &self,
         query: &Construct,
-        can_split: bool,
+        fallback: Fallback,
     ) -> Result<Graph, Error> {
         let count = self.reading.verify.then(|| query.count()).transpose()?;
-        let (mut graph, response) = self.ask(&query.text, Rdf(&self.reading), can_split).await?;
-        let received = graph.len + graph.skipped;
+        let (mut graph, response) = self.ask(&query.text, Rdf(&self.reading), fallback).await?;
+        let received = graph.received();
         let shortfall = if let Some(count) = count {
-            let expected = self.select(&count).await?.first().and_then(|row| row.number("count"));
-            let expected = expected
-                .ok_or_else(|| Error::new(ErrorKind::Broken, "the COUNT gave no number"))?;
+            let expected = self.count(&count, Fallback::None).await?;
             (graph.end_is_proven, graph.verified) = (true, true);
             (graph.distinct < expected).then(|| {
                 format!("the result is incomplete: it has {} of {expected} triples", graph.distinct)
@@ -97,17 +105,34 @@ impl Endpoint {
         })
     }
 
-    pub(crate) async fn select(&self, query: &str) -> Result<Vec<Row>, Error> {
-        Ok(self.ask(query, Rows, false).await?.0)
+    /// The answer to a `CONSTRUCT` whose size the caller checks.
+    pub(crate) async fn graph(&self, query: &str, fallback: Fallback) -> Result<Graph, Error> {
+        Ok(self.ask(query, Rdf(&self.reading), fallback).await?.0)
+    }
+
+    pub(crate) async fn table(&self, query: &str, fallback: Fallback) -> Result<Table, Error> {
+        Ok(self.ask(query, Rows, fallback).await?.0)
+    }
+
+    /// The answer to a `SELECT` for one number.
+    pub(crate) async fn count(&self, query: &str, fallback: Fallback) -> Result<u64, Error> {
+        let table = self.table(query, fallback).await?;
+        let number = table.rows.first().and_then(|row| row.terms().next()?.value.parse().ok());
+        number.ok_or_else(|| Error::new(ErrorKind::Broken, "the COUNT gave no number"))
+    }
+
+    /// What tells it from other endpoints, for a checkpoint. It leaves out the credentials.
+    pub(crate) fn address(&self) -> (&str, &str) {
+        (self.url.scheme(), &self.url[Position::BeforeHost..])
     }
 
     async fn ask<R: Reader>(
         &self,
         query: &str,
         reader: R,
-        can_split: bool,
+        fallback: Fallback,
     ) -> Result<(R::Output, Response<Streaming>), Error> {
-        let mut check = Check { reader, can_split, result: None };
+        let mut check = Check { reader, can_split: fallback == Fallback::Smaller, result: None };
         let lost_query =
             |url: &Url| self.by_get && url.query_pairs().all(|(name, _)| name != "query");
         let mut response =

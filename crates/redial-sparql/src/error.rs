@@ -30,6 +30,10 @@ pub enum Mend {
     SkipInvalid,
     /// Resume the harvest.
     Resume,
+    /// Take whole graphs with a [`Dump`](crate::Dump).
+    Dump,
+    /// Name the graphs: [`Dump::graph`](crate::Dump::graph).
+    Graph,
 }
 
 /// The kind of an [`Error`].
@@ -52,6 +56,8 @@ pub enum ErrorKind {
     InvalidTerm,
     /// A local file cannot be written.
     Io,
+    /// What came is not as much as the endpoint counts, or as the caller requires.
+    Count,
 }
 
 impl Error {

@@ -15,13 +15,30 @@ pub struct Graph {
     pub(crate) skipped: u64,
     /// Counted only when the result is to be verified.
     pub(crate) distinct: u64,
+    /// The blank objects that are no subject in it.
+    pub(crate) empty_blank_nodes: u64,
+    pub(crate) has_floats: bool,
     pub(crate) end_is_proven: bool,
     pub(crate) verified: bool,
 }
 
 impl Graph {
     pub(crate) fn empty(spool: File) -> Self {
-        Self { spool, len: 0, skipped: 0, distinct: 0, end_is_proven: true, verified: false }
+        Self {
+            spool,
+            len: 0,
+            skipped: 0,
+            distinct: 0,
+            empty_blank_nodes: 0,
+            has_floats: false,
+            end_is_proven: true,
+            verified: false,
+        }
+    }
+
+    /// How many triples the server sent, the invalid ones too.
+    pub(crate) fn received(&self) -> u64 {
+        self.len + self.skipped
     }
 
     /// How many triples it has.

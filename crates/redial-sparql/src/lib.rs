@@ -1,4 +1,4 @@
-//! Runs SPARQL `CONSTRUCT` queries on the `redial` engine. It waits as long as an endpoint asks,
+//! Runs SPARQL queries on the `redial` engine. It waits as long as an endpoint asks,
 //! and never calls a partial result complete.
 //!
 //! ```no_run
@@ -17,24 +17,40 @@
 //! ```
 //!
 //! A response is spooled to a temporary file, and counts only once it has ended and been checked.
-//! For more than an endpoint gives in one response, use a [`Harvest`]. Drop a future to cancel it.
+//! For more than an endpoint gives in one response, use a [`Dump`] for whole graphs, a
+//! [`Harvest`] for a `CONSTRUCT`, or a [`Selection`] for a `SELECT`. Drop a future to cancel it.
 
 mod answer;
+mod dump;
 mod endpoint;
 mod error;
 mod graph;
 mod harvest;
+mod output;
 mod query;
+mod selection;
+mod summary;
 
+pub use dump::Dump;
 pub use endpoint::{Endpoint, EndpointBuilder};
 pub use error::{Error, ErrorKind, Mend};
 pub use graph::Graph;
-pub use harvest::{Format, Harvest, Summary};
+pub use harvest::Harvest;
+pub use output::Format;
 pub use query::{Construct, Select};
+pub use selection::{Selection, TableFormat};
+pub use summary::Summary;
 pub use {oxrdf, redial};
 
 /// 128 bits that stand for a row or a triple.
 fn fingerprint(bytes: &[u8]) -> u128 {
     use sha2::{Digest, Sha256};
     Sha256::digest(bytes).iter().take(16).fold(0, |hash, byte| hash << 8 | u128::from(*byte))
+}
+
+/// 64 bits that stand for a value while the process lives. Where two collide, a count comes out
+/// short, and so nothing is lost in silence.
+fn short_hash(value: impl std::hash::Hash) -> u64 {
+    use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }

@@ -164,3 +164,46 @@ fn a_mend_is_named_by_its_flag() {
     let run = construct(&server, &with_query("CONSTRUCT WHERE {?s ?p ?o}"), &["--cap", "1"]).run();
     assert!(run.stderr.contains("(see --verify and --select)"), "{run:?}");
 }
+
+#[test]
+fn a_bound_term_stays_one_term_and_a_bad_one_is_refused_before_any_request() {
+    let (server, folder) = (
+        Server::start([Reply::ok(TRIPLE)]),
+        with_query("CONSTRUCT WHERE {?dataset ?datasetName ?o}"),
+    );
+    for (binding, cause) in [
+        ("dataset=<a:b> } DROP ALL #", "not one term"),
+        ("dataset=wd:Q5", "not one term"),
+        ("dataset=_:b", "blank node"),
+        ("datset=<a:b>", "no query has a ?datset"),
+    ] {
+        let run = construct(&server, &folder, &["--bind", binding]).run();
+        assert!(run.code == 2 && run.stderr.contains(cause) && server.hit_count() == 0, "{run:?}");
+    }
+    construct(
+        &server,
+        &folder,
+        &["--get", "--bind", "?dataset=http://e/d", "--bind", r#"o="}\""@en"#],
+    )
+    .run();
+    assert_eq!(
+        server.hits()[0].param("query").unwrap(),
+        r#"CONSTRUCT WHERE { <http://e/d>  ?datasetName  "}\""@en }"#
+    );
+}
+
+#[test]
+fn an_empty_result_and_quads_with_no_graph_get_warnings() {
+    let run = construct(
+        &Server::start([Reply::ok("")]),
+        &with_query("CONSTRUCT WHERE {?s ?p ?o}"),
+        &["-o", "x.nq"],
+    )
+    .run();
+    assert!(
+        run.code == 0
+            && run.stderr.contains("result is empty")
+            && run.stderr.contains("name no graph"),
+        "{run:?}"
+    );
+}

@@ -1,21 +1,29 @@
 //! Reads and checks a response inside its attempt, so that only a whole one counts.
 
+mod blank_nodes;
 mod ntriples;
 mod rdf;
 mod readers;
 mod rows;
 mod signs;
 mod spool;
-mod terms;
+mod term;
+mod validity;
 
 use redial::{Cause, Inspect, Response, Streaming, Verdict};
 
+pub(crate) use self::ntriples::EXACT;
 pub(crate) use self::rdf::{Rdf, Reading};
-pub(crate) use self::rows::{Row, Rows};
+pub(crate) use self::rows::{Row, Rows, Table};
 pub(crate) use self::signs::cap;
+pub(crate) use self::term::{Term, TermKind, Unsendable};
 use crate::{Error, ErrorKind};
 
+/// How much of a body is kept with an error.
 const BODY_START: usize = 8 << 10;
+
+/// How much of an error's text is searched. Blazegraph repeats the query before it names the cause.
+const ERROR_TEXT: usize = 1280 << 10;
 
 /// Reads the body of a response that has passed the checks on its head.
 pub(crate) trait Reader: Send {
@@ -40,7 +48,8 @@ pub(crate) struct Check<R: Reader> {
 impl<R: Reader> Inspect for Check<R> {
     async fn inspect(&mut self, response: &mut Response<Streaming>) -> Verdict {
         let gzipped = is_gzipped(response);
-        let body_start = text_start(response.peek(BODY_START).await, gzipped);
+        let length = if response.status().is_success() { BODY_START } else { ERROR_TEXT };
+        let mut body_start = text_start(response.peek(length).await, gzipped, length);
         let (result, verdict) =
             match signs::in_head(response.status(), response.headers(), &body_start) {
                 Some((error, verdict)) => (Err(error), verdict),
@@ -57,6 +66,7 @@ impl<R: Reader> Inspect for Check<R> {
             };
         self.result = Some(result.map_err(|mut error| {
             error.0.response = Some((response.status(), response.headers().clone()));
+            body_start.truncate(body_start.floor_char_boundary(BODY_START));
             error.0.body_start = body_start;
             error
         }));
@@ -80,11 +90,11 @@ fn decoded<'a>(body: impl std::io::Read + 'a, gzipped: bool) -> Box<dyn std::io:
     )
 }
 
-fn text_start(body: &[u8], gzipped: bool) -> String {
+fn text_start(body: &[u8], gzipped: bool, length: usize) -> String {
     use std::io::Read;
     let mut start = Vec::new();
     // The bytes are only the start of a stream, so decoding them may well end in an error.
-    let _ = decoded(body, gzipped).take(BODY_START as u64).read_to_end(&mut start);
+    let _ = decoded(body, gzipped).take(length as u64).read_to_end(&mut start);
     String::from_utf8_lossy(&start).into_owned()
 }
 

@@ -5,6 +5,9 @@ use std::io::Write;
 use oxrdf::vocab::xsd;
 use oxrdf::{LiteralRef, QuadRef, TermRef};
 
+/// Put before a number's datatype, it keeps a server from rounding the number. It is not written.
+pub(crate) const EXACT: &str = "urn:redial:exact:";
+
 /// `scope` starts every blank node's label, so that those of different responses never meet.
 pub(super) fn write(quad: QuadRef<'_>, scope: &str, out: &mut Vec<u8>) {
     for term in [quad.subject.into(), quad.predicate.into(), quad.object] {
@@ -24,7 +27,7 @@ fn write_iri(iri: &str, out: &mut Vec<u8>) {
     out.push(b'>');
 }
 
-fn write_label(label: &str, scope: &str, out: &mut Vec<u8>) {
+pub(super) fn write_label(label: &str, scope: &str, out: &mut Vec<u8>) {
     out.extend_from_slice(scope.as_bytes());
     for byte in label.bytes() {
         match byte {
@@ -34,9 +37,9 @@ fn write_label(label: &str, scope: &str, out: &mut Vec<u8>) {
     }
 }
 
-fn write_literal(literal: LiteralRef<'_>, out: &mut Vec<u8>) {
+pub(super) fn write_string(text: &str, out: &mut Vec<u8>) {
     out.push(b'"');
-    let mut rest = literal.value().as_bytes();
+    let mut rest = text.as_bytes();
     while let Some(at) = rest.iter().position(|byte| matches!(byte, 0..0x20 | b'"' | b'\\' | 0x7f))
     {
         out.extend_from_slice(&rest[..at]);
@@ -51,11 +54,16 @@ fn write_literal(literal: LiteralRef<'_>, out: &mut Vec<u8>) {
     }
     out.extend_from_slice(rest);
     out.push(b'"');
+}
+
+fn write_literal(literal: LiteralRef<'_>, out: &mut Vec<u8>) {
+    write_string(literal.value(), out);
     if let Some(language) = literal.language() {
         out.push(b'@');
         out.extend_from_slice(language.as_bytes());
     } else if literal.datatype() != xsd::STRING {
         out.extend_from_slice(b"^^");
-        write_iri(literal.datatype().as_str(), out);
+        let datatype = literal.datatype().as_str();
+        write_iri(datatype.strip_prefix(EXACT).unwrap_or(datatype), out);
     }
 }

@@ -23,6 +23,8 @@ pub(crate) struct Reading {
     pub(crate) skip_invalid: bool,
     /// Whether the different triples are counted, which takes memory for each.
     pub(crate) verify: bool,
+    /// Whether a label stands for the same blank node in every response.
+    pub(crate) labels_are_stable: bool,
 }
 
 impl Reading {

@@ -3,18 +3,33 @@
 use std::collections::HashMap;
 use std::io::Read;
 
-use oxrdf::{Literal, NamedNode};
 use redial::{DEFAULT_BODY_LIMIT, Response, Streaming};
 use serde::Deserialize;
 
-use super::{Reader, body_error, decoded, is_gzipped, signs};
+use super::{Reader, Term, Unsendable, body_error, decoded, is_gzipped, signs};
 use crate::{Error, ErrorKind};
 
 pub(crate) struct Rows;
 
+/// One answer to a `SELECT`.
+pub(crate) struct Table {
+    pub(crate) variables: Vec<String>,
+    pub(crate) rows: Vec<Row>,
+    /// Whether it has a sign of a cap.
+    pub(crate) looks_capped: bool,
+}
+
 #[derive(Deserialize)]
 struct Document {
+    #[serde(default)]
+    head: Head,
     results: Results,
+}
+
+#[derive(Default, Deserialize)]
+struct Head {
+    #[serde(default)]
+    vars: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -25,21 +40,12 @@ struct Results {
 #[derive(Debug, Deserialize)]
 pub(crate) struct Row(HashMap<String, Term>);
 
-#[derive(Debug, Deserialize)]
-struct Term {
-    r#type: String,
-    value: String,
-    datatype: Option<String>,
-    #[serde(rename = "xml:lang")]
-    language: Option<String>,
-}
-
 impl Reader for Rows {
-    type Output = Vec<Row>;
+    type Output = Table;
 
     const ACCEPT: &'static str = "application/sparql-results+json";
 
-    async fn read(&mut self, response: &mut Response<Streaming>) -> Result<Vec<Row>, Error> {
+    async fn read(&mut self, response: &mut Response<Streaming>) -> Result<Table, Error> {
         if let Some(other) = response
             .header("content-type")
             .filter(|it| !it.contains("json") && !it.starts_with("text/plain"))
@@ -65,48 +71,34 @@ impl Reader for Rows {
         if decoder.read_to_end(&mut body).map_err(|error| broken(&error))? > DEFAULT_BODY_LIMIT {
             return Err(too_large());
         }
-        serde_json::from_slice::<Document>(&body).map(|it| it.results.bindings).map_err(|error| {
+        let Document { head, results } = serde_json::from_slice(&body).map_err(|error| {
             let tail = String::from_utf8_lossy(&body[body.len().saturating_sub(32 << 10)..]);
             signs::after_syntax_error(&tail).unwrap_or_else(|| broken(&error))
-        })
+        })?;
+        let looks_capped =
+            signs::cap(response.headers(), results.bindings.len() as u64, None).is_some();
+        Ok(Table { variables: head.vars, rows: results.bindings, looks_capped })
     }
 }
 
 impl Row {
-    pub(crate) fn number(&self, variable: &str) -> Option<u64> {
-        self.0.get(variable)?.value.parse().ok()
+    pub(crate) fn get(&self, variable: &str) -> Option<&Term> {
+        self.0.get(variable)
     }
 
-    /// Its values as they are written in `VALUES`, or why they cannot be.
-    pub(crate) fn as_values(&self, variables: &[String]) -> Result<String, String> {
+    pub(crate) fn terms(&self) -> impl Iterator<Item = &Term> {
+        self.0.values()
+    }
+
+    /// Its values as they are written in `VALUES`.
+    pub(crate) fn as_values(&self, variables: &[String]) -> Result<String, Unsendable> {
         if !variables.iter().any(|variable| self.0.contains_key(variable)) {
-            return Err("binds no variable, and so would match everything".into());
+            return Err(Unsendable::Invalid(
+                "binds no variable, and so would match everything".into(),
+            ));
         }
         let terms =
-            variables.iter().map(|name| self.0.get(name).map_or(Ok("UNDEF".into()), Term::escaped));
+            variables.iter().map(|name| self.get(name).map_or(Ok("UNDEF".into()), Term::in_query));
         Ok(terms.collect::<Result<Vec<_>, _>>()?.join(" "))
-    }
-}
-
-impl Term {
-    fn escaped(&self) -> Result<String, String> {
-        let iri = |text: &str| {
-            NamedNode::new(text)
-                .map_err(|error| format!("holds the invalid IRI {text:?} ({error})"))
-        };
-        let literal = match (self.r#type.as_str(), &self.language, &self.datatype) {
-            ("uri", ..) => return Ok(iri(&self.value)?.to_string()),
-            ("literal" | "typed-literal", Some(tag), _) => {
-                Literal::new_language_tagged_literal(&self.value, tag)
-                    .map_err(|_| format!("holds the invalid language tag {tag:?}"))?
-            }
-            ("literal" | "typed-literal", None, Some(datatype)) => {
-                Literal::new_typed_literal(&self.value, iri(datatype)?)
-            }
-            ("literal" | "typed-literal", None, None) => Literal::new_simple_literal(&self.value),
-            _ => return Err("holds a blank node, which cannot be named in a query".into()),
-        };
-        // Some servers resolve \u before they parse, even after an escaped backslash.
-        Ok(literal.to_string().replace("\\\\u", "\\\\\\u0075").replace("\\\\U", "\\\\\\u0055"))
     }
 }

@@ -18,8 +18,9 @@ const TIMEOUTS: [&str; 8] = [
     "timelimitexceeded",
 ];
 
-/// Virtuoso's codes for too many values in a query.
-const TOO_LONG: [&str; 2] = ["error sp030", "error sq199"];
+/// Virtuoso on too many values in a query or rows to sort, and QLever on running out of memory.
+const TOO_LARGE: [&str; 4] =
+    ["too many arguments", "error sq199", "error sr353", "tried to allocate"];
 
 const FAILURES: [&str; 8] = [
     "error",
@@ -47,7 +48,8 @@ pub(super) fn excerpt(text: &str) -> String {
         .collect()
 }
 
-/// What is wrong with a response, as far as its head and the start of its body tell.
+/// What is wrong with a response, as far as its head and the start of its body tell. 524 is
+/// Cloudflare's timeout.
 pub(super) fn in_head(
     status: StatusCode,
     headers: &HeaderMap,
@@ -64,10 +66,10 @@ pub(super) fn in_head(
                 (ErrorKind::TooMuch, Verdict::ByStatus)
             }
             // Waiting would not help, even after a 429.
-            _ if says(body_start, &TIMEOUTS) || says(body_start, &TOO_LONG) => {
+            _ if says(body_start, &TIMEOUTS) || says(body_start, &TOO_LARGE) => {
                 (ErrorKind::TooMuch, Verdict::Served)
             }
-            413 | 414 | 431 | 504 => (ErrorKind::TooMuch, Verdict::ByStatus),
+            413 | 414 | 431 | 504 | 524 => (ErrorKind::TooMuch, Verdict::ByStatus),
             // DBpedia throttles with 405.
             403 | 405 if headers.contains_key(RETRY_AFTER) => (ErrorKind::Status, Verdict::Refused),
             _ => (ErrorKind::Status, Verdict::ByStatus),
@@ -152,9 +154,11 @@ pub(super) fn in_empty_result(body: &str) -> Option<Error> {
 
 /// What a body that does not parse has to say, in the text from around the fault on.
 pub(super) fn after_syntax_error(text: &str) -> Option<Error> {
-    let line =
-        |signs| text.lines().find(|line| says(line, signs) && !line.trim_end().ends_with(" ."));
-    let timeout = line(&TIMEOUTS).map(|line| (ErrorKind::TooMuch, line));
+    let line = |signs: &[&str]| {
+        text.lines().find(|line| says(line, signs) && !line.trim_end().ends_with(" ."))
+    };
+    let timeout =
+        line(&TIMEOUTS).or_else(|| line(&TOO_LARGE)).map(|line| (ErrorKind::TooMuch, line));
     let (kind, line) = timeout
         .or_else(|| Some((ErrorKind::Broken, line(&["exception", "!!!!>>#", "sparql-query:"])?)))?;
     Some(Error::new(

@@ -7,11 +7,14 @@ use std::panic::resume_unwind;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::{mem, thread};
 
+use oxrdf::TermRef;
+use oxrdf::vocab::xsd;
 use oxrdfio::{RdfFormat, RdfParseError, RdfParser};
 
+use super::blank_nodes::BlankNodes;
 use super::readers::{CONTEXT, Download, Tail};
-use super::terms::{self, Invalid};
-use super::{Reading, decoded, ntriples, signs};
+use super::validity::{self, Invalid};
+use super::{ERROR_TEXT, Reading, decoded, ntriples, signs};
 use crate::{Error, ErrorKind, Graph, Mend, fingerprint};
 
 /// How much the parser hands over at a time. Waking the writer for less costs more than it saves.
@@ -42,7 +45,8 @@ pub(super) fn fill(
         return Err(error);
     }
     if let Some(fault) = fault {
-        let _ = io::copy(&mut body.by_ref().take(CONTEXT as u64), &mut io::sink());
+        let more = if fault.is_whole_term() { CONTEXT } else { ERROR_TEXT };
+        let _ = io::copy(&mut body.by_ref().take(more as u64), &mut io::sink());
         return Err(explain(fault, &body, graph.len + 1));
     }
     let tail = String::from_utf8_lossy(&body.bytes[body.bytes.len().saturating_sub(CONTEXT)..]);
@@ -62,8 +66,12 @@ fn parse(
     graph: &mut Graph,
     blocks: SyncSender<Vec<u8>>,
 ) -> Option<Fault> {
-    let scope = format!("_:b{:x}_", fastrand::u64(..));
-    let (mut lines, mut seen) = (Vec::new(), HashSet::new());
+    let scope = match reading.labels_are_stable {
+        true => "_:b".into(),
+        false => format!("_:b{:x}_", fastrand::u64(..)),
+    };
+    let (mut lines, mut seen, mut blank_nodes) =
+        (Vec::new(), HashSet::new(), BlankNodes::default());
     // Strict parsing is slower, and would drop the good triples in a statement with a bad one.
     for quad in parser.lenient().for_reader(body) {
         let quad = match quad {
@@ -75,7 +83,9 @@ fn parse(
         if reading.verify {
             seen.insert(fingerprint(&lines[start..]));
         }
-        match terms::check(quad) {
+        blank_nodes.note(quad);
+        graph.has_floats |= matches!(quad.object, TermRef::Literal(it) if [xsd::DOUBLE, xsd::FLOAT].contains(&it.datatype()));
+        match validity::check(quad) {
             Ok(()) => graph.len += 1,
             Err(term) if !reading.skip_invalid => return Some(Fault::Term(term)),
             Err(_) => {
@@ -87,7 +97,7 @@ fn parse(
             blocks.send(mem::replace(&mut lines, Vec::with_capacity(BLOCK + BLOCK / 8))).ok()?;
         }
     }
-    graph.distinct = seen.len() as u64;
+    (graph.distinct, graph.empty_blank_nodes) = (seen.len() as u64, blank_nodes.empty());
     blocks.send(lines).ok()?;
     None
 }
@@ -97,11 +107,16 @@ enum Fault {
     Term(Invalid),
 }
 
+impl Fault {
+    /// An IRI that runs over a line is one that error text has broken into.
+    fn is_whole_term(&self) -> bool {
+        matches!(self, Self::Term(term) if !term.written.contains('\n'))
+    }
+}
+
 fn explain(fault: Fault, body: &Tail<impl Read>, triple: u64) -> Error {
     let text = String::from_utf8_lossy(&body.bytes);
-    // An IRI that runs over a line is one that error text has broken into.
-    let is_whole_term = matches!(&fault, Fault::Term(term) if !term.written.contains('\n'));
-    match (signs::after_syntax_error(&text).filter(|_| !is_whole_term), fault) {
+    match (signs::after_syntax_error(&text).filter(|_| !fault.is_whole_term()), fault) {
         // The parsers mark their limit by its message alone. Asking again would not help.
         (_, Fault::Syntax(error)) if error.to_string().contains("buffer maximal size") => {
             let message =

@@ -1,22 +1,17 @@
 //! Many queries into one result.
 
 mod batches;
-mod checkpoint;
-mod format;
 mod pager;
+mod plan;
 mod run;
-mod sink;
 
 use std::io::Write;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
 
-use self::checkpoint::{Checkpoint, Done};
-pub use self::format::Format;
-use self::format::Formatter;
-use self::run::Plan;
-use self::sink::Sink;
-use crate::{Construct, Endpoint, Error, ErrorKind, Mend, Select};
+use self::plan::Plan;
+use crate::output::{Checkpoint, Done, Formatter, Sink};
+use crate::summary::Progress;
+use crate::{Construct, Endpoint, Error, ErrorKind, Format, Mend, Select, Summary};
 
 /// A `CONSTRUCT` that is written out whole, in batches of the rows of a `SELECT` if there is one.
 ///
@@ -38,61 +33,36 @@ pub struct Harvest {
     construct: Construct,
     select: Option<Select>,
     graph: Option<String>,
+    bindings: Vec<(String, oxrdf::Term)>,
+    blank_node_depth: usize,
+    min_triples: u64,
     batch_size: usize,
-    page_size: usize,
+    page_size: Option<usize>,
     concurrency: usize,
     deduplicate: bool,
     format: Format,
     sync: bool,
-    summary: Arc<Mutex<Summary>>,
-}
-
-/// What a harvest has done, with the runs that it resumes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Summary {
-    /// The triples written.
-    pub triples: u64,
-    /// The responses that they came from.
-    pub responses: u64,
-    /// The rows of the `SELECT` that those answer.
-    pub rows: u64,
-    /// The batches that were too much, and were halved.
-    pub splits: u64,
-    /// The triples that were left out as invalid.
-    pub skipped_triples: u64,
-    /// The rows that were left out as invalid.
-    pub skipped_rows: u64,
-    /// The responses whose [end is not proven](crate::Graph::end_is_proven).
-    pub unproven: u64,
-}
-
-impl Summary {
-    fn add(&mut self, rows: usize, triples: u64, skipped: u64, proven: bool) {
-        self.responses += 1;
-        self.rows += rows as u64;
-        self.triples = self.triples.saturating_add(triples);
-        self.skipped_triples = self.skipped_triples.saturating_add(skipped);
-        self.unproven += u64::from(!proven);
-    }
+    progress: Progress,
 }
 
 impl Harvest {
     /// A harvest of one query into N-Triples.
     pub fn new(endpoint: Endpoint, construct: Construct) -> Self {
-        let (select, graph, deduplicate, format, sync, summary) = Default::default();
         Self {
             endpoint,
             construct,
-            select,
-            graph,
+            select: None,
+            graph: None,
+            bindings: Vec::new(),
+            blank_node_depth: 0,
+            min_triples: 0,
             batch_size: 100,
-            page_size: 10_000,
+            page_size: None,
             concurrency: 2,
-            deduplicate,
-            format,
-            sync,
-            summary,
+            deduplicate: false,
+            format: Format::NTriples,
+            sync: false,
+            progress: Progress::default(),
         }
     }
 
@@ -106,14 +76,31 @@ impl Harvest {
         Self { graph: Some(iri.into()), ..self }
     }
 
+    /// Puts an IRI or a literal in place of a variable, which is named without its `?`.
+    pub fn bind(mut self, variable: impl Into<String>, term: impl Into<oxrdf::Term>) -> Self {
+        self.bindings.push((variable.into(), term.into()));
+        self
+    }
+
+    /// Also brings what is said of the blank objects, down to this depth, which is at most 32.
+    pub fn blank_nodes(self, depth: usize) -> Self {
+        Self { blank_node_depth: depth, ..self }
+    }
+
+    /// Fails, and leaves a file as it was, if there are fewer triples than this.
+    pub fn min_triples(self, triples: u64) -> Self {
+        Self { min_triples: triples, ..self }
+    }
+
     /// The most rows in one `CONSTRUCT`, 100 by default and at least 1.
     pub fn batch_size(self, rows: usize) -> Self {
         Self { batch_size: rows.max(1), ..self }
     }
 
-    /// The rows asked for in one page of the `SELECT`, 10,000 by default and at least 1.
+    /// The rows asked for in one page of the `SELECT`, at least 1. Without this, all are asked
+    /// for at once, and pages of 10,000 follow only if a `COUNT` says that there are more.
     pub fn page_size(self, rows: usize) -> Self {
-        Self { page_size: rows.max(1), ..self }
+        Self { page_size: Some(rows.max(1)), ..self }
     }
 
     /// The most queries in progress, 2 by default and at least 1.
@@ -136,14 +123,14 @@ impl Harvest {
         Self { sync, ..self }
     }
 
-    /// Whether a harvest into `path` has left work behind that can be resumed.
+    /// Whether a harvest or a dump into `path` has left work behind that can be resumed.
     pub fn is_unfinished(path: &Path) -> bool {
         Checkpoint::exists(path)
     }
 
     /// What it has done so far.
     pub fn progress(&self) -> Summary {
-        *self.summary.lock().unwrap_or_else(PoisonError::into_inner)
+        self.progress.get()
     }
 
     /// Writes each response as soon as it has been checked.
@@ -157,7 +144,8 @@ impl Harvest {
     }
 
     /// Writes a file that appears only when it is complete. Until then the work is kept beside it,
-    /// in `.part` and `.checkpoint`, from which a run with `resume` goes on.
+    /// in `.part` and `.checkpoint`, from which a run with `resume` goes on. A name that ends in
+    /// `.gz` gets gzip.
     ///
     /// # Errors
     ///
@@ -174,14 +162,19 @@ impl Harvest {
     }
 
     fn formatter(&self) -> Formatter {
-        Formatter::new(self.format, self.graph.as_deref())
+        Formatter::new(self.format, self.graph.as_deref(), self.construct.prefixes())
     }
 
     /// What makes two runs the same harvest. Checkpoints hold a hash of it, so it must stay as it is.
     fn job(&self) -> String {
-        let (url, select) = (&self.endpoint.url, self.select.as_ref().map(|it| &it.text));
-        let address = (url.scheme(), &url[url::Position::BeforeHost..]);
-        serde_json::json!([address, self.construct.text, select, self.graph, self.deduplicate])
-            .to_string()
+        let (address, select) = (self.endpoint.address(), self.select.as_ref().map(|it| &it.text));
+        let mut job =
+            serde_json::json!([address, self.construct.text, select, self.graph, self.deduplicate])
+                .to_string();
+        job.extend(self.bindings.iter().map(|(variable, term)| format!(" ?{variable} {term}")));
+        job.extend(
+            (self.blank_node_depth > 0).then(|| format!(" depth {}", self.blank_node_depth)),
+        );
+        job
     }
 }

@@ -1,40 +1,17 @@
 //! The loop of a harvest: pages in, batches under way, responses out.
 
 use std::io;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use tokio::task::{JoinSet, spawn_blocking};
 
 use super::batches::Batches;
-use super::checkpoint::Done;
 use super::pager::Pager;
-use super::sink::Sink;
-use super::{Harvest, Summary};
+use super::{Harvest, Plan};
+use crate::endpoint::Fallback;
+use crate::output::{Done, Sink};
 use crate::query::Batched;
-use crate::{Construct, Endpoint, Error, ErrorKind, Graph, Mend, Select, fingerprint};
-
-/// The queries, checked and scoped before anything is sent or written.
-pub(super) enum Plan {
-    Single(Construct),
-    Batched(Batched, Select),
-}
-
-impl Plan {
-    pub(super) fn of(harvest: &Harvest) -> Result<Self, Error> {
-        let (mut construct, mut select) = (harvest.construct.clone(), harvest.select.clone());
-        if let Some(graph) = &harvest.graph {
-            construct = construct.in_graph(graph)?;
-            select = select.map(|select| select.in_graph(graph)).transpose()?;
-        }
-        if harvest.endpoint.reading.verify {
-            construct.count()?;
-        }
-        Ok(match select {
-            Some(select) => Self::Batched(construct.batched(&select)?, select),
-            None => Self::Single(construct),
-        })
-    }
-}
+use crate::{Endpoint, Error, ErrorKind, Graph, Mend, Summary, fingerprint};
 
 struct Run<'a> {
     harvest: &'a Harvest,
@@ -55,7 +32,7 @@ impl Harvest {
             endpoint.reading.draft = sink.lend_draft();
         }
         let mut run = Run { harvest: self, endpoint: endpoint.into(), sink: Some(sink) };
-        run.count(|summary| *summary = done.summary);
+        self.progress.update(|summary| *summary = done.summary);
         match plan {
             _ if done.is_complete => {}
             Plan::Single(_) if done.summary.responses > 0 => {}
@@ -64,11 +41,19 @@ impl Harvest {
                 run.keep(graph, &[]).await?;
             }
             Plan::Batched(query, select) => {
-                let pager = Pager::new(select, query.variables.clone(), self.page_size, done.rows);
+                let pager = Pager::new(*select, query.variables.clone(), self.page_size, done.rows);
                 run.all_batches(&query, pager).await?;
             }
         }
-        let sink = run.sink;
+        let (sink, triples) = (run.sink, self.progress().triples);
+        if triples < self.min_triples {
+            sink.into_iter().for_each(Sink::discard);
+            let message = format!(
+                "the result has {triples} triples, and at least {} are required",
+                self.min_triples
+            );
+            return Err(Error::new(ErrorKind::Count, message));
+        }
         spawn_blocking(|| sink.map_or(Ok(()), Sink::finish)).await.map_err(io::Error::other)??;
         Ok(self.progress())
     }
@@ -82,15 +67,18 @@ impl Run<'_> {
             while running.len() < self.harvest.concurrency {
                 if let Some(open) = pager.as_mut().filter(|_| batches.is_short()) {
                     let rows = open.next(&self.endpoint).await?;
-                    self.count(|summary| summary.skipped_rows = open.skipped);
+                    self.harvest.progress.update(|summary| open.report(summary));
                     match rows {
                         Some(rows) => batches.add(rows),
                         None => pager = None,
                     }
                 } else if let Some(rows) = batches.take() {
-                    let (endpoint, query) = (self.endpoint.clone(), query.with_rows(&rows));
+                    let query =
+                        query.with_rows(&rows).with_blank_nodes(self.harvest.blank_node_depth)?;
+                    let fallback = if rows.len() > 1 { Fallback::Smaller } else { Fallback::None };
+                    let endpoint = self.endpoint.clone();
                     running.spawn(async move {
-                        (endpoint.construct_part(&query, rows.len() > 1).await, rows)
+                        (endpoint.construct_part(&query, fallback).await, rows)
                     });
                 } else {
                     break;
@@ -103,15 +91,15 @@ impl Run<'_> {
                     batches.succeeded();
                 }
                 (Err(error), rows) if error.kind() == ErrorKind::TooMuch && rows.len() > 1 => {
-                    self.count(|summary| summary.splits += 1);
+                    self.harvest.progress.update(|summary| summary.splits += 1);
                     batches.split(rows);
                 }
                 (Err(error), rows) => {
-                    let mend = format!(
-                        "the batch is down to the one row {}: select finer rows, such as subject and predicate",
+                    let advice = format!(
+                        "the batch is down to the one row {}: select finer rows, or take whole graphs with a dump, which splits any subject",
                         rows[0]
                     );
-                    return Err(with_mend(error, &mend));
+                    return Err(advise(error, &advice, &[Mend::Dump]));
                 }
             }
         }
@@ -119,29 +107,25 @@ impl Run<'_> {
 
     async fn keep(&mut self, graph: Graph, rows: &[String]) -> io::Result<()> {
         let ids: Vec<_> = rows.iter().map(|row| fingerprint(row.as_bytes())).collect();
-        let (skipped, proven) = (graph.skipped, graph.end_is_proven);
         let mut sink = self.sink.take().ok_or(io::ErrorKind::BrokenPipe)?;
-        let (triples, sink) = spawn_blocking(move || (sink.add(graph, &ids), sink)).await?;
+        let progress = self.harvest.progress.clone();
+        let (added, sink) =
+            spawn_blocking(move || (sink.add(graph, &ids, &progress), sink)).await?;
         self.sink = Some(sink);
-        let triples = triples?;
-        self.count(|summary| summary.add(rows.len(), triples, skipped, proven));
-        Ok(())
-    }
-
-    fn count(&self, change: impl FnOnce(&mut Summary)) {
-        change(&mut self.harvest.summary.lock().unwrap_or_else(PoisonError::into_inner));
+        added
     }
 }
 
-fn advise_batches(mut error: Error) -> Error {
-    if error.kind() == ErrorKind::TooMuch {
-        error.0.mends.push(Mend::Select);
-    }
-    let mend =
-        "nothing can be split: add a SELECT for the subjects, and they are harvested in batches";
-    with_mend(error, mend)
+fn advise_batches(error: Error) -> Error {
+    let advice = "nothing can be split: add a SELECT for the subjects, and they are harvested in batches; for whole graphs, a dump needs no query";
+    advise(error, advice, &[Mend::Select, Mend::Dump])
 }
 
-fn with_mend(error: Error, mend: &str) -> Error {
-    if error.kind() == ErrorKind::TooMuch { error.and(mend) } else { error }
+/// Adds the advice if the query was too much.
+fn advise(mut error: Error, advice: &str, mends: &[Mend]) -> Error {
+    if error.kind() != ErrorKind::TooMuch {
+        return error;
+    }
+    error.0.mends.extend(mends);
+    error.and(advice)
 }

@@ -27,7 +27,7 @@ pub(super) fn query(outline: &Outline<'_>) -> Result<String, InvalidInput> {
         InvalidInput::new("the triples cannot be counted: the template must have from 1 to 64 plain triples, with no blank nodes or lists")
     })?;
 
-    let solutions = outline.between(outline.after_dataset, outline.tokens.len());
+    let solutions = outline.between(outline.where_clause(), outline.tokens.len());
     let branches = patterns.iter().map(|[subject, predicate, object]| {
         format!("{{ SELECT ({subject} AS ?redial_s) ({predicate} AS ?redial_p) ({object} AS ?redial_o) {solutions}\n}}")
     });
@@ -35,7 +35,7 @@ pub(super) fn query(outline: &Outline<'_>) -> Result<String, InvalidInput> {
         "{}SELECT (COUNT(*) AS ?count) {}WHERE {{ SELECT DISTINCT ?redial_s ?redial_p ?redial_o WHERE {{\n{}\n\
         FILTER(BOUND(?redial_s) && BOUND(?redial_p) && BOUND(?redial_o) && !isLiteral(?redial_s) && isIRI(?redial_p)) }} }}",
         outline.prologue(),
-        outline.between(outline.dataset, outline.after_dataset),
+        outline.between(outline.dataset, outline.where_clause()),
         branches.collect::<Vec<_>>().join(" UNION "),
     ))
 }

@@ -1,7 +1,10 @@
 //! Queries, and the few insertions that are made in their text.
 
+mod bind;
+pub(crate) mod blank_nodes;
 mod count;
 mod outline;
+mod select;
 #[cfg(test)]
 mod tests;
 mod tokens;
@@ -11,6 +14,11 @@ use std::str::FromStr;
 use redial::InvalidInput;
 
 use self::outline::Outline;
+pub use self::select::Select;
+pub(crate) use self::select::{Paged, is_variable_name};
+
+/// Each one is looked for in the whole `CONSTRUCT`.
+const MOST_VARIABLES: usize = 64;
 
 /// A `CONSTRUCT` query, which is sent as it was written. Make one with `parse`.
 #[derive(Clone, Debug)]
@@ -18,12 +26,6 @@ pub struct Construct {
     pub(crate) text: String,
     /// Its `LIMIT`, if that is a number of triples.
     pub(crate) limit: Option<u64>,
-}
-
-/// A `SELECT` query whose rows are fed to a [`Construct`]. Make one with `parse`.
-#[derive(Clone, Debug)]
-pub struct Select {
-    pub(crate) text: String,
 }
 
 /// A `CONSTRUCT`, cut open where its `VALUES` go.
@@ -51,16 +53,6 @@ impl FromStr for Construct {
     }
 }
 
-impl FromStr for Select {
-    type Err = InvalidInput;
-
-    fn from_str(text: &str) -> Result<Self, InvalidInput> {
-        Ok(Self {
-            text: Outline::of(text.trim_start_matches('\u{feff}'), "SELECT")?.text.to_owned(),
-        })
-    }
-}
-
 impl Construct {
     fn outline(&self) -> Result<Outline<'_>, InvalidInput> {
         Outline::of(&self.text, "CONSTRUCT")
@@ -68,6 +60,23 @@ impl Construct {
 
     pub(crate) fn in_graph(&self, graph: &str) -> Result<Self, InvalidInput> {
         Ok(Self { text: self.outline()?.in_graph(graph)?, limit: self.limit })
+    }
+
+    pub(crate) fn bound(&self, variable: &str, term: &str) -> Result<Self, InvalidInput> {
+        Ok(Self { text: bind::bind(&self.outline()?, variable, term)?, limit: self.limit })
+    }
+
+    /// The query that also gives what is said of its blank objects, `depth` levels down.
+    pub(crate) fn with_blank_nodes(self, depth: usize) -> Result<Self, InvalidInput> {
+        match depth {
+            0 => Ok(self),
+            _ => Ok(Self { text: blank_nodes::follow(&self.outline()?, depth)?, limit: None }),
+        }
+    }
+
+    /// Each prefix that it declares, with its colon, and the IRI that this stands for.
+    pub(crate) fn prefixes(&self) -> Vec<(String, String)> {
+        self.outline().map(|outline| outline.prefixes()).unwrap_or_default()
     }
 
     /// A `SELECT` for the number of different triples that it gives.
@@ -78,6 +87,11 @@ impl Construct {
     pub(crate) fn batched(&self, select: &Select) -> Result<Batched, InvalidInput> {
         let outline = self.outline()?;
         let selected = select.variables()?;
+        if selected.is_empty() || selected.len() > MOST_VARIABLES {
+            return Err(InvalidInput::new(format!(
+                "the SELECT must name from 1 to {MOST_VARIABLES} variables, and not *, so that its pages can be ordered"
+            )));
+        }
         let variables: Vec<_> = selected
             .iter()
             .filter(|it| outline.mentions((outline.form, outline.pattern.1), it))
@@ -146,46 +160,5 @@ impl Batched {
             _ => format!("(?{}) {{ ({}) }}", variables.join(" ?"), rows.join(") (")),
         };
         Construct { text: format!("{before} VALUES {values} {after}"), limit: *limit }
-    }
-}
-
-impl Select {
-    fn outline(&self) -> Result<Outline<'_>, InvalidInput> {
-        Outline::of(&self.text, "SELECT")
-    }
-
-    pub(crate) fn in_graph(&self, graph: &str) -> Result<Self, InvalidInput> {
-        Ok(Self { text: self.outline()?.in_graph(graph)? })
-    }
-
-    fn variables(&self) -> Result<Vec<String>, InvalidInput> {
-        let outline = self.outline()?;
-        let projection = outline.tokens[outline.form..outline.dataset].windows(2);
-        let named = projection.filter(|pair| pair[1].depth == 0 || pair[0].is("AS"));
-        let variables: Vec<_> =
-            named.filter_map(|pair| pair[1].variable().map(str::to_owned)).collect();
-        if variables.is_empty() || variables.len() > 64 {
-            return Err(InvalidInput::new(
-                "the SELECT must name from 1 to 64 variables, and not *, so that its pages can be ordered",
-            ));
-        }
-        Ok(variables)
-    }
-
-    /// The query for one page. Pages of an unordered result may overlap and leave gaps, and
-    /// Virtuoso refuses a deep `OFFSET` beside `ORDER BY`, so an ordered subquery is paged.
-    pub(crate) fn page(&self, limit: usize, offset: u64) -> Result<String, InvalidInput> {
-        let (outline, variables) = (self.outline()?, format!("?{}", self.variables()?.join(" ?")));
-        let end = outline.tokens.len();
-        let slice = outline.modifier(&["LIMIT", "OFFSET", "VALUES"]).unwrap_or(end);
-        Ok(format!(
-            "{prologue}SELECT {variables} {dataset}WHERE {{ {{\n{head}{body} {order} {variables} {rest}\n}} }} LIMIT {limit} OFFSET {offset}",
-            prologue = outline.prologue(),
-            dataset = outline.between(outline.dataset, outline.after_dataset),
-            head = outline.between(outline.form, outline.dataset),
-            body = outline.between(outline.after_dataset, slice),
-            order = if outline.modifier(&["ORDER"]).is_some() { "" } else { "ORDER BY" },
-            rest = outline.between(slice, end),
-        ))
     }
 }

@@ -1,8 +1,10 @@
 //! Finds the clauses of a query among its tokens.
 
+use std::collections::BTreeMap;
+
 use redial::InvalidInput;
 
-use super::tokens::{Token, tokens};
+use super::tokens::{Kind, Token, tokens};
 
 const LONGEST_QUERY: usize = 1 << 20;
 
@@ -82,6 +84,27 @@ impl<'a> Outline<'a> {
 
     pub(super) fn prologue(&self) -> &'a str {
         &self.text[..self.at(self.form)]
+    }
+
+    /// The prefixes that Turtle can declare as they stand. A later one replaces its namesake.
+    pub(super) fn prefixes(&self) -> Vec<(String, String)> {
+        let declared = self.tokens[..self.form].windows(3).filter_map(|tokens| {
+            let [keyword, name, iri] = tokens else { return None };
+            let (letters, iri) = (name.text.strip_suffix(':')?, iri.text.trim_matches(['<', '>']));
+            let is_usable = keyword.is("PREFIX")
+                && tokens[2].kind == Kind::Iri
+                && letters.chars().next().is_none_or(|first| first.is_ascii_alphabetic())
+                && letters.chars().all(|it| it.is_ascii_alphanumeric() || "_-".contains(it))
+                && oxrdf::NamedNodeRef::new(iri).is_ok();
+            is_usable.then(|| (name.text.to_owned(), iri.to_owned()))
+        });
+        declared.collect::<BTreeMap<_, _>>().into_iter().collect()
+    }
+
+    /// The start of the `WHERE` clause. Blazegraph's `WITH { } AS %name` comes before it, and is
+    /// not allowed in a subquery.
+    pub(super) fn where_clause(&self) -> usize {
+        self.pattern.0 - usize::from(self.tokens[self.pattern.0 - 1].is("WHERE"))
     }
 
     /// The first of these keywords after the `WHERE` clause.

@@ -54,9 +54,52 @@ fn a_page_is_a_slice_of_an_ordered_subquery_in_the_graph() {
     let select: Select =
         "PREFIX : <x:> SELECT DISTINCT ?s {?s a :T} LIMIT 7 # all".parse().unwrap();
     assert_eq!(
-        select.in_graph("http://g/").unwrap().page(5, 10).unwrap(),
-        "PREFIX : <x:> SELECT ?s FROM <http://g/> WHERE { {\nSELECT DISTINCT ?s  {?s a :T}  ORDER BY ?s LIMIT 7\n} } LIMIT 5 OFFSET 10"
+        words(&select.in_graph("http://g/").unwrap().paged().unwrap().page(5, 4)),
+        "PREFIX : <x:> SELECT ?s FROM <http://g/> WHERE { { SELECT DISTINCT ?s {?s a :T} ORDER BY ?s } } LIMIT 3 OFFSET 4"
     );
+}
+
+fn words(query: &str) -> String {
+    query.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn named_subqueries_stay_at_the_top() {
+    let named = "WITH { SELECT ?s {} } AS %x";
+    let text = format!("SELECT ?s {named} WHERE {{ INCLUDE %x }} ORDER BY DESC(?s) OFFSET 2");
+    let paged = text.parse::<Select>().unwrap().paged().unwrap();
+    assert_eq!(
+        words(&paged.page(5, 10)),
+        format!(
+            "SELECT ?s {named} WHERE {{ {{ SELECT ?s WHERE {{ INCLUDE %x }} ORDER BY DESC(?s) ?s }} }} LIMIT 5 OFFSET 12"
+        )
+    );
+    let construct: Construct =
+        format!("CONSTRUCT {{ ?s a 1, 2 }} {named} WHERE {{}}").parse().unwrap();
+    for count in [paged.count(), construct.count().unwrap()] {
+        assert!(
+            count.contains(&format!("count) {named} WHERE")) && count.matches("WITH").count() == 1,
+            "{count}"
+        );
+    }
+}
+
+#[test]
+fn a_bound_variable_is_replaced_only_where_it_is_that_variable() {
+    let bound =
+        |text: &str| text.parse::<Select>().unwrap().bound("d", "<a:d>").map(|it| words(&it.text));
+    assert_eq!(
+        bound("SELECT ?d (STR($d) AS ?dd) { ?d ?dd '?d' FILTER BOUND(?d) } GROUP BY ?d # ?d")
+            .unwrap(),
+        "SELECT (<a:d> AS ?d) (STR( <a:d> ) AS ?dd) { <a:d> ?dd '?d' FILTER (true) } GROUP BY (<a:d>) # ?d"
+    );
+    assert_eq!(
+        bound("SELECT ?s { VALUES ?s { 1 } ?s a ?d }").unwrap(),
+        "SELECT ?s { VALUES ?s { 1 } ?s a <a:d> }"
+    );
+    for text in ["SELECT * { BIND(1 AS ?d) }", "SELECT * { VALUES (?a ?d) {} }"] {
+        assert!(bound(text).unwrap_err().to_string().contains("a value of its own"));
+    }
 }
 
 #[test]

@@ -83,7 +83,7 @@ pub(super) fn tokens(query: &str) -> Result<Vec<Token<'_>>, InvalidInput> {
         .map_or(Ok(tokens), |(at, bracket)| Err(problem(at, &format!("{bracket} is never closed"))))
 }
 
-fn is_name_char(char: char) -> bool {
+pub(super) fn is_name_char(char: char) -> bool {
     char.is_ascii_alphanumeric() || char == '_' || !(char.is_ascii() || char.is_whitespace())
 }
 

@@ -7,14 +7,10 @@ use redial_testkit::{Hit, Reply, Server};
 use serde_json::{Value, json};
 use tempfile::tempdir;
 
-use crate::{QUERY, endpoint, ms, query_of, rdf, triples, typed};
+use crate::{QUERY, count, endpoint, ms, query_of, rdf, table, triples};
 
 fn rows(terms: impl Iterator<Item = Value>) -> Reply {
-    let bindings: Vec<_> = terms.map(|term| json!({ "s": term })).collect();
-    typed(
-        "application/sparql-results+json",
-        json!({ "results": { "bindings": bindings } }).to_string(),
-    )
+    table(&["s"], terms.map(|term| json!({ "s": term })))
 }
 
 /// An endpoint with 20 subjects, which gives at most 7 rows of a SELECT. `answer` gets the subjects
@@ -209,4 +205,46 @@ async fn a_single_query_survives_the_removal_of_its_empty_draft() {
     let harvest = Harvest::new(endpoint(&server).build().unwrap(), QUERY.parse().unwrap());
     harvest.to_file(&out, false).await.unwrap();
     assert_eq!(fs::read_to_string(out).unwrap(), triples(3));
+}
+
+#[tokio::test]
+async fn rows_that_come_in_one_answer_are_never_sorted() {
+    let terms = [
+        json!({ "type": "typed-literal", "value": "s", "datatype": "http://www.w3.org/2001/XMLSchema#string" }),
+        json!({ "type": "literal", "value": "x", "xml:lang": "en-GB" }),
+    ];
+    let server = Server::start([rows(terms.into_iter()), rows([].into_iter()), rdf("")]);
+    harvest(&server).to_writer(std::io::sink()).await.unwrap();
+    let queries: Vec<_> = server.hits().iter().map(query_of).collect();
+    assert!(queries.len() == 3 && !queries.concat().contains("ORDER BY"), "{queries:?}");
+    assert!(queries[2].contains(r#"{ "s"^^<http://www.w3.org/2001/XMLSchema#string> "x"@en-GB }"#));
+}
+
+#[tokio::test]
+async fn too_few_triples_leave_the_old_file_and_nothing_to_resume() {
+    let (server, folder) = (store(|_, body| rdf(body)), tempdir().unwrap());
+    let out = folder.path().join("all.nt");
+    fs::write(&out, "old").unwrap();
+    let error = harvest(&server).min_triples(21).to_file(&out, false).await.unwrap_err();
+    assert_eq!(error.to_string(), "the result has 20 triples, and at least 21 are required");
+    assert_eq!(
+        (fs::read_to_string(&out).unwrap(), fs::read_dir(&folder).unwrap().count()),
+        ("old".into(), 1)
+    );
+    harvest(&server).min_triples(20).to_file(&out, false).await.unwrap();
+}
+
+#[tokio::test]
+async fn turtle_has_the_querys_prefixes_and_gz_is_gzip() {
+    let server = Server::start([rdf(r#"<e:s> <e:p> <e:a/b>, "<e:x>", "1"^^<e:t> ."#)]);
+    let query = format!("PREFIX e: <e:> PREFIX r: <relative> {QUERY}").parse().unwrap();
+    let (folder, harvest) =
+        (tempdir().unwrap(), Harvest::new(endpoint(&server).build().unwrap(), query));
+    let out = folder.path().join("all.ttl.GZ");
+    harvest.format(Format::of_path(&out).unwrap()).to_file(&out, false).await.unwrap();
+    assert_eq!(
+        std::io::read_to_string(flate2::read::GzDecoder::new(fs::File::open(out).unwrap()))
+            .unwrap(),
+        "@prefix e: <e:> .\ne:s e:p <e:a/b> ;\n    e:p \"<e:x>\" ;\n    e:p \"1\"^^e:t .\n"
+    );
 }

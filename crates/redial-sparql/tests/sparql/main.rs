@@ -2,8 +2,10 @@
 
 #![allow(clippy::unwrap_used, reason = "helpers that cannot work should fail the test")]
 
+mod dumps;
 mod harvests;
 mod protocol;
+mod selections;
 mod wholeness;
 
 use std::time::Duration;
@@ -12,6 +14,7 @@ use futures_util::TryStreamExt;
 use redial::{Client, Policy};
 use redial_sparql::{Construct, Endpoint, EndpointBuilder, Error};
 use redial_testkit::{Hit, Reply, Server};
+use serde_json::{Value, json};
 
 const QUERY: &str = "CONSTRUCT WHERE { ?s ?p ?o }";
 
@@ -52,4 +55,25 @@ fn query_of(hit: &Hit) -> String {
 async fn ask(endpoint: EndpointBuilder) -> Result<String, Error> {
     let graph = endpoint.build().unwrap().construct(&QUERY.parse::<Construct>().unwrap()).await?;
     Ok(graph.triples().map_ok(|triple| format!("{triple} .\n")).try_collect().await.unwrap())
+}
+
+/// The answer to a SELECT.
+fn table(variables: &[&str], rows: impl IntoIterator<Item = Value>) -> Reply {
+    let bindings = Vec::from_iter(rows);
+    let document = json!({ "head": { "vars": variables }, "results": { "bindings": bindings } });
+    typed("application/sparql-results+json", document.to_string())
+}
+
+fn literal(value: impl ToString) -> Value {
+    json!({ "type": "literal", "value": value.to_string() })
+}
+
+fn count(number: usize) -> Reply {
+    table(&["count"], [json!({ "count": literal(number) })])
+}
+
+/// The range that a query's last `LIMIT` and `OFFSET` ask for.
+fn slice_of(query: &str) -> (usize, usize) {
+    let after = |word| query.rsplit_once(word)?.1.split(' ').next()?.parse().ok();
+    (after("OFFSET ").unwrap_or(0), after("LIMIT ").unwrap_or(usize::MAX))
 }

@@ -1,19 +1,10 @@
 use redial_sparql::ErrorKind::{self, Broken, InvalidTerm, TooMuch, WrongType};
 use redial_testkit::{Reply, Server};
 
-use crate::{QUERY, ask, endpoint, query_of, rdf, triples, typed};
+use crate::{QUERY, ask, count, endpoint, query_of, rdf, triples, typed};
 
 fn raw(headers: &str, body: &str) -> Reply {
     Reply::raw(format!("HTTP/1.1 200 OK\r\ncontent-type: text/turtle\r\n{headers}\r\n{body}"))
-}
-
-fn count(triples: usize) -> Reply {
-    typed(
-        "application/sparql-results+json",
-        format!(
-            r#"{{"results":{{"bindings":[{{"count":{{"type":"literal","value":"{triples}"}}}}]}}}}"#
-        ),
-    )
 }
 
 #[tokio::test]
@@ -128,4 +119,37 @@ async fn a_limit_explains_a_round_size_only_if_it_counts_triples() {
         let query = format!("CONSTRUCT {{ {template} }} {{}} LIMIT 10000").parse().unwrap();
         assert_eq!(endpoint(&server).construct(&query).await.is_ok(), is_whole);
     }
+}
+
+#[tokio::test]
+async fn each_servers_way_of_saying_too_much_is_known() {
+    let echo = format!(
+        "SPARQL-QUERY: queryStr={}\njava.util.concurrent.TimeoutException",
+        "<a:s> ".repeat(40_000)
+    );
+    let virtuoso = |text| Reply::status(400).body(format!("Virtuoso 37000 Error {text}"));
+    for (reply, kind) in [
+        (Reply::status(500).body(&echo), TooMuch),
+        (rdf(triples(3) + &echo), TooMuch),
+        (Reply::status(500).body("Tried to allocate 3 GB, but only 1 GB were available"), TooMuch),
+        (Reply::status(524), TooMuch),
+        (virtuoso("SR353: Sorted TOP clause specifies more then 20000 rows to sort"), TooMuch),
+        (
+            virtuoso(
+                "SP030: SPARQL compiler, line 0: Too many arguments for standard built-in function",
+            ),
+            TooMuch,
+        ),
+        (virtuoso("SP030: SPARQL compiler, line 1: Undefined namespace prefix"), ErrorKind::Status),
+    ] {
+        let error = ask(endpoint(&Server::start([reply]))).await.unwrap_err();
+        assert!(error.kind() == kind && error.body_start().len() <= 8 << 10, "{error}");
+    }
+}
+
+#[tokio::test]
+async fn any_language_tag_that_the_grammar_allows_is_kept_in_lower_case() {
+    let server = Server::start([rdf("<a:s> <a:p> \"x\"@zh-classical, \"x\"@en-GB .")]);
+    let expected = "<a:s> <a:p> \"x\"@zh-classical .\n<a:s> <a:p> \"x\"@en-gb .\n";
+    assert_eq!(ask(endpoint(&server)).await.unwrap(), expected);
 }

@@ -1,7 +1,7 @@
 //! Checks the IRIs and language tags that a lenient parser lets through.
 
 use oxrdf::vocab::xsd;
-use oxrdf::{Literal, NamedNodeRef, QuadRef, TermRef};
+use oxrdf::{NamedNodeRef, QuadRef, TermRef};
 
 pub(super) struct Invalid {
     /// As N-Triples would write it.
@@ -14,16 +14,25 @@ pub(super) fn check(quad: QuadRef<'_>) -> Result<(), Invalid> {
         match term {
             TermRef::NamedNode(node) => check_iri(node.as_str()),
             TermRef::Literal(literal) if let Some(tag) = literal.language() => {
-                let checked = Literal::new_language_tagged_literal("", tag);
-                checked
-                    .map(drop)
-                    .map_err(|error| Invalid { written: format!("@{tag}"), why: error.to_string() })
+                let invalid = || Invalid {
+                    written: format!("@{tag}"),
+                    why: "it is not a language tag".into(),
+                };
+                is_language_tag(tag).then_some(()).ok_or_else(invalid)
             }
             TermRef::Literal(literal) if literal.datatype() != xsd::STRING => {
                 check_iri(literal.datatype().as_str())
             }
             _ => Ok(()),
         }
+    })
+}
+
+/// By the grammar of N-Triples and SPARQL. BCP 47 would refuse tags that Wikidata uses.
+pub(super) fn is_language_tag(tag: &str) -> bool {
+    tag.split('-').enumerate().all(|(index, subtag)| {
+        let fits = |byte: u8| byte.is_ascii_alphabetic() || (index > 0 && byte.is_ascii_digit());
+        !subtag.is_empty() && subtag.bytes().all(fits)
     })
 }
 

@@ -2,18 +2,18 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
+use std::io::{self, BufWriter, Seek, Write};
 use std::path::PathBuf;
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use redial_journal::Draft;
 
-use super::checkpoint::Checkpoint;
-use super::format::Formatter;
+use super::{BUFFER, Checkpoint, Entry, Formatter, each_line};
+use crate::summary::Progress;
 use crate::{Graph, fingerprint};
 
-const BUFFER: usize = 256 << 10;
-
-pub(super) struct Sink {
+pub(crate) struct Sink {
     target: Target,
     formatter: Formatter,
     /// The triples so far, if duplicates are dropped.
@@ -28,7 +28,7 @@ enum Target {
 }
 
 impl Sink {
-    pub(super) fn to_writer(
+    pub(crate) fn to_writer(
         writer: Box<dyn Write + Send>,
         formatter: Formatter,
         deduplicate: bool,
@@ -41,7 +41,7 @@ impl Sink {
         }
     }
 
-    pub(super) fn to_file(
+    pub(crate) fn to_file(
         checkpoint: Checkpoint,
         formatter: Formatter,
         deduplicate: bool,
@@ -55,20 +55,25 @@ impl Sink {
     }
 
     /// The path of the draft, if a harvest's only response can go there as it is.
-    pub(super) fn lend_draft(&mut self) -> Option<PathBuf> {
+    pub(crate) fn lend_draft(&mut self) -> Option<PathBuf> {
         let (Target::File(checkpoint), None) = (&self.target, &self.seen) else { return None };
         self.lent = true;
         Some(checkpoint.draft_path())
     }
 
-    /// Adds the answer to these rows, and returns how many triples were new.
-    pub(super) fn add(&mut self, mut graph: Graph, rows: &[u128]) -> io::Result<u64> {
+    /// Adds the answer to these rows.
+    pub(crate) fn add(
+        &mut self,
+        mut graph: Graph,
+        rows: &[u128],
+        progress: &Progress,
+    ) -> io::Result<()> {
         let Self { target, formatter, seen, lent } = self;
         let copy_all = seen.is_none();
-        let mut triples = graph.len;
+        let mut entry = Entry::of(&graph, rows);
         let mut is_new = |line: &[u8]| {
             let is_new = seen.as_mut().is_none_or(|seen| seen.insert(fingerprint(line)));
-            triples -= u64::from(!is_new);
+            entry.triples -= u64::from(!is_new);
             is_new
         };
         match target {
@@ -92,31 +97,33 @@ impl Sink {
                     })?;
                     out.flush()?;
                 }
-                checkpoint.note(&graph, rows, triples)?;
+                checkpoint.note(entry.clone())?;
             }
         }
-        Ok(triples)
+        progress.update(|summary| entry.add_to(summary));
+        Ok(())
+    }
+
+    /// Leaves no file, and nothing to resume.
+    pub(crate) fn discard(self) {
+        if let Target::File(checkpoint) = self.target {
+            checkpoint.discard();
+        }
     }
 
     /// Gives the file its name.
-    pub(super) fn finish(self) -> io::Result<()> {
+    pub(crate) fn finish(self) -> io::Result<()> {
         let Self { target: Target::File(checkpoint), mut formatter, .. } = self else {
             return Ok(());
         };
-        let is_needed = !formatter.changes_nothing();
+        let is_gzip = checkpoint.is_gzip();
+        let is_needed = is_gzip || !formatter.changes_nothing();
         checkpoint.finish(is_needed.then_some(|triples: &File, file: &mut Draft| {
-            let mut out = BufWriter::with_capacity(BUFFER, file);
-            each_line(triples, |line| formatter.write(line, &mut out))?;
-            formatter.finish(&mut out).and_then(|()| out.flush())
+            if !is_gzip {
+                return formatter.write_all(triples, file);
+            }
+            let mut compressed = GzEncoder::new(file, Compression::default());
+            formatter.write_all(triples, &mut compressed).and_then(|()| compressed.try_finish())
         }))
     }
-}
-
-fn each_line(file: impl Read, mut take: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
-    let (mut file, mut line) = (BufReader::with_capacity(BUFFER, file), Vec::new());
-    while file.read_until(b'\n', &mut line)? > 0 {
-        take(&line)?;
-        line.clear();
-    }
-    Ok(())
 }

@@ -1,4 +1,4 @@
-//! The draft of a harvest's file, and the log of what is in it.
+//! The draft of a harvest's or a dump's file, and the log of what is in it.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -8,37 +8,82 @@ use std::path::{Path, PathBuf};
 use redial_journal::{Draft, Journal, Kind, Problem};
 use serde::{Deserialize, Serialize};
 
-use super::Summary;
-use crate::{Error, ErrorKind, Graph, Mend, fingerprint};
+use crate::{Error, ErrorKind, Graph, Mend, Summary, fingerprint};
 
 const KIND: Kind = Kind { name: "redial-checkpoint", version: 1 };
 
 const START_AGAIN: &str = "remove it and the checkpoint to start again";
 
 /// One response that is in the draft, or the word that there are no more.
-#[derive(Default, Serialize, Deserialize)]
-struct Entry {
-    /// The fingerprints of the rows that it answers.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    /// The fingerprints of the rows that it answers, or of the parts of a dump that it ends.
     rows: Vec<String>,
     /// The draft's length with it.
     length: u64,
-    triples: u64,
-    skipped: u64,
+    pub(crate) triples: u64,
+    pub(crate) skipped: u64,
     proven: bool,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default, skip_serializing_if = "is_default")]
     verified: bool,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) merged: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    empty_blank_nodes: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
     complete: bool,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl Entry {
+    pub(crate) fn new(rows: &[u128]) -> Self {
+        Self {
+            rows: rows.iter().map(|row| format!("{row:x}")).collect(),
+            proven: true,
+            ..Self::default()
+        }
+    }
+
+    /// For a harvest's answer to these rows.
+    pub(crate) fn of(graph: &Graph, rows: &[u128]) -> Self {
+        Self {
+            triples: graph.len,
+            skipped: graph.skipped,
+            proven: graph.end_is_proven,
+            verified: graph.verified,
+            empty_blank_nodes: graph.empty_blank_nodes,
+            ..Self::new(rows)
+        }
+    }
+
+    pub(crate) fn add_to(&self, summary: &mut Summary) {
+        for (total, more) in [
+            (&mut summary.responses, 1),
+            (&mut summary.rows, self.rows.len() as u64),
+            (&mut summary.triples, self.triples),
+            (&mut summary.skipped_triples, self.skipped),
+            (&mut summary.merged_triples, self.merged),
+            (&mut summary.empty_blank_nodes, self.empty_blank_nodes),
+            (&mut summary.unproven, u64::from(!self.proven)),
+        ] {
+            *total = total.saturating_add(more);
+        }
+    }
 }
 
 /// What an earlier run has done.
 #[derive(Default)]
-pub(super) struct Done {
-    pub(super) rows: HashSet<u128>,
-    pub(super) summary: Summary,
-    pub(super) has_unverified: bool,
+pub(crate) struct Done {
+    pub(crate) rows: HashSet<u128>,
+    pub(crate) summary: Summary,
+    pub(crate) has_unverified: bool,
     /// It had every response, and was ended while it gave the file its name.
-    pub(super) is_complete: bool,
+    pub(crate) is_complete: bool,
+    /// Where in the draft the responses start that have ended nothing yet.
+    pub(crate) unfinished_from: u64,
     length: u64,
 }
 
@@ -48,28 +93,31 @@ impl Done {
             self.rows.insert(u128::from_str_radix(row, 16).ok()?);
         }
         (self.length, self.is_complete) = (entry.length, entry.complete);
+        if !entry.rows.is_empty() {
+            self.unfinished_from = entry.length;
+        }
         if !entry.complete {
             self.has_unverified |= !entry.verified;
-            self.summary.add(entry.rows.len(), entry.triples, entry.skipped, entry.proven);
+            entry.add_to(&mut self.summary);
         }
         Some(())
     }
 }
 
-pub(super) struct Checkpoint {
+pub(crate) struct Checkpoint {
     path: PathBuf,
     journal: Journal,
-    /// N-Triples. There is none if an earlier run has given the file its name already.
-    pub(super) draft: Option<File>,
+    /// N-Triples or N-Quads. There is none if an earlier run has given the file its name already.
+    pub(crate) draft: Option<File>,
     is_finished: bool,
 }
 
 impl Checkpoint {
-    pub(super) fn exists(path: &Path) -> bool {
+    pub(crate) fn exists(path: &Path) -> bool {
         path.with_added_extension("checkpoint").exists()
     }
 
-    pub(super) fn open(
+    pub(crate) fn open(
         path: &Path,
         job: &str,
         resume: bool,
@@ -115,38 +163,38 @@ impl Checkpoint {
         Ok((checkpoint, done))
     }
 
-    pub(super) fn draft_path(&self) -> PathBuf {
+    pub(crate) fn draft_path(&self) -> PathBuf {
         self.path.with_added_extension("part")
     }
 
-    /// Notes that the draft now ends with the `triples` that were new in the answer to `rows`.
-    pub(super) fn note(&mut self, graph: &Graph, rows: &[u128], triples: u64) -> io::Result<()> {
-        self.append(Entry {
-            rows: rows.iter().map(|row| format!("{row:x}")).collect(),
-            triples,
-            skipped: graph.skipped,
-            proven: graph.end_is_proven,
-            verified: graph.verified,
-            ..Entry::default()
-        })
-    }
-
-    fn append(&mut self, entry: Entry) -> io::Result<()> {
+    /// Notes that the draft now ends with what `entry` tells of.
+    pub(crate) fn note(&mut self, mut entry: Entry) -> io::Result<()> {
         let draft = self.draft.as_mut().ok_or(io::ErrorKind::NotFound)?;
         if self.journal.is_synced() {
             // The draft of a single query is a new file, whose name has not been synced yet.
             draft.sync_data().and_then(|()| self.journal.sync())?;
         }
-        self.journal.append(&Entry { length: draft.seek(SeekFrom::End(0))?, ..entry })
+        entry.length = draft.seek(SeekFrom::End(0))?;
+        self.journal.append(&entry)
+    }
+
+    /// Removes the draft and the log, since resuming would end in the same way.
+    pub(crate) fn discard(mut self) {
+        self.is_finished = true;
+    }
+
+    /// Whether the file is to be compressed, as its name says.
+    pub(crate) fn is_gzip(&self) -> bool {
+        super::format::is_gzip(&self.path)
     }
 
     /// Gives the file its name: the draft itself, or what `rewrite` makes of it.
-    pub(super) fn finish(
+    pub(crate) fn finish(
         mut self,
         rewrite: Option<impl FnOnce(&File, &mut Draft) -> io::Result<()>>,
     ) -> io::Result<()> {
         if self.draft.is_some() {
-            self.append(Entry { complete: true, ..Entry::default() })?;
+            self.note(Entry { complete: true, ..Entry::default() })?;
         }
         let (sync, draft_path) = (self.journal.is_synced(), self.draft_path());
         match (self.draft.as_mut(), rewrite) {
@@ -181,6 +229,7 @@ fn explain(error: redial_journal::Error) -> Error {
         Problem::Damaged(_) => {
             usage.and("remove it and all lines after it, and their work is done again")
         }
+        Problem::OtherJob => usage.and("to start again, remove it and the .part file"),
         _ => usage,
     }
 }

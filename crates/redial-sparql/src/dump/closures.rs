@@ -1,0 +1,124 @@
+//! The blank nodes of a server that labels them anew in each answer.
+//!
+//! A blank node is then itself only within one answer, which must hold every triple that has it. If
+//! all such triples are too many for that, they are taken by entry: a blank node that an IRI leads
+//! to, or that nothing does, with all that hangs on it. One that hangs on two entries may come twice,
+//! and one in a bare cycle never. The counts show both.
+
+use super::pages::Page;
+use super::run::Run;
+use super::source::{Source, WITH_BLANKS, count_of};
+use crate::endpoint::Fallback;
+use crate::query::blank_nodes::{Descent, Lists, START};
+use crate::{Endpoint, Error, ErrorKind, Graph};
+
+/// The entries in the first batch. It doubles while the answers are far from the cap.
+const FIRST_BATCH: u64 = 100;
+
+/// Few blank nodes nest deeper, so most batches need one query.
+const FIRST_DEPTH: usize = 2;
+
+/// Each level is a join, and servers refuse queries with many more. A whole list is one level.
+const DEEPEST: usize = 128;
+
+struct Closures<'a> {
+    endpoint: Endpoint,
+    source: &'a Source,
+    /// Binds [`START`] to each entry once.
+    entries: String,
+    /// The size of the answer that was cut short.
+    cap: u64,
+    depth: usize,
+}
+
+impl Run<'_> {
+    /// Takes the triples of a graph that have a blank node.
+    pub(super) async fn take_closures(&mut self, source: &Source) -> Result<(), Error> {
+        let (pattern, whole) = (source.triples(WITH_BLANKS), source.id("blank nodes"));
+        let endpoint = &self.reader.endpoint;
+        let count = endpoint.count(&count_of(&pattern), Fallback::None).await?;
+        if count == 0 || self.draft.has_done(whole) {
+            return Ok(());
+        }
+        let entry = |number: u64| source.id(format_args!("entry {number}"));
+        let mut offset = (0..).find(|number| !self.draft.has_done(entry(*number))).unwrap_or(0);
+        let cap = match self.reader.try_to_read(Page { pattern: &pattern, slice: None }).await? {
+            Some(graph) if graph.received() < count => graph.received(),
+            Some(graph) if offset == 0 => {
+                return Ok(self.draft.add_whole(source, graph, whole).await?);
+            }
+            _ => u64::MAX,
+        };
+
+        let mut closures = Closures::new(endpoint, source, cap);
+        let entries =
+            endpoint.count(&count_of(&source.within(&closures.entries)), Fallback::None).await?;
+        let mut size = FIRST_BATCH;
+        while offset < entries {
+            size = size.min(entries - offset);
+            match closures.batch(size, offset).await {
+                Ok(graph) => {
+                    let has_room = graph.received() < cap / 4;
+                    let ends: Vec<_> = (offset..offset + size).map(entry).collect();
+                    self.draft.add(source, graph, &ends).await?;
+                    offset += size;
+                    size = if has_room { (2 * size).min(self.size.of_page()) } else { size };
+                }
+                Err(error) if error.kind() == ErrorKind::TooMuch && size > 1 => size /= 2,
+                Err(error) if error.kind() == ErrorKind::TooMuch => {
+                    let message = format!(
+                        "{source} cannot be had whole: the endpoint labels blank nodes anew in each answer, \
+                         and of the {count} triples that have one, those that hang on a single node do not fit in an answer ({error})"
+                    );
+                    return Err(Error::new(ErrorKind::Count, message));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Closures<'a> {
+    fn new(endpoint: &Endpoint, source: &'a Source, cap: u64) -> Self {
+        let mut endpoint = endpoint.clone();
+        // It is the different triples that show whether a deeper query found more.
+        endpoint.reading.verify = true;
+        let triples = source.own_triples();
+        let entries = format!(
+            "{{ SELECT DISTINCT {START} {{ {{ SELECT (?o AS {START}) {{ {triples} FILTER(isIRI(?s) && isBlank(?o)) }} }} UNION \
+             {{ SELECT (?s AS {START}) {{ {triples} FILTER(isBlank(?s)) FILTER NOT EXISTS {{ ?above ?link ?s }} }} }} }} ORDER BY {START} }}"
+        );
+        Self { endpoint, source, entries, cap, depth: FIRST_DEPTH }
+    }
+
+    /// Goes deeper while that fills blank nodes which were left empty.
+    async fn batch(&mut self, size: u64, offset: u64) -> Result<Graph, Error> {
+        let mut graph = self.ask(size, offset, self.depth).await?;
+        while graph.empty_blank_nodes > 0 && self.depth < DEEPEST {
+            let deeper = self.ask(size, offset, 2 * self.depth).await?;
+            if deeper.distinct == graph.distinct {
+                break;
+            }
+            (graph, self.depth) = (deeper, 2 * self.depth);
+        }
+        Ok(graph)
+    }
+
+    async fn ask(&self, size: u64, offset: u64, depth: usize) -> Result<Graph, Error> {
+        let Descent { template, pattern } = Descent::new(depth, Lists::Whole);
+        let batch =
+            format!("{{ SELECT {START} {{ {} }} LIMIT {size} OFFSET {offset} }}", self.entries);
+        let pattern = self
+            .source
+            .within(&format!("{batch}\nOPTIONAL {{ ?s ?p {START} FILTER(isIRI(?s)) }}\n{pattern}"));
+        let query = format!("CONSTRUCT {{ ?s ?p {START} .\n{template}}} WHERE {{ {pattern} }}");
+        let fallback = if size > 1 { Fallback::Smaller } else { Fallback::None };
+        match self.endpoint.graph(&query, fallback).await? {
+            graph if graph.received() < self.cap => Ok(graph),
+            _ => {
+                Err(Error::new(ErrorKind::TooMuch, format!("answers end at {} triples", self.cap)))
+            }
+        }
+    }
+}

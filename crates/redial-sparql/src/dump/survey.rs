@@ -1,0 +1,203 @@
+//! What a store holds, by its own counts, and how it treats blank nodes.
+
+use std::collections::HashSet;
+
+use oxrdf::NamedNode;
+use redial::InvalidInput;
+
+use super::source::{Source, WITH_BLANKS, count_of};
+use crate::answer::Unsendable;
+use crate::endpoint::Fallback;
+use crate::output::each_line;
+use crate::selection::Pages;
+use crate::{Endpoint, Error, ErrorKind, Mend};
+
+/// The triples that are looked at to tell whether the default graph is the union of the others.
+const SAMPLE: u64 = 1000;
+
+/// The triples with blank nodes that are asked for twice, to compare their labels.
+const LABEL_SAMPLE: u64 = 100;
+
+pub(super) struct Survey {
+    /// Each graph with the number of its triples, in an order that a resumed run finds again.
+    pub(super) graphs: Vec<(Source, u64)>,
+    /// The triples of the graphs that are left out for their invalid names.
+    pub(super) skipped: u64,
+    pub(super) blank_nodes: u64,
+    pub(super) labels_are_stable: bool,
+}
+
+impl Survey {
+    /// Of these graphs, or of all if there are none.
+    pub(super) async fn of(endpoint: &Endpoint, chosen: &[String]) -> Result<Self, Error> {
+        let (graphs, skipped, named) = if chosen.is_empty() {
+            let (graphs, skipped) = all_graphs(endpoint).await?;
+            (graphs, skipped, "GRAPH ?g { ?s ?p ?o }".to_owned())
+        } else {
+            let graphs = chosen_graphs(endpoint, chosen).await?;
+            let each: Vec<_> =
+                graphs.iter().map(|(source, _)| format!("{{ {} }}", source.triples(""))).collect();
+            (graphs, 0, each.join(" UNION "))
+        };
+        let everything = match graphs.last() {
+            Some((Source::Named(_), _)) | None => named,
+            Some(_) if graphs.len() == 1 => "?s ?p ?o .".to_owned(),
+            Some(_) => format!("{{ {named} }} UNION {{ ?s ?p ?o }}"),
+        };
+        let blank_nodes = count_blank_nodes(endpoint, &everything).await?;
+        let labels_are_stable = blank_nodes == 0 || keeps_labels(endpoint, &everything).await?;
+        Ok(Self { graphs, skipped, blank_nodes, labels_are_stable })
+    }
+}
+
+/// The IRIs that a variable takes, each with the number of its solutions.
+#[derive(Default)]
+pub(super) struct Tally {
+    /// Sorted, and in angle brackets.
+    pub(super) iris: Vec<(String, u64)>,
+    /// The solutions in which it is something that no query can name, if those may be skipped.
+    pub(super) skipped: u64,
+}
+
+impl Tally {
+    /// `what` says in a message what the variable stands for.
+    pub(super) async fn of(
+        endpoint: &Endpoint,
+        variable: &str,
+        what: &str,
+        pattern: &str,
+    ) -> Result<Self, Error> {
+        let query = format!(
+            "SELECT ?{variable} (COUNT(*) AS ?count) WHERE {{ {pattern} }} GROUP BY ?{variable}"
+        );
+        let (mut pages, mut tally) =
+            (Pages::start(endpoint, query.parse()?).await?, Self::default());
+        while let Some(rows) = pages.next().await? {
+            // With nothing to group, some servers give one row that binds no variable.
+            for (term, row) in rows.iter().filter_map(|row| Some((row.get(variable)?, row))) {
+                let count: Option<u64> =
+                    row.get("count").and_then(|count| count.value.parse().ok());
+                let count = count
+                    .ok_or_else(|| Error::new(ErrorKind::Broken, "the COUNT gave no number"))?;
+                let why = match term.in_query() {
+                    Ok(iri) if iri.starts_with('<') => {
+                        tally.iris.push((iri, count));
+                        continue;
+                    }
+                    Err(Unsendable::Invalid(why)) => why,
+                    _ => "is not an IRI, so no query can ask for it".into(),
+                };
+                if !endpoint.reading.skip_invalid {
+                    let message =
+                        format!("{what} of {count} triples {why}; such triples can be skipped");
+                    return Err(
+                        Error::new(ErrorKind::InvalidTerm, message).mended_by(Mend::SkipInvalid)
+                    );
+                }
+                tally.skipped = tally.skipped.saturating_add(count);
+            }
+        }
+        tally.iris.sort();
+        Ok(tally)
+    }
+
+    pub(super) fn total(&self) -> u64 {
+        self.iris.iter().fold(self.skipped, |total, (_, count)| total.saturating_add(*count))
+    }
+}
+
+async fn all_graphs(endpoint: &Endpoint) -> Result<(Vec<(Source, u64)>, u64), Error> {
+    let named = Tally::of(endpoint, "g", "the graph name", "GRAPH ?g { ?s ?p ?o }").await.map_err(
+        |error| match error.kind() {
+            ErrorKind::TooMuch => {
+                error.and("the graphs cannot be listed, so name them").mended_by(Mend::Graph)
+            }
+            _ => error,
+        },
+    )?;
+    let default = default_graph(endpoint, named.total()).await?;
+    let graphs = named.iris.into_iter().map(|(iri, count)| (Source::Named(iri), count));
+    Ok((graphs.chain(default).filter(|(_, count)| *count > 0).collect(), named.skipped))
+}
+
+async fn chosen_graphs(
+    endpoint: &Endpoint,
+    chosen: &[String],
+) -> Result<Vec<(Source, u64)>, Error> {
+    let mut names = Vec::new();
+    for iri in chosen {
+        let not_an_iri =
+            |error| InvalidInput::new(format!("the graph {iri:?} is not an IRI: {error}"));
+        names.push(NamedNode::new(iri).map_err(not_an_iri)?.to_string());
+    }
+    names.sort();
+    names.dedup();
+    let mut graphs = Vec::new();
+    for source in names.into_iter().map(Source::Named) {
+        match endpoint.count(&count_of(&source.triples("")), Fallback::None).await? {
+            0 => {
+                return Err(Error::new(
+                    ErrorKind::Count,
+                    format!("{source} has no triples; check its name"),
+                ));
+            }
+            count => graphs.push((source, count)),
+        }
+    }
+    Ok(graphs)
+}
+
+/// Some stores have a default graph of its own. In others it is the union of the named graphs, with
+/// or without more triples, and to take all of it would be to take the store twice.
+async fn default_graph(endpoint: &Endpoint, named: u64) -> Result<Option<(Source, u64)>, Error> {
+    let count = async |pattern: String| endpoint.count(&count_of(&pattern), Fallback::None).await;
+    let all = count(Source::Default.triples("")).await?;
+    if all == 0 || named == 0 {
+        return Ok(Some((Source::Default, all)));
+    }
+    let sample = format!(
+        "{{ SELECT ?s ?p ?o {{ ?s ?p ?o }} LIMIT {SAMPLE} }} FILTER NOT EXISTS {{ GRAPH ?g {{ ?s ?p ?o }} }}"
+    );
+    if all == named && count(sample).await? == 0 {
+        return Ok(None);
+    }
+    let one_left_out =
+        "{ SELECT ?s { GRAPH ?g { ?s ?p ?o } FILTER NOT EXISTS { ?s ?p ?o } } LIMIT 1 }";
+    Ok(Some(match count(one_left_out.into()).await? {
+        0 => (Source::DefaultAlone, count(Source::DefaultAlone.triples("")).await?),
+        _ => (Source::Default, all),
+    }))
+}
+
+async fn count_blank_nodes(endpoint: &Endpoint, everything: &str) -> Result<u64, Error> {
+    let [subjects, objects] = ["?s", "?o"].map(|place| {
+        format!("{{ SELECT ({place} AS ?node) {{ {everything} FILTER(isBlank({place})) }} }}")
+    });
+    let nodes = format!("{{ SELECT DISTINCT ?node {{ {subjects} UNION {objects} }} }}");
+    endpoint.count(&count_of(&nodes), Fallback::None).await
+}
+
+/// Asks for some triples, and then for the second half of them after one more blank node. A server
+/// that numbers the blank nodes of each answer gives that half other labels.
+async fn keeps_labels(endpoint: &Endpoint, everything: &str) -> Result<bool, Error> {
+    const MARK: &str = "<urn:redial:mark>";
+    let mut endpoint = endpoint.clone();
+    (endpoint.reading.labels_are_stable, endpoint.reading.skip_invalid) = (true, true);
+    let lines = async |template: &str, limit: u64, offset: u64| {
+        let query = format!(
+            "CONSTRUCT {{ {template} }} WHERE {{ {everything} {WITH_BLANKS} }} LIMIT {limit} OFFSET {offset}"
+        );
+        let mut lines = HashSet::new();
+        each_line(endpoint.graph(&query, Fallback::None).await?.spool, |line| {
+            lines.extend(
+                memchr::memmem::find(line, MARK.as_bytes()).is_none().then(|| line.to_vec()),
+            );
+            Ok(())
+        })?;
+        Ok::<_, Error>(lines)
+    };
+    let first = lines("?s ?p ?o", LABEL_SAMPLE, 0).await?;
+    let size = (first.len() as u64).max(1);
+    let second = lines(&format!("[] {MARK} 1 . ?s ?p ?o"), size.div_ceil(2), size / 2).await?;
+    Ok(!second.is_empty() && second.is_subset(&first))
+}

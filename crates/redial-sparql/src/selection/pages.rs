@@ -1,0 +1,174 @@
+//! Gets every row of a `SELECT`: in one answer if a `COUNT` proves that whole, or else in pages.
+
+use std::collections::HashSet;
+
+use crate::answer::{Row, TermKind};
+use crate::endpoint::Fallback;
+use crate::query::{Paged, is_variable_name};
+use crate::{Endpoint, Error, ErrorKind, Select, Summary, short_hash};
+
+/// An answer is held in memory, and this many rows take about 50 MiB.
+const LARGEST_PAGE: u64 = 50_000;
+
+/// Below this it is the sorting that is too much, and not the page.
+const SMALLEST_PAGE: u64 = 100;
+
+pub(crate) struct Pages<'a> {
+    endpoint: &'a Endpoint,
+    select: Paged,
+    /// The one answer, if it is whole and has not been handed out.
+    whole: Option<Vec<Row>>,
+    size: u64,
+    summary: Summary,
+    /// The different rows of all pages.
+    distinct: HashSet<u64>,
+    /// Whether two rows that the server tells apart may look alike: by a label, or by rounding.
+    has_inexact_terms: bool,
+}
+
+impl<'a> Pages<'a> {
+    pub(crate) async fn start(endpoint: &'a Endpoint, query: Select) -> Result<Self, Error> {
+        let mut pages = Self {
+            endpoint,
+            select: query.paged()?,
+            whole: None,
+            size: LARGEST_PAGE,
+            summary: Summary::default(),
+            distinct: HashSet::new(),
+            has_inexact_terms: false,
+        };
+        match endpoint.count(&pages.select.count(), Fallback::Smaller).await {
+            Ok(count) => pages.start_counted(&query, count).await?,
+            Err(error) if is_unavailable(&error) => return Err(error),
+            Err(error) => pages.start_uncounted(&query, &error).await?,
+        }
+        Ok(pages)
+    }
+
+    async fn start_counted(&mut self, query: &Select, count: u64) -> Result<(), Error> {
+        self.summary.expected = count;
+        if count <= LARGEST_PAGE {
+            match self.endpoint.table(&query.text, Fallback::Smaller).await {
+                Ok(table) if table.rows.len() as u64 == count => {
+                    self.take_whole(table.variables, table.rows);
+                    return Ok(());
+                }
+                Err(error) if error.kind() != ErrorKind::TooMuch => return Err(error),
+                _ => {}
+            }
+        }
+        if self.select.variables.is_empty() {
+            self.select.variables =
+                self.endpoint.table(&self.select.unsorted(1, 0), Fallback::None).await?.variables;
+        }
+        if self.select.variables.is_empty()
+            || !self.select.variables.iter().all(|it| is_variable_name(it))
+        {
+            let message =
+                "the rows must be paged, and so the SELECT must name its variables in place of *";
+            return Err(Error::new(ErrorKind::TooMuch, message));
+        }
+        Ok(())
+    }
+
+    /// The query itself says best what is wrong with it. If it works, only its answer can be judged.
+    async fn start_uncounted(&mut self, query: &Select, why: &Error) -> Result<(), Error> {
+        let table = self.endpoint.table(&query.text, Fallback::None).await?;
+        let rows = table.rows.len() as u64;
+        let is_at_own_limit = self.select.ends_at(rows);
+        if table.looks_capped && !is_at_own_limit {
+            let message = format!(
+                "the result is likely cut short at {rows} rows, and cannot be paged since its COUNT failed: {why}"
+            );
+            return Err(Error::new(ErrorKind::TooMuch, message));
+        }
+        (self.summary.expected, self.summary.unproven) = (rows, u64::from(!is_at_own_limit));
+        self.take_whole(table.variables, table.rows);
+        Ok(())
+    }
+
+    fn take_whole(&mut self, variables: Vec<String>, rows: Vec<Row>) {
+        if !variables.is_empty() {
+            self.select.variables = variables;
+        }
+        (self.summary.rows, self.summary.responses) = (rows.len() as u64, 1);
+        self.whole = Some(rows);
+    }
+
+    pub(crate) fn variables(&self) -> &[String] {
+        &self.select.variables
+    }
+
+    pub(crate) fn summary(&self) -> Summary {
+        self.summary
+    }
+
+    /// The next rows. `None` says that all have come.
+    pub(crate) async fn next(&mut self) -> Result<Option<Vec<Row>>, Error> {
+        if self.whole.is_some() || self.summary.rows == self.summary.expected {
+            return Ok(self.whole.take());
+        }
+        let rows = loop {
+            match self
+                .endpoint
+                .table(&self.select.page(self.size, self.summary.rows), Fallback::Smaller)
+                .await
+            {
+                Err(error) if error.kind() == ErrorKind::TooMuch && self.size > SMALLEST_PAGE => {
+                    self.size /= 2
+                }
+                Err(error) if error.kind() == ErrorKind::TooMuch => {
+                    return Err(error.and("even a small page is too much, so narrow the SELECT"));
+                }
+                table => break table?.rows,
+            }
+        };
+        self.note(&rows);
+        let Summary { rows: received, expected, .. } = self.summary;
+        if rows.is_empty() || received > expected {
+            return Err(miscount("rows", received, expected));
+        }
+        if received == expected {
+            self.check_overlap().await?;
+        }
+        Ok(Some(rows))
+    }
+
+    fn note(&mut self, rows: &[Row]) {
+        self.summary.responses += 1;
+        for row in rows {
+            let has_blank = row.terms().any(|term| term.kind == TermKind::Blank);
+            self.summary.rows += 1;
+            self.summary.blank_rows += u64::from(has_blank);
+            self.has_inexact_terms |= has_blank || row.terms().any(|term| term.is_float());
+            let terms: Vec<_> = self.select.variables.iter().map(|name| row.get(name)).collect();
+            self.distinct.insert(short_hash(terms));
+        }
+    }
+
+    /// Pages that overlap have the right number of rows, and too few different ones.
+    async fn check_overlap(&self) -> Result<(), Error> {
+        let distinct = self.distinct.len() as u64;
+        if distinct == self.summary.rows || self.has_inexact_terms || self.select.is_sliced() {
+            return Ok(());
+        }
+        match self.endpoint.count(&self.select.count_distinct(), Fallback::None).await? {
+            expected if expected > distinct => Err(miscount("different rows", distinct, expected)),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Whether any other query would fail too.
+fn is_unavailable(error: &Error) -> bool {
+    let is_refusal =
+        error.status().is_some_and(|status| matches!(status.as_u16(), 401 | 429 | 503));
+    error.kind() == ErrorKind::Network || (error.kind() == ErrorKind::Status && is_refusal)
+}
+
+fn miscount(what: &str, received: u64, expected: u64) -> Error {
+    let message = format!(
+        "the pages have {received} {what} where the endpoint counts {expected}: the data has changed, or the endpoint does not keep its order"
+    );
+    Error::new(ErrorKind::Count, message)
+}
