@@ -1,12 +1,13 @@
-"""One large CONSTRUCT from a static server into a file."""
+"""One large CONSTRUCT from a static server into a file, and a dump of a capped Virtuoso."""
 
 import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
+from kit import stores
 from kit.process import PEERS, REDIAL
 from kit.servers import nginx
-from measure import Cost, comparison, cost
+from measure import Cost, comparison, cost, table
 
 MILLION = 1_000_000
 
@@ -67,3 +68,30 @@ def sparql(folder: Path) -> str:
         publish("data.nt", 10 * MILLION)
         peak = harvest("redial", "data.nt", 10 * MILLION).peak_mib
     return f"{comparison('LDE', rows)}\n\nWith ten million N-Triples, redial's peak is {peak:.1f} MiB."
+
+
+def dump(folder: Path) -> str:
+    graphs = {f"http://data.example.org/{size}": folder / f"{size}.nt" for size in [MILLION // 10, MILLION]}
+    for path in graphs.values():
+        path.write_text("".join(statements(int(path.stem), turtle=False)))
+    (folder / "all.rq").write_text("CONSTRUCT { ?s ?p ?o } WHERE { ?s ?p ?o }")
+    out = folder / "out"
+    out.mkdir()
+
+    def median(cap: int, *command: object) -> list[Cost]:
+        with stores.virtuoso(graphs, cap) as endpoint:
+            costs = []
+            for graph, path in graphs.items():
+                job = [REDIAL, *command, "--endpoint", endpoint, "--graph", graph, "--out", out / "all.nt"]
+                costs.append(sorted((cost(*job) for _ in range(3)), key=lambda run: run.seconds)[1])
+                if count_lines(out) != int(path.stem):
+                    raise RuntimeError(f"{command[0]} wrote {count_lines(out)} of {path.stem} triples")
+            return costs
+
+    dumps = median(10_000, "dump")
+    singles = median(10 * MILLION, "construct", "--query", folder / "all.rq", "--cap", 0)
+    rows = [
+        (f"{int(path.stem):,}", f"{ours.seconds:.2f}", f"{one.seconds:.2f}", f"{ours.seconds / one.seconds:.2f}", f"{ours.peak_mib:.0f}")
+        for path, ours, one in zip(graphs.values(), dumps, singles, strict=True)
+    ]
+    return table(["Triples", "Dump, s", "One uncapped query, s", "Ratio (at most 3)", "Peak MiB (under 128)"], rows)

@@ -28,6 +28,7 @@ PARTS = {
     "downloads": files.downloads,
     "markdown": clients.markdown,
     "sparql": harvest.sparql,
+    "dump": harvest.dump,
     "mcp": servers.mcp,
     "proxy": servers.proxy,
     "build": build.build,

@@ -1,9 +1,12 @@
-"""Harvests from real Oxigraph, behind an nginx rate limit, and real Virtuoso, capped at 10,000."""
+"""Harvests and tables from real Oxigraph, behind an nginx rate limit, and real Virtuoso, capped at 10,000."""
+
+import csv
+import json
 
 import pytest
 
-from kit.process import REDIAL, eventually, free_port, output, run, running
-from kit.servers import nginx
+from kit import stores
+from kit.process import REDIAL, run
 
 GRAPH = "http://data.test/graph"
 SUBJECTS = 40_000
@@ -31,33 +34,15 @@ def data(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def oxigraph(data, tmp_path_factory):
-    store, port = tmp_path_factory.mktemp("oxigraph"), free_port()
-    output("oxigraph", "load", "--location", store, "--file", data, "--graph", GRAPH)
-    limit = "limit_req zone=rate burst=2 nodelay; limit_req_status 429; add_header Retry-After 1 always;"
-    with (
-        running("oxigraph", "serve-read-only", "--location", store, "--bind", f"127.0.0.1:{port}", port=port),
-        nginx(
-            f"location / {{ {limit} proxy_pass http://127.0.0.1:{port}; proxy_buffering off; proxy_http_version 1.1; }}",
-            "limit_req_zone $server_port zone=rate:1m rate=5r/s;",
-        ) as front,
-    ):
-        yield f"{front.url}/query"
+def oxigraph(data):
+    with stores.oxigraph({GRAPH: data}) as store, stores.rate_limited(store, 5) as endpoint:
+        yield endpoint
 
 
 @pytest.fixture(scope="module")
-def virtuoso(data, tmp_path_factory):
-    folder, sql, http = tmp_path_factory.mktemp("virtuoso"), free_port(), free_port()
-    (folder / "virtuoso.ini").write_text(
-        f"[Parameters]\nServerPort = 127.0.0.1:{sql}\nDisableUnixSocket = 1\nDirsAllowed = {data.parent}\n"
-        f"NumberOfBuffers = 20000\n[HTTPServer]\nServerPort = 127.0.0.1:{http}\nServerThreads = 10\n"
-        "[SPARQL]\nResultSetMaxRows = 10000\n"
-    )
-    with running("virtuoso-t", "+foreground", "+configfile", "virtuoso.ini", cwd=folder, port=http):
-        isql = ["isql-vt", f"127.0.0.1:{sql}", "dba", "dba"]
-        eventually("Virtuoso is ready", lambda: run(*isql, "exec=select 1;").returncode == 0)
-        output(*isql, f"exec=ld_dir('{data.parent}', '{data.name}', '{GRAPH}'); rdf_loader_run();")
-        yield f"http://127.0.0.1:{http}/sparql"
+def virtuoso(data):
+    with stores.virtuoso({GRAPH: data}) as endpoint:
+        yield endpoint
 
 
 def construct(endpoint, folder, *options, query=DESCRIBE, select=SELECT):
@@ -102,3 +87,37 @@ def test_literals_as_values_and_a_count_agree_with(server, request, tmp_path):
     result = construct(request.getfixturevalue(server), tmp_path, *options, query=query, select=select)
     assert result.returncode == 0, result.stderr
     assert len(harvested(tmp_path)) == 50
+
+
+def test_a_select_with_a_limit_above_virtuosos_sorting_limit_gives_all_its_rows(virtuoso, tmp_path):
+    result = construct(virtuoso, tmp_path, "--select", "select.rq", "--batch-size", 1000, select=SELECT + " LIMIT 20000")
+    assert result.returncode == 0, result.stderr
+    assert len(set(harvested(tmp_path))) == 100_000
+
+
+def test_an_undefined_prefix_fails_at_once_in_the_servers_words(virtuoso, tmp_path):
+    result = construct(virtuoso, tmp_path, "--select", "select.rq", query="CONSTRUCT WHERE { ?s nowhere:p ?o }")
+    assert result.returncode == 1 and "Undefined namespace prefix" in result.stderr, result.stderr
+    assert "finer rows" not in result.stderr
+
+
+def select(endpoint, folder, query, name):
+    command = ["select", "--endpoint", endpoint, "--graph", GRAPH, "--query", "-", "--out", folder / name]
+    result = run(REDIAL, *command, input="PREFIX d: <http://data.test/> " + query)
+    assert result.returncode == 0 and "warning" not in result.stderr, result.stderr
+    with (folder / name).open(newline="") as file:
+        return list(csv.reader(file)) if name.endswith(".csv") else file.read().splitlines()
+
+
+@pytest.mark.parametrize("server", ["oxigraph", "virtuoso"])
+def test_a_table_keeps_its_order_its_slice_and_its_duplicates(server, request, tmp_path):
+    endpoint = request.getfixturevalue(server)
+    query = "SELECT ?name { ?s d:rank ?rank ; d:name ?name } ORDER BY DESC(?rank) LIMIT 22000 OFFSET 5"
+    names = [[f'Naïef "{rank}"\n\\u'] for rank in range(SUBJECTS - 6, SUBJECTS - 22_006, -1)]
+    assert select(endpoint, tmp_path, query, "names.csv") == [["name"], *names]
+
+    types = select(endpoint, tmp_path, "SELECT ?type { ?s a ?type }", "types.tsv")
+    assert types == ["?type", *["<http://data.test/Thing>"] * SUBJECTS]
+
+    rows = map(json.loads, select(endpoint, tmp_path, "SELECT * { ?s d:rank ?rank }", "ranks.jsonl"))
+    assert sorted(int(row["rank"]["value"]) for row in rows) == list(range(SUBJECTS))

@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from .process import eventually, free_port, output, run, running
+from .servers import nginx
 
 # The N-Triples or Turtle file of each graph. Oxigraph takes "" for its default graph.
 Graphs = dict[str, Path]
@@ -37,3 +38,14 @@ def virtuoso(graphs: Graphs, cap: int = 10_000) -> Iterator[str]:
             for name, file in graphs.items():
                 output(*isql, f"exec=ld_dir('{file.parent}', '{file.name}', '{name}'); rdf_loader_run();")
             yield f"http://127.0.0.1:{http}/sparql"
+
+
+@contextmanager
+def rate_limited(endpoint: str, per_second: int) -> Iterator[str]:
+    """The endpoint behind an nginx that refuses with 429 and Retry-After."""
+    limit = "limit_req zone=rate burst=2 nodelay; limit_req_status 429; add_header Retry-After 1 always;"
+    with nginx(
+        f"location /sparql {{ {limit} proxy_pass {endpoint}; proxy_buffering off; proxy_http_version 1.1; }}",
+        f"limit_req_zone $server_port zone=rate:1m rate={per_second}r/s;",
+    ) as front:
+        yield f"{front.url}/sparql"
