@@ -40,6 +40,8 @@ pub enum Cause {
     BodyTooLarge,
     /// The system's proxy wants credentials, or is of a kind that cannot be used.
     Proxy,
+    /// A rule that the caller keeps to, such as the site's `robots.txt`, forbids the address.
+    Forbidden,
 }
 
 impl Cause {
@@ -50,7 +52,10 @@ impl Cause {
 
     /// Whether another attempt would fail in the same way.
     pub(crate) fn is_permanent(self) -> bool {
-        matches!(self, Self::InvalidRequest | Self::PrivateAddress | Self::Tls | Self::Proxy)
+        matches!(
+            self,
+            Self::InvalidRequest | Self::PrivateAddress | Self::Tls | Self::Proxy | Self::Forbidden
+        )
     }
 
     fn words(self) -> (&'static str, &'static str) {
@@ -73,6 +78,7 @@ impl Cause {
             Self::BodyTimeout => ("body-timeout", "timed out reading the response body"),
             Self::BodyTooLarge => ("body-too-large", "response body too large"),
             Self::Proxy => ("proxy", "the system's proxy cannot be used"),
+            Self::Forbidden => ("forbidden", "not sent"),
         }
     }
 }

@@ -53,7 +53,7 @@ impl Outcome {
         use Cause::*;
         let fate = match cause {
             InvalidRequest | Held | PrivateAddress | Dns | ConnectionRefused | Unreachable
-            | ConnectTimeout | Connect | Tls | Proxy => Fate::NotSent,
+            | ConnectTimeout | Connect | Tls | Proxy | Forbidden => Fate::NotSent,
             StreamRefused => Fate::Refused,
             Dropped | Timeout | Cancelled => Fate::MaybeServed,
             BadRedirect | BodyCut | BodyTimeout | BodyTooLarge => Fate::Served,

@@ -67,6 +67,18 @@ impl Pacer {
         }
     }
 
+    /// Also keeps those of the policy's rates of requests that it does not have.
+    pub fn adopt(&mut self, policy: &Policy) {
+        for new in policy.rates.iter().map(|rate| Window::new(rate, false)) {
+            let is_same = |it: &Window| {
+                (it.counts_tokens, it.limit, it.length) == (false, new.limit, new.length)
+            };
+            if !self.windows.iter().any(is_same) {
+                self.windows.push(new);
+            }
+        }
+    }
+
     /// Whether it has no rate to keep.
     pub fn is_empty(&self) -> bool {
         self.windows.is_empty()

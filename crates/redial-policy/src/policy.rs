@@ -239,6 +239,11 @@ impl Policy {
         &self.rates
     }
 
+    /// The same policy with one more rate, such as one that a site asks for.
+    pub fn with_rate(&self, rate: Rate) -> Self {
+        Self { rates: [&self.rates[..], &[rate]].concat(), ..self.clone() }
+    }
+
     /// The rates of tokens that are never passed.
     pub fn token_rates(&self) -> &[Rate] {
         &self.token_rates

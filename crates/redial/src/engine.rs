@@ -239,7 +239,10 @@ impl<'a> Call<'a> {
         self.unless_stopped(waiting).await?
     }
 
-    async fn unless_stopped<T>(&self, waiting: impl Future<Output = T>) -> Result<T, Stop> {
+    pub(crate) async fn unless_stopped<T>(
+        &self,
+        waiting: impl Future<Output = T>,
+    ) -> Result<T, Stop> {
         let waiting = pin!(waiting);
         let waiting = pin!(unless_cancelled(&self.engine.wind_down, waiting));
         unless_cancelled(&self.hooks.cancel, waiting)

@@ -57,6 +57,7 @@
 mod adapters;
 mod body;
 mod client;
+mod cookies;
 mod decode;
 mod engine;
 mod error;
@@ -81,6 +82,7 @@ mod stats;
 mod stream;
 mod target;
 mod transport;
+mod veto;
 
 #[cfg(feature = "middleware")]
 pub use adapters::RetryMiddleware;
@@ -108,4 +110,5 @@ pub use stats::{GateStats, Stats};
 pub use stream::Streaming;
 pub use target::{Cost, Scope};
 pub use tokio_util::sync::CancellationToken;
+pub use veto::Veto;
 pub use {bytes::Bytes, http, url::Url};

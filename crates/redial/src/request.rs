@@ -1,4 +1,5 @@
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
@@ -7,6 +8,7 @@ use http::header::AUTHORIZATION;
 use http::{HeaderMap, Method};
 use percent_encoding::percent_decode_str;
 
+use crate::cookies::Jar;
 use crate::engine::Call;
 use crate::exchange::{Hop, Message};
 use crate::failure::Failure;
@@ -17,8 +19,10 @@ use crate::response::Asked;
 use crate::resume::Resume;
 use crate::secrets::Secrets;
 use crate::target::{Given, LONGEST_TIMEOUT, Target};
+use crate::veto::Vetting;
 use crate::{Body, CancellationToken, Cause, Client, Error, Inspect, InvalidInput, Redirects};
 use crate::{Cost, Hooks, Report, Response, Scope, Stop, Streaming, parse_header, parse_url};
+use crate::{Rate, Url, Veto};
 
 type Answered = Result<Box<Response<Streaming>>, Error>;
 
@@ -30,6 +34,8 @@ pub struct Request {
     redirects: Redirects,
     compression: bool,
     resumable: bool,
+    jar: Option<Jar>,
+    vetting: Option<Vetting>,
     secrets: Secrets,
     hooks: Hooks,
     earlier: Option<Report>,
@@ -47,6 +53,8 @@ impl Request {
             redirects,
             compression: true,
             resumable: false,
+            jar: None,
+            vetting: None,
             secrets,
             hooks,
             earlier,
@@ -104,6 +112,21 @@ impl Request {
     /// `Last-Modified`, and is never done under [`Resend::Never`](crate::Resend::Never).
     pub fn resumable(self, resumable: bool) -> Self {
         Self { resumable, ..self }
+    }
+
+    /// Whether the cookies that a redirect sets go back to their host, until the call ends. Off by
+    /// default.
+    pub fn cookies(self, cookies: bool) -> Self {
+        Self { jar: cookies.then(Jar::default), ..self }
+    }
+
+    /// Asks `vet` before the URL is called, and before each redirect is followed. It may forbid the
+    /// address, or declare one more rate for its origin.
+    pub fn vetted_by(
+        self,
+        vet: impl Fn(&Url) -> BoxFuture<'static, Result<Option<Rate>, Veto>> + Send + Sync + 'static,
+    ) -> Self {
+        Self { vetting: Some(Arc::new(vet)), ..self }
     }
 
     /// Names the limit that it is counted against, such as its model. See [`Scope`].
@@ -199,7 +222,7 @@ impl Request {
 
     /// Runs the retry loop for each address that the redirects lead to.
     async fn follow_redirects(self, mut inspector: Option<&mut dyn AnyInspect>) -> Answered {
-        let Self { client, compression, secrets, .. } = self;
+        let Self { client, compression, secrets, mut jar, .. } = self;
         let mut message = self.message?;
         move_credentials(&mut message)?;
         let mut call = Call::new(&client.0.engine, self.hooks);
@@ -211,6 +234,14 @@ impl Request {
         let answer = loop {
             let inspector = &mut inspector;
             let policy = client.policy_for(&message.url);
+            let stricter = match &self.vetting {
+                None => None,
+                Some(vetting) => match Box::pin(call.vet(vetting, policy, &message.url)).await {
+                    Ok(stricter) => stricter,
+                    Err(failure) => return Err(Error::new(failure, call.report)),
+                },
+            };
+            let policy = stricter.as_deref().unwrap_or(policy);
             let Message { method, url, headers, body } = &*message;
             let body = match body.as_ref().filter(|_| self.given.leaves_body_to(policy)) {
                 Some(body) => Box::pin(body.bytes()).await,
@@ -232,7 +263,7 @@ impl Request {
             response.body.hold(slot);
             secrets.blank_headers(&mut response.headers);
 
-            let next = match self.redirects.next(&message, response.status, &response.headers) {
+            let mut next = match self.redirects.next(&message, response.status, &response.headers) {
                 Ok(None) => break (response, None),
                 Err(failure) => break (response, Some(failure)),
                 Ok(Some(_)) if redirects == MAX_REDIRECTS => {
@@ -244,6 +275,10 @@ impl Request {
             if !next.is_replayable().await {
                 call.report.stop = Stop::CannotBeReplayed;
                 break (response, None);
+            }
+            if let Some(jar) = &mut jar {
+                jar.keep(&message.url, &response.headers);
+                jar.add_to(&mut next);
             }
             call.redirected(next.method != message.method);
             redirects += 1;

@@ -50,6 +50,11 @@ impl Account {
         }
     }
 
+    /// A site may declare a rate after its first request.
+    pub(super) fn adopt_rates(&mut self, policy: &Policy) {
+        self.pacer.adopt(policy);
+    }
+
     #[cfg(feature = "fleet")]
     pub(super) fn share_rates(&mut self, policy: &Policy) {
         if !self.pacer.is_empty() {

@@ -47,7 +47,7 @@ pub(super) struct Request {
 
 impl Permit {
     pub(super) fn require(&mut self, policy: &Policy) {
-        self.rates.get_or_insert_with(|| Pacer::new(policy));
+        self.rates.get_or_insert_with(|| Pacer::new(policy)).adopt(policy);
     }
 
     pub(super) fn next(&mut self, now: Duration, tokens: u64) -> Next {

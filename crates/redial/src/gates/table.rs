@@ -73,6 +73,7 @@ impl Table {
                 .accounts
                 .entry(target.account)
                 .or_insert_with(|| Account::new(policy, calls()));
+            account.adopt_rates(policy);
             #[cfg(feature = "fleet")]
             if self.shares_rates {
                 account.share_rates(policy);
