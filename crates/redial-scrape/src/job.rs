@@ -22,6 +22,8 @@ pub struct Job {
     pub fallback: bool,
     /// Whether the body is wanted as it was sent, with no `Content-Encoding` undone.
     pub raw: bool,
+    /// Whether only the article or the documentation text is wanted, without menus and footers.
+    pub main: bool,
 }
 
 impl Job {
@@ -37,6 +39,7 @@ impl Job {
             auto_mode: true,
             fallback: true,
             raw: false,
+            main: false,
         }
     }
 

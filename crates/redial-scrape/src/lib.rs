@@ -7,12 +7,15 @@ mod error;
 mod html;
 mod job;
 mod link;
+mod original;
 mod page;
 mod reading;
+mod robots;
 mod scraper;
 
 pub use self::scraper::Scraper;
 pub use error::Error;
 pub use html::Document;
 pub use job::Job;
+pub use original::{Original, Part, Text};
 pub use page::{Head, Page};

@@ -6,9 +6,12 @@ use redial::{Bytes, Report, Response, Streaming, Url};
 use redial_zenrows::ApiError;
 use serde_json::Value;
 
-use crate::html::decode;
+use crate::html::{decode, decode_checked};
 use crate::reading::Reading;
-use crate::{Error, link};
+use crate::{Error, Original, link};
+
+/// Enough of a body to see whether it starts with a tag.
+const SNIFFED_BYTES: usize = 256;
 
 /// An answer whose body has not been read yet.
 #[derive(Debug)]
@@ -42,13 +45,17 @@ pub struct Head {
     pub wraps_data: bool,
     /// ZenRows' account of what went wrong.
     pub api_error: Option<ApiError>,
+    /// What was wrong with the bytes of a page that was converted, once it has been read.
+    pub warning: Option<String>,
+    is_relayed: bool,
 }
 
 #[derive(Debug)]
 enum Source {
     ZenRows(redial_zenrows::Response<Streaming>),
     Direct(Response<Streaming>),
-    Unread(Response<Streaming>, Reading),
+    /// With the address that its links are relative to.
+    Unread(Response<Streaming>, Reading, Url),
     NotHtml,
     Ended,
 }
@@ -62,6 +69,21 @@ impl Head {
     /// The body as text, in the character set that it declares.
     pub fn decode<'a>(&self, body: &'a [u8]) -> Cow<'a, str> {
         decode(body, self.content_type.as_deref(), self.is_html())
+    }
+
+    /// Says why [`decode`](Self::decode) has to replace some of these bytes, if it does.
+    pub fn warning_for(&self, body: &[u8]) -> Option<String> {
+        decode_checked(body, self.content_type.as_deref(), self.is_html()).1
+    }
+
+    /// Whether a body that starts like this is HTML. ZenRows may label anything `text/plain`.
+    pub(crate) fn holds_html(&self, body: &[u8]) -> bool {
+        match self.content_type.as_deref() {
+            Some(label) if !(self.is_relayed && label.starts_with("text/plain")) => self.is_html(),
+            _ => decode(&body[..body.len().min(SNIFFED_BYTES)], None, false)
+                .trim_start()
+                .starts_with('<'),
+        }
     }
 
     fn is_html(&self) -> bool {
@@ -81,13 +103,19 @@ impl Head {
             fell_back: false,
             wraps_data: false,
             api_error: None,
+            warning: None,
+            is_relayed: false,
         }
     }
 }
 
 impl Page {
-    pub(crate) async fn from_zenrows(mut response: redial_zenrows::Response<Streaming>) -> Self {
-        let head = Head {
+    pub(crate) async fn from_zenrows(
+        mut response: redial_zenrows::Response<Streaming>,
+        reading: Option<(Reading, Url)>,
+    ) -> Self {
+        let mut head = Head {
+            is_relayed: true,
             api_error: response.peek_api_error().await,
             success: response.is_success(),
             final_url: response.final_url().map(|url| with_blanked_query(url, &response)),
@@ -97,7 +125,15 @@ impl Page {
             wraps_data: response.wraps_data(),
             ..Head::of(&response)
         };
-        Self { head, body: Source::ZenRows(response) }
+        let body = match reading.filter(|_| head.success) {
+            Some((reading, url)) if head.holds_html(response.peek(SNIFFED_BYTES).await) => {
+                head.content_type = Some(reading.content_type().to_owned());
+                let url = response.final_url().and_then(|it| Url::parse(it).ok()).unwrap_or(url);
+                Source::Unread(response.into_inner(), reading, url)
+            }
+            _ => Source::ZenRows(response),
+        };
+        Self { head, body }
     }
 
     pub(crate) async fn from_site(
@@ -111,15 +147,14 @@ impl Page {
 
         let wants_data = reading.as_ref().is_some_and(Reading::gives_data);
         let is_html = match &head.content_type {
-            None if reading.is_some() => {
-                decode(response.peek(64).await, None, false).trim_start().starts_with('<')
-            }
+            None if reading.is_some() => head.holds_html(response.peek(SNIFFED_BYTES).await),
             _ => head.is_html(),
         };
         let body = match reading.filter(|_| (head.success || !wants_data) && !head.is_unchanged()) {
             Some(reading) if is_html => {
                 head.content_type = Some(reading.content_type().to_owned());
-                Source::Unread(response, reading)
+                let url = response.url().clone();
+                Source::Unread(response, reading, url)
             }
             Some(Reading::Css(_) | Reading::Outputs(_)) => Source::NotHtml,
             _ => Source::Direct(response),
@@ -169,7 +204,7 @@ impl Page {
     pub async fn is_longer_than(&mut self, bytes: usize) -> bool {
         let response: &mut Response<Streaming> = match &mut self.body {
             Source::ZenRows(response) => response,
-            Source::Direct(response) | Source::Unread(response, _) => response,
+            Source::Direct(response) | Source::Unread(response, ..) => response,
             Source::NotHtml | Source::Ended => return false,
         };
         let stated = response.header("content-length").and_then(|it| it.parse::<usize>().ok());
@@ -196,7 +231,9 @@ impl Page {
         let (response, reading) = match std::mem::replace(&mut self.body, Source::Ended) {
             Source::ZenRows(response) => return Ok(response.buffered().await?.body().clone()),
             Source::Direct(response) => (response.buffered().await?, None),
-            Source::Unread(response, reading) => (response.buffered().await?, Some(reading)),
+            Source::Unread(response, reading, url) => {
+                (response.buffered().await?, Some((reading, url)))
+            }
             Source::NotHtml => {
                 return Err(Error::Content(
                     "the answer is not HTML, so nothing can be picked from it".into(),
@@ -205,10 +242,12 @@ impl Page {
             Source::Ended => return Ok(Bytes::new()),
         };
         self.head.report.clone_from(response.report());
-        match reading {
-            Some(reading) => reading.apply(response).await,
-            None => Ok(response.body().clone()),
-        }
+        let body = response.body().clone();
+        let Some((reading, url)) = reading else { return Ok(body) };
+        let content_type = response.header("content-type").map(str::to_owned);
+        let text = reading.apply(Original { body, content_type, url, is_html: true }).await?;
+        self.head.warning = text.warning;
+        Ok(text.text.into())
     }
 
     /// The data that an extracting job asked for.
@@ -250,7 +289,7 @@ impl Source {
     fn response(&self) -> Option<&Response<Streaming>> {
         match self {
             Self::ZenRows(response) => Some(response),
-            Self::Direct(response) | Self::Unread(response, _) => Some(response),
+            Self::Direct(response) | Self::Unread(response, ..) => Some(response),
             Self::NotHtml | Self::Ended => None,
         }
     }

@@ -1,36 +1,34 @@
-//! What a direct fetch makes of a page, in place of ZenRows.
+//! What is made of a page here, in place of ZenRows.
 
-use std::num::NonZero;
-use std::sync::{Arc, LazyLock};
+use redial::InvalidInput;
 
-use redial::{Bytes, InvalidInput, Response};
-use tokio::sync::Semaphore;
-
-use crate::html::{Document, Output, Selectors, decode, without_self_closing};
-use crate::{Error, Job};
-
-/// Parsed pages are large, and more at once than there are cores would be no faster.
-static CORES: LazyLock<Arc<Semaphore>> = LazyLock::new(|| {
-    Semaphore::new(2 * std::thread::available_parallelism().map_or(1, NonZero::get)).into()
-});
+use crate::html::{Output, Selectors};
+use crate::{Error, Job, Original, Text};
 
 #[derive(Debug)]
 pub(crate) enum Reading {
-    Markdown,
-    Text,
+    Prose { form: Form, only_main: bool },
     Metadata,
     Css(Selectors),
     Outputs(Vec<Output>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Form {
+    Markdown,
+    Text,
+    Html,
 }
 
 impl Reading {
     /// `None` if the page is wanted as it is.
     pub(crate) fn of(job: &Job) -> Result<Option<Self>, InvalidInput> {
         let mut readings = Vec::new();
+        let prose = |form| Self::Prose { form, only_main: false };
         for (name, value) in job.params.iter().filter(|(name, _)| job.params.is_on(name)) {
             readings.push(match (name, value) {
-                ("response_type", "markdown") => Self::Markdown,
-                ("response_type", "plaintext") => Self::Text,
+                ("response_type", "markdown") => prose(Form::Markdown),
+                ("response_type", "plaintext") => prose(Form::Text),
                 ("autoparse", _) => Self::Metadata,
                 ("css_extractor", json) => Self::Css(Selectors::parse(json)?),
                 ("outputs", list) => Self::Outputs(outputs(list)?),
@@ -45,41 +43,57 @@ impl Reading {
                 "choose one of response_type, autoparse, css_extractor and outputs",
             ));
         }
-        Ok(readings.pop().or(job.extract.then_some(Self::Metadata)))
+        Ok(Self::of_main(job)?.or(readings.pop()).or(job.extract.then_some(Self::Metadata)))
+    }
+
+    /// The main content is chosen here on either route.
+    pub(crate) fn of_main(job: &Job) -> Result<Option<Self>, InvalidInput> {
+        let others =
+            ["autoparse", "css_extractor", "outputs", "extract", "screenshot", "json_response"];
+        let wants_other =
+            job.extract || job.raw || others.iter().any(|name| job.params.is_on(name));
+        let form = match job.params.get("response_type") {
+            _ if !job.main => return Ok(None),
+            Some("markdown") if !wants_other => Form::Markdown,
+            Some("plaintext") if !wants_other => Form::Text,
+            None if !wants_other => Form::Html,
+            _ => {
+                return Err(InvalidInput::new(
+                    "the main content comes only as Markdown, text or HTML",
+                ));
+            }
+        };
+        Ok(Some(Self::Prose { form, only_main: true }))
     }
 
     pub(crate) fn gives_data(&self) -> bool {
-        !matches!(self, Self::Markdown | Self::Text)
+        !matches!(self, Self::Prose { .. })
     }
 
     pub(crate) fn content_type(&self) -> &'static str {
         match self {
-            Self::Markdown => "text/markdown; charset=utf-8",
-            Self::Text => "text/plain; charset=utf-8",
+            Self::Prose { form: Form::Markdown, .. } => "text/markdown; charset=utf-8",
+            Self::Prose { form: Form::Text, .. } => "text/plain; charset=utf-8",
+            Self::Prose { form: Form::Html, .. } => "text/html; charset=utf-8",
             _ => "application/json",
         }
     }
 
-    /// Reads the page on a thread of its own, so that no other call waits for it.
-    pub(crate) async fn apply(self, page: Response) -> Result<Bytes, Error> {
-        let core = CORES.clone().acquire_owned().await;
-        let reading = tokio::task::spawn_blocking(move || {
-            let _core = core;
-            let content_type = page.header("content-type");
-            let mut text = decode(page.body(), content_type, true);
-            if content_type.is_some_and(|it| it.contains("xhtml")) {
-                text = without_self_closing(&text).into();
+    pub(crate) async fn apply(self, page: Original) -> Result<Text, Error> {
+        page.read(move |mut document| {
+            if matches!(self, Self::Prose { only_main: true, .. }) {
+                document.keep_main();
             }
-            let document = Document::parse(&text, page.url())?;
-            match self {
-                Self::Markdown => document.markdown(),
-                Self::Text => document.text(),
-                Self::Metadata => Ok(document.metadata().to_string()),
-                Self::Css(selectors) => Ok(selectors.apply(&document)?.to_string()),
-                Self::Outputs(wanted) => Ok(document.outputs(&wanted)?.to_string()),
-            }
-        });
-        Ok(reading.await.map_err(|_| Error::Content("the page could not be read".into()))??.into())
+            Ok(Text::from(match self {
+                Self::Prose { form: Form::Markdown, .. } => document.markdown()?,
+                Self::Prose { form: Form::Text, .. } => document.text()?,
+                Self::Prose { form: Form::Html, .. } => document.markup(),
+                Self::Metadata => document.metadata().to_string(),
+                Self::Css(selectors) => selectors.apply(&document)?.to_string(),
+                Self::Outputs(wanted) => document.outputs(&wanted)?.to_string(),
+            }))
+        })
+        .await
     }
 }
 

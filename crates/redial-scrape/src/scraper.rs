@@ -1,8 +1,12 @@
+use std::sync::Arc;
+use std::time::Duration;
+
 use http::Method;
 use redial::{Client, Hooks, InvalidInput};
-use redial_zenrows::ZenRows;
+use redial_zenrows::{Params, ZenRows};
 
 use crate::reading::Reading;
+use crate::robots::Robots;
 use crate::{Job, Page};
 
 /// Gets pages by one route.
@@ -12,7 +16,7 @@ pub struct Scraper(Route);
 #[derive(Clone, Debug)]
 enum Route {
     ZenRows(ZenRows),
-    Direct(Client),
+    Direct(Client, Option<Arc<Robots>>),
 }
 
 impl Scraper {
@@ -23,19 +27,30 @@ impl Scraper {
 
     /// Gets pages straight from their sites.
     pub fn direct(client: Client) -> Self {
-        Self(Route::Direct(client))
+        Self(Route::Direct(client, None))
+    }
+
+    /// Like [`direct`](Self::direct), but sends no request that a site's `robots.txt` forbids, and
+    /// keeps its `Crawl-delay`. `on_delay` is told of each site that has one.
+    pub fn obeying_robots(client: Client, on_delay: fn(&str, Duration)) -> Self {
+        Self(Route::Direct(client.clone(), Some(Robots::new(client, on_delay).into())))
+    }
+
+    /// The ZenRows client, unless it goes straight to the sites.
+    pub fn as_zenrows(&self) -> Option<&ZenRows> {
+        if let Route::ZenRows(zenrows) = &self.0 { Some(zenrows) } else { None }
     }
 
     /// Whether it goes straight to the sites.
     pub fn is_direct(&self) -> bool {
-        matches!(self.0, Route::Direct(_))
+        matches!(self.0, Route::Direct(..))
     }
 
     /// The client underneath, for its [`stats`](Client::stats).
     pub fn engine(&self) -> &Client {
         match &self.0 {
             Route::ZenRows(zenrows) => zenrows.engine(),
-            Route::Direct(client) => client,
+            Route::Direct(client, _) => client,
         }
     }
 
@@ -47,7 +62,7 @@ impl Scraper {
     pub fn check(&self, job: &Job) -> Result<(), InvalidInput> {
         match &self.0 {
             Route::ZenRows(zenrows) => zenrows_request(zenrows, job, "http://localhost")?.check(),
-            Route::Direct(_) => Reading::of(job).map(drop),
+            Route::Direct(..) => Reading::of(job).map(drop),
         }
     }
 
@@ -60,17 +75,22 @@ impl Scraper {
         match &self.0 {
             Route::ZenRows(zenrows) => {
                 let request = zenrows_request(zenrows, job, url)?.hooks(hooks);
-                Ok(Page::from_zenrows(request.stream().await?).await)
+                let reading = Reading::of_main(job)?.zip(redial::parse_url(url).ok());
+                Ok(Page::from_zenrows(request.stream().await?, reading).await)
             }
-            Route::Direct(client) => {
+            Route::Direct(client, robots) => {
                 let reading = Reading::of(job)?;
                 let mut request = client.request(job.method.clone(), url);
                 if let Some(body) = job.body.clone() {
                     request = request.header("content-type", "application/x-www-form-urlencoded");
                     request = request.body(body);
                 }
+                if let Some(robots) = robots.clone() {
+                    request =
+                        request.vetted_by(move |url| Box::pin(robots.clone().vet(url.clone())));
+                }
                 let request = request.headers(job.headers.clone()).hooks(hooks);
-                let request = request.compression(!job.raw).resumable(true);
+                let request = request.compression(!job.raw).resumable(true).cookies(true);
                 Ok(Page::from_site(request.stream().await?, reading).await)
             }
         }
@@ -102,5 +122,10 @@ fn zenrows_request(
             return Err(InvalidInput::new(problem));
         }
     };
-    Ok(request.params(job.params.clone()).headers(job.headers.clone()).fallback(job.fallback))
+    let mut params = job.params.clone();
+    if Reading::of_main(job)?.is_some() {
+        let others = job.params.iter().filter(|(name, _)| *name != "response_type");
+        params = others.fold(Params::new(), |params, (name, value)| params.set(name, value));
+    }
+    Ok(request.params(params).headers(job.headers.clone()).fallback(job.fallback))
 }

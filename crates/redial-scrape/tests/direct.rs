@@ -119,3 +119,44 @@ async fn a_selector_that_takes_quadratic_time_is_given_up() {
         .unwrap_err();
     assert!(error.to_string().contains("too long"), "{error}");
 }
+
+#[tokio::test]
+async fn metadata_is_read_through_its_wrappers_and_a_listing_keeps_its_lines() {
+    let page = "<svg><title>icon</title></svg><title></title><title>Real</title><pre>a\n  b\n</pre>
+        <script type=application/ld+json>//<![CDATA[\n[{\"a\":1}]\n//]]></script>
+        <script type=application/ld+json><!-- {\"b\":\"<![CDATA[\"}; --></script>";
+    let server = serving("text/html", page);
+    let data = get(&server, Job::extract()).await.data().await.unwrap();
+    assert_eq!(
+        (&data["title"], &data["json_ld"]),
+        (&json!("Real"), &json!([[{"a": 1}], {"b": "<![CDATA["}]))
+    );
+    let listing = get(&server, with(Job::extract(), "css_extractor", r#"{"code":"pre"}"#)).await;
+    assert_eq!(listing.data().await.unwrap(), json!({"code": "a\n  b"}));
+}
+
+#[tokio::test]
+async fn bytes_that_do_not_fit_the_character_set_are_told_of() {
+    let server = serving("text/html", b"caf\xe9");
+    let mut page = get(&server, markdown()).await;
+    assert_eq!(page.read_bytes().await.unwrap(), "caf\u{fffd}\n");
+    assert!(page.head.warning.unwrap().contains("not valid UTF-8, and it declares no other"));
+}
+
+#[tokio::test]
+async fn cookies_last_for_one_chain_of_redirects_and_stay_with_their_host() {
+    let other = Server::start([Reply::ok("page")]);
+    let elsewhere = other.url("/");
+    let server = Server::answering(move |hit| match hit.header("cookie") {
+        Some("own=1; seen=yes") => Reply::redirect(302, &elsewhere),
+        _ => Reply::redirect(302, "/shop/")
+            .header("set-cookie", "seen=yes; Path=/")
+            .header("set-cookie", "tls=1; Secure"),
+    });
+    let (scraper, mut job) = (scraper(), Job::fetch());
+    job.headers.insert("cookie", "own=1; seen=no".parse().unwrap());
+    for _ in 0..2 {
+        assert!(scraper.get(&job, &server.url("/shop/"), Hooks::new()).await.unwrap().head.success);
+    }
+    assert_eq!((server.hit_count(), other.hits()[0].header("cookie")), (4, None));
+}

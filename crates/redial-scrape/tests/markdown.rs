@@ -142,3 +142,57 @@ fn a_table_with_a_header_stays_one_and_shows_what_a_browser_would() {
     let table = "<table><tfoot><tr><td>f</tfoot><thead><tr><th>h</thead><tr hidden><td>x<tr><td hidden>y<td><pre>ls</pre>";
     reads(&table.replace("<td>f", "<th>f"), "| h |\n| --- |\n| `ls` |\n| f |");
 }
+
+#[test]
+fn a_page_that_react_streamed_is_put_together() {
+    reads(
+        r#"<p>menu<div><!--$?--><template id="B:0"></template><p>Loading...</p><!--/$--></div><p>end</p>
+        <div hidden id="S:0"><h1>T</h1><template id="P:1"></template></div><div hidden id="S:1"><p>text</div>"#,
+        "menu\n\n# T\n\ntext\n\nend",
+    );
+    reads(r#"<div hidden id="S:0"><template id="B:0"></template>in itself</div>x"#, "x");
+}
+
+#[test]
+fn each_formula_comes_once_as_tex() {
+    let mathml = "<msub><mi>a</mi><mi>n</mi></msub>";
+    let annotated = format!(
+        "<math><semantics>{mathml}<annotation encoding=application/x-tex>a_{{n}}</annotation></semantics></math>"
+    );
+    for markup in [
+        "<span class=MathJax_Preview>an</span><span class=MathJax>an</span><script type=math/tex>a_{n}</script>",
+        &format!(
+            "<span class=katex><span class=katex-mathml>{annotated}</span><span class=katex-html>an</span></span>"
+        ),
+        &format!(
+            "<span style='display: none'>{annotated}</span><img class=mwe-math-fallback-image-inline src=a.svg alt='a_{{n}}'>"
+        ),
+        &format!("<math>{mathml}</math>"),
+        "<math alttext='a_{n}'><mi>an</mi></math>",
+        "$a_{n}$",
+    ] {
+        reads(&format!("<p>so {markup}."), "so $a_{n}$.");
+    }
+    reads(
+        "a<script type='math/tex; mode=display'>\\frac 1\n 2</script>b",
+        "a\n\n$$\\frac 1 2$$\n\nb",
+    );
+    reads(
+        r"$$ a_{n} * b $$ \(x_1\) \begin{x}a_\end{x} _c_",
+        r"$$ a_{n} * b $$ \(x_1\) \begin{x}a_\end{x} \_c\_",
+    );
+    reads("$5 _or_ $6", r"$5 \_or\_ $6");
+    reads("$$ &lt;b> [a](b) $$", "$$ < b> [a] (b) $$");
+}
+
+#[test]
+fn a_lazy_image_has_its_real_address() {
+    for attribute in [
+        "data-original=a.png",
+        "data-src=a.png",
+        "data-lazy-src=a.png",
+        "data-srcset='a.png 1x, b.png 2x'",
+    ] {
+        reads(&format!("<img src=blank.gif {attribute}>"), "![](https://site.test/docs/a.png)");
+    }
+}

@@ -13,6 +13,15 @@ pub(crate) fn decode<'a>(
     content_type: Option<&str>,
     is_html: bool,
 ) -> Cow<'a, str> {
+    decode_checked(bytes, content_type, is_html).0
+}
+
+/// With a warning, if some bytes are not valid in that character set.
+pub(crate) fn decode_checked<'a>(
+    bytes: &'a [u8],
+    content_type: Option<&str>,
+    is_html: bool,
+) -> (Cow<'a, str>, Option<String>) {
     let start = |length: usize| &bytes[..bytes.len().min(length)];
     let in_page =
         || HEAD_BYTES.iter().filter(|_| is_html).find_map(|length| in_meta(start(*length)));
@@ -20,7 +29,19 @@ pub(crate) fn decode<'a>(
     // Text whose declaration could be read as ASCII is not UTF-16, whatever it says.
     let declared =
         content_type.and_then(in_content_type).or_else(|| in_text().map(Encoding::output_encoding));
-    declared.unwrap_or(UTF_8).decode(bytes).0
+    let (text, used, has_faults) = declared.unwrap_or(UTF_8).decode(bytes);
+    let warning = has_faults.then(|| {
+        let why = if declared.is_some() {
+            "which it declares"
+        } else {
+            "and it declares no other character set"
+        };
+        format!(
+            "the page has bytes that are not valid {}, {why}; they are shown as U+FFFD",
+            used.name()
+        )
+    });
+    (text, warning)
 }
 
 fn in_xml_declaration(start: &str) -> Option<&'static Encoding> {

@@ -52,15 +52,28 @@ impl Document {
                 .is_some_and(|it| it.trim().eq_ignore_ascii_case("application/ld+json"))
         };
         let json_ld = self.named(&["script"]).filter(is_json_ld).filter_map(|script| {
-            serde_json::from_str(&script.text().collect::<String>().replace(char::is_control, " "))
+            // It may be wrapped in CDATA or in a comment, for the sake of older parsers.
+            let text = script.text().collect::<String>().replace(char::is_control, " ");
+            let after_cdata =
+                text.split_once("<![CDATA[").filter(|(before, _)| !before.contains('{'));
+            let text = after_cdata.map_or(&*text, |(_, rest)| rest);
+            serde_json::Deserializer::from_str(&text[text.find(['{', '['])?..])
+                .into_iter()
+                .next()?
                 .ok()
         });
         json!({
-            "title": self.named(&["title"]).next().map(plain_text),
+            "title": self.title(),
             "description": description,
             "open_graph": open_graph,
             "json_ld": json_ld.collect::<Vec<Value>>(),
         })
+    }
+
+    /// A picture's `<title>` is not the page's, and frameworks leave an empty one before the real one.
+    fn title(&self) -> Option<String> {
+        let titles = self.named(&["title"]).filter(|it| it.value().name.ns == html5ever::ns!(html));
+        titles.map(plain_text).reduce(|first, next| if first.is_empty() { next } else { first })
     }
 
     pub(crate) fn outputs(&self, wanted: &[Output]) -> Result<Value, Error> {

@@ -5,9 +5,26 @@ use scraper::ElementRef;
 
 use super::elements::{collapsed, is_space, raw_text};
 use super::escape::{escape, longest_ticks};
+use super::formula;
 use super::prose::{Prose, Written};
 
 impl Prose<'_> {
+    /// Words, with any TeX among them as it is written.
+    pub(super) fn text(&mut self, text: &str) {
+        let mut written = 0;
+        for found in formula::in_text(text) {
+            self.words(&text[written..found.start]);
+            written = found.end;
+            self.tex(&text[found]);
+        }
+        self.words(&text[written..]);
+    }
+
+    pub(super) fn tex(&mut self, tex: &str) {
+        let tex = if self.markdown { formula::defused(tex, self.in_cell) } else { collapsed(tex) };
+        self.out.word(&tex).push_str(&tex);
+    }
+
     pub(super) fn words(&mut self, text: &str) {
         for (index, word) in text.split(is_space).enumerate() {
             if index > 0 {
@@ -53,10 +70,7 @@ impl Prose<'_> {
         link: ElementRef<'_>,
         content: impl FnOnce(&mut Self) -> Written,
     ) -> Written {
-        match link
-            .attr("href")
-            .and_then(|href| self.document.absolute(href))
-            .filter(|_| self.markdown)
+        match link.attr("href").filter(|_| self.links).and_then(|href| self.document.absolute(href))
         {
             Some(url) => self.within("[", format!("]({})", destination(url)), content),
             None => content(self),

@@ -1,8 +1,9 @@
 //! Parses in pieces, so that a page which is built to be slow is refused early.
 
+use ego_tree::Tree;
 use html5ever::tendril::TendrilSink;
 use html5ever::{ParseOpts, parse_document};
-use scraper::{Html, HtmlTreeSink};
+use scraper::{Html, HtmlTreeSink, Node};
 
 use super::work_limit::WorkLimit;
 use crate::Error;
@@ -17,7 +18,12 @@ pub(super) fn parse(page: &str) -> Result<Html, Error> {
     let mut options = ParseOpts::default();
     // No script is run, so what the page offers in their place is its content.
     options.tree_builder.scripting_enabled = false;
-    let mut parser = parse_document(HtmlTreeSink::new(Html::new_document()), options);
+    // A tree that grows is copied, and takes three times its size meanwhile. Nearly every node
+    // starts at a tag or after one, and room that is not used costs no memory.
+    let mut html = Html::new_document();
+    let tags = memchr::memchr_iter(b'<', page.as_bytes()).count();
+    html.tree = Tree::with_capacity(Node::Document, (2 * tags).min(page.len() / 8));
+    let mut parser = parse_document(HtmlTreeSink::new(html), options);
 
     let (limit, mut done, mut nodes, mut attributes) = (WorkLimit::start(), 0, 0, 0);
     while done < page.len() {

@@ -4,27 +4,48 @@ use scraper::{ElementRef, Node};
 
 use super::elements::{holds_data, is_block, is_unseen, language, plain_text, raw_text};
 use super::escape::longest_ticks;
+use super::formula::{Formula, is_drawing};
 use super::page_writer::PageWriter;
 use super::{Allowance, Document, grid};
-use crate::Error;
+use crate::{Error, Text};
 
 /// Below this, where browsers stop nesting too, only the text is kept. It bounds the recursion.
 const DEEPEST: usize = 512;
 
 pub(super) type Written = Result<(), Error>;
 
-pub(super) fn write(document: &Document, markdown: bool) -> Result<String, Error> {
+#[derive(Clone, Copy)]
+pub(crate) struct Style {
+    pub(crate) markdown: bool,
+    /// Whether links and images keep their addresses.
+    pub(crate) links: bool,
+    /// Whether to note where each element with an id begins.
+    pub(crate) anchors: bool,
+}
+
+impl Style {
+    pub(crate) const MARKDOWN: Self = Self { markdown: true, links: true, anchors: false };
+    pub(crate) const TEXT: Self = Self { markdown: false, links: false, anchors: false };
+}
+
+pub(super) fn write(document: &Document, style: Style) -> Result<Text, Error> {
+    let Style { markdown, links, anchors } = style;
     let (out, depth, in_item, in_cell, paid) = Default::default();
-    let allowance = Allowance::for_page(document.page_bytes);
-    let mut prose = Prose { document, markdown, out, depth, in_item, in_cell, allowance, paid };
-    prose.element(document.html.root_element())?;
-    let text = prose.out.text;
-    Ok(if text.is_empty() { text } else { text + "\n" })
+    let (allowance, anchors) = (Allowance::for_page(document.page_bytes), anchors.then(Vec::new));
+    let mut prose =
+        Prose { document, markdown, links, out, depth, in_item, in_cell, allowance, paid, anchors };
+    for root in document.roots() {
+        prose.block(2, |it| it.element(root))?;
+    }
+    let mut text = prose.out.text;
+    text.extend((!text.is_empty()).then_some('\n'));
+    Ok(Text { text, anchors: prose.anchors.unwrap_or_default(), warning: None })
 }
 
 pub(super) struct Prose<'a> {
     pub(super) document: &'a Document,
     pub(super) markdown: bool,
+    pub(super) links: bool,
     pub(super) out: PageWriter,
     pub(super) in_cell: bool,
     in_item: bool,
@@ -32,13 +53,14 @@ pub(super) struct Prose<'a> {
     allowance: Allowance,
     /// How much of the text the allowance has been charged for.
     paid: usize,
+    anchors: Option<Vec<(String, usize)>>,
 }
 
 impl Prose<'_> {
     pub(super) fn children(&mut self, parent: ElementRef<'_>) -> Written {
         for child in parent.children() {
             if let Node::Text(text) = child.value() {
-                self.words(text);
+                self.text(text);
             } else if let Some(element) = ElementRef::wrap(child) {
                 self.element(element)?;
             }
@@ -47,8 +69,15 @@ impl Prose<'_> {
     }
 
     fn element(&mut self, element: ElementRef<'_>) -> Written {
-        if is_unseen(element) {
+        self.note_anchor(element);
+        let is_script = element.value().name() == "script";
+        if (is_unseen(element) && !is_script) || is_drawing(element) {
             return Ok(());
+        }
+        match Formula::of(element) {
+            Some(formula) => return self.formula(&formula),
+            None if is_script => return Ok(()),
+            None => {}
         }
         if self.depth > DEEPEST {
             self.words(&plain_text(element));
@@ -58,7 +87,7 @@ impl Prose<'_> {
         let one_line = self.out.one_line;
         match element.value().name() {
             "br" => self.out.line_break(self.markdown),
-            "img" if self.markdown => self.image(element),
+            "img" if self.links => self.image(element),
             "a" => self.link(element, |it| it.children(element))?,
             // Without a mark, 10 to the 6th would read as 106.
             "sup" if !self.markdown && element.has_children() => {
@@ -87,11 +116,27 @@ impl Prose<'_> {
                 self.block(2, |it| it.heading(name.as_bytes()[1] - b'0', element))?;
             }
             name if is_block(name) => self.block(2, |it| it.children(element))?,
-            "button" | "label" | "mi" | "mn" | "mo" => self.block(0, |it| it.children(element))?,
+            "button" | "label" => self.block(0, |it| it.children(element))?,
             _ => self.children(element)?,
         }
         self.depth -= 1;
         self.pay()
+    }
+
+    fn note_anchor(&mut self, element: ElementRef<'_>) {
+        let Some(anchors) = &mut self.anchors else { return };
+        let name = element.attr("name").filter(|_| element.value().name() == "a");
+        let names = element.attr("id").into_iter().chain(name);
+        anchors.extend(names.map(|name| (name.to_owned(), self.out.text.len())));
+    }
+
+    fn formula(&mut self, formula: &Formula) -> Written {
+        let mark = if formula.is_displayed { "$$" } else { "$" };
+        let write = |it: &mut Self| {
+            it.tex(&format!("{mark}{}{mark}", formula.tex));
+            it.pay()
+        };
+        if formula.is_displayed { self.block(2, write) } else { write(self) }
     }
 
     fn pay(&mut self) -> Written {
@@ -164,6 +209,7 @@ impl Prose<'_> {
                     } else {
                         "- ".into()
                     };
+                    self.note_anchor(item);
                     self.block(1, |it| it.contained(&marker, &" ".repeat(marker.len()), item))?;
                 }
                 (Some(inner), _) if matches!(inner.value().name(), "ul" | "ol") => {

@@ -1,10 +1,12 @@
 //! Extraction by CSS selectors, in the shape of ZenRows' `css_extractor`.
 
+use std::collections::HashSet;
+
 use redial::InvalidInput;
 use scraper::{ElementRef, Selector};
 use serde_json::{Map, Value};
 
-use super::elements::plain_text;
+use super::elements::{plain_text, raw_text};
 use super::{Allowance, Document};
 use crate::Error;
 
@@ -21,7 +23,7 @@ const MOST_PARENTHESES: usize = 32;
 pub(crate) struct Selectors(Vec<(String, Vec<Pick>)>);
 
 #[derive(Debug)]
-struct Pick {
+pub(crate) struct Pick {
     selector: Selector,
     /// What is taken of each match, in place of its text.
     attribute: Option<String>,
@@ -59,7 +61,7 @@ impl Selectors {
                 for element in pick.candidates(document) {
                     let text = element.and_then(|element| match &pick.attribute {
                         Some(attribute) => element.attr(attribute).map(str::to_owned),
-                        None => Some(plain_text(element)),
+                        None => Some(text_of(element)),
                     });
                     allowance.spend(text.as_ref().map_or(0, |text| text.len() + 4))?;
                     found.extend(text);
@@ -71,6 +73,37 @@ impl Selectors {
             );
         }
         Ok(data.into())
+    }
+}
+
+/// A listing keeps its lines.
+fn text_of(element: ElementRef<'_>) -> String {
+    let is_listing = |it: ElementRef<'_>| it.value().name() == "pre";
+    let parent = element.parent().and_then(ElementRef::wrap);
+    if is_listing(element) || parent.is_some_and(is_listing) {
+        raw_text(element).trim_end().trim_start_matches('\n').to_owned()
+    } else {
+        plain_text(element)
+    }
+}
+
+impl Document {
+    /// Leaves only the matches to be written, and none twice.
+    pub(crate) fn keep_matches(&mut self, pick: &Pick) -> Result<(), Error> {
+        let (mut matches, mut allowance) = (Vec::new(), Allowance::for_page(self.page_bytes));
+        let mut covered = HashSet::new();
+        for element in pick.candidates(self) {
+            allowance.spend(0)?;
+            if let Some(element) = element.filter(|it| !covered.contains(&it.id())) {
+                covered.extend(element.descendent_elements().map(|it| it.id()));
+                matches.push(element.id());
+            }
+        }
+        if matches.is_empty() {
+            return Err(Error::Content("the selector matches nothing".into()));
+        }
+        self.roots = matches;
+        Ok(())
     }
 }
 
@@ -88,7 +121,7 @@ impl Pick {
         Box::new(elements.map(|element| self.selector.matches(&element).then_some(element)))
     }
 
-    fn parse(text: &str) -> Result<Self, String> {
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
         let is_name = |name: &str| {
             !name.is_empty() && name.chars().all(|it| it.is_alphanumeric() || "-_:".contains(it))
         };
