@@ -12,7 +12,7 @@ use crate::exit::{Exit, Usage};
 use crate::retry_flags::{RetryFlags, set};
 use crate::servers::{ServerFlags, Started};
 use crate::values::{self, variable};
-use crate::{interrupt, zenrows};
+use crate::{interrupt, pages, zenrows};
 
 /// The largest page. ZenRows' own limit is 20 MB, and no model reads a tenth of that.
 const BODY_LIMIT: usize = 24 << 20;
@@ -35,6 +35,10 @@ pub(crate) struct McpArgs {
     /// Let direct fetches reach loopback and private addresses
     #[arg(long, conflicts_with = "http")]
     allow_private_network: bool,
+
+    /// Send nothing that a site's robots.txt forbids, and keep its Crawl-delay
+    #[arg(long, conflicts_with = "http")]
+    robots: bool,
 
     /// A public name of this server, or *; may be repeated
     #[arg(long, value_name = "NAME", requires = "http")]
@@ -60,6 +64,11 @@ pub(crate) async fn run(args: McpArgs) -> Result<Exit, Usage> {
 
 async fn converse(args: &McpArgs) -> Result<Exit, Usage> {
     let scraper = match variable("ZENROWS_API_KEY")? {
+        Some(_) if args.robots => {
+            return Err(Usage::new(
+                "--robots is for direct fetches, and ZENROWS_API_KEY is set; unset it",
+            ));
+        }
         Some(key) => Scraper::zenrows(args.zenrows(&key, args.engine()?)?),
         None => {
             let preset = Policy::standard()
@@ -71,7 +80,7 @@ async fn converse(args: &McpArgs) -> Result<Exit, Usage> {
                 .policy(args.policy(preset)?)
                 .public_addresses_only(!args.allow_private_network);
             note!("ZENROWS_API_KEY is not set, so pages come straight from their sites");
-            Scraper::direct(client.build()?)
+            pages::direct(client.build()?, args.robots)
         }
     };
     match redial_mcp::serve_stdio(scraper, args.settings()?, interrupt::on_signal()?).await {

@@ -4,7 +4,6 @@ use std::pin::pin;
 
 use futures_util::StreamExt;
 use redial::CancellationToken;
-use redial_scrape::Scraper;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, GetPromptRequestParams,
     GetPromptResponse, Implementation, ListPromptsResult, ListResourceTemplatesResult,
@@ -14,15 +13,15 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 
+use crate::prompts;
 use crate::tools::{self, Event, Means, Tool};
-use crate::{Settings, prompts};
 
 type Context = RequestContext<RoleServer>;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Handler {
     /// The token is cancelled when the client has left.
-    Stdio(Scraper, Settings, CancellationToken),
+    Stdio(Means, CancellationToken),
     /// Only checks a tool call and frames an empty result. `hosted/framing.rs` says why.
     Hosted,
 }
@@ -49,11 +48,10 @@ impl ServerHandler for Handler {
         request: CallToolRequestParams,
         context: Context,
     ) -> Result<CallToolResponse, ErrorData> {
-        let unknown = || {
-            ErrorData::invalid_params("there is no such tool; there are scrape and extract", None)
-        };
+        let unknown =
+            || ErrorData::invalid_params("there is no such tool; tools/list names them", None);
         let tool = Tool::named(&request.name).ok_or_else(unknown)?;
-        let Self::Stdio(scraper, settings, gone) = self else {
+        let Self::Stdio(means, gone) = self else {
             return Ok(CallToolResult::success(Vec::new()).into());
         };
 
@@ -64,18 +62,17 @@ impl ServerHandler for Handler {
                 () = gone.cancelled() => {}
             }
         };
-        let means = Means { scraper: scraper.clone(), settings: *settings, memory: None };
-        let events = tool.run(request.arguments.unwrap_or_default(), means);
+        let events = tool.run(request.arguments.unwrap_or_default(), means.clone());
         let mut events = pin!(events.take_until(cancelled));
         while let Some(event) = events.next().await {
             match (event, context.meta.get_progress_token()) {
                 (Event::Done(result), _) => return result.map(Into::into),
-                (Event::Retry(number, line), Some(token)) => {
+                (Event::Progress(number, line), Some(token)) => {
                     let progress =
                         ProgressNotificationParam::new(token, number.into()).with_message(line);
                     let _ = context.peer.notify_progress(progress).await;
                 }
-                (Event::Retry(..), None) => {}
+                (Event::Progress(..), None) => {}
             }
         }
         Err(ErrorData::internal_error("the call was cancelled", None))

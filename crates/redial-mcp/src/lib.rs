@@ -13,6 +13,7 @@
 //! # Ok(()) }
 //! ```
 
+mod batch;
 mod handler;
 mod hosted;
 mod prompts;

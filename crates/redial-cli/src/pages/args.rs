@@ -13,6 +13,7 @@ With ZENROWS_API_KEY set, pages come through ZenRows; with --direct or no key, f
 
 Examples:
   redial fetch https://example.com --output markdown
+  redial fetch https://example.com/article --main
   redial fetch https://example.com --js-render --screenshot --out page.png
   redial fetch --direct https://api.example.com/orders -H 'Idempotency-Key: 7' --data @order.txt
   redial fetch --input urls.csv --concurrency 20 --out-dir pages --resume";
@@ -36,6 +37,10 @@ pub(crate) struct FetchArgs {
     /// What to turn the page into
     #[arg(long, value_name = "FORMAT", ignore_case = true)]
     pub(super) output: Option<Output>,
+
+    /// Keep only the article or the documentation text; as Markdown, unless --output says otherwise
+    #[arg(long, conflicts_with_all = ["raw", "screenshot"])]
+    pub(super) main: bool,
 
     /// Keep the bytes as they were sent, with no Content-Encoding undone
     #[arg(long, conflicts_with = "output")]
@@ -99,6 +104,10 @@ pub(super) struct CommonArgs {
     /// Go straight to the site, even with a ZenRows key
     #[arg(long)]
     pub(super) direct: bool,
+
+    /// Send nothing that a site's robots.txt forbids, and keep its Crawl-delay
+    #[arg(long)]
+    pub(super) robots: bool,
 
     /// A header for the site, or @FILE with one on each line; may be repeated
     #[arg(short = 'H', long, value_name = "NAME: VALUE")]

@@ -42,7 +42,7 @@ impl Caller {
             Ok(bytes) => record.content = Some(Content::inline(&bytes)),
             Err(error) => return record.fail_reading(&error),
         }
-        record.keep_attempts(&page.head.report);
+        record.complete(&page.head);
     }
 
     /// Writes the body as it arrives, and returns its last byte.
@@ -64,7 +64,7 @@ impl Caller {
         while let Some(chunk) = page.chunk().await.map_err(Trouble::Reading)? {
             write(&chunk)?;
         }
-        record.keep_attempts(&page.head.report);
+        record.complete(&page.head);
         Ok(last)
     }
 

@@ -16,7 +16,8 @@ use crate::values;
 
 impl FetchArgs {
     pub(super) fn job(&self) -> Result<Job, Usage> {
-        let response_type = self.output.and_then(|output| match output {
+        let output = self.output.or(self.main.then_some(Output::Markdown));
+        let response_type = output.and_then(|output| match output {
             Output::Html => None,
             Output::Markdown => Some(ResponseType::Markdown),
             Output::Text => Some(ResponseType::Plaintext),
@@ -26,7 +27,7 @@ impl FetchArgs {
         let params = set(params, Params::screenshot, on(self.screenshot));
 
         let mut job = self.common.complete(Job::fetch(), params)?;
-        job.raw = self.raw;
+        (job.raw, job.main) = (self.raw, self.main);
         let implied = if self.data.is_some() { Method::POST } else { Method::GET };
         job.method = self.method.clone().unwrap_or(implied);
         job.body = self.data.as_deref().map(|data| body(data, self.common.max_body)).transpose()?;

@@ -13,6 +13,8 @@ mod single;
 pub(crate) use args::{ExtractArgs, FetchArgs};
 use redial::CancellationToken;
 use redial_scrape::Job;
+#[cfg(feature = "mcp")]
+pub(crate) use route::direct;
 
 use self::args::CommonArgs;
 use self::call::Caller;

@@ -32,6 +32,8 @@ pub(crate) struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) warning: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) credits: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     request_id: Option<String>,
@@ -99,6 +101,7 @@ impl Record {
             stop: stop.as_str(),
             attempts: Vec::new(),
             error: None,
+            warning: None,
             credits: None,
             request_id: None,
             final_url: None,
@@ -163,8 +166,9 @@ impl Record {
         }
     }
 
-    /// Takes over the attempts that reading the body took, as a download that was cut does.
-    pub(super) fn keep_attempts(&mut self, report: &Report) {
+    /// Takes over what reading the body has brought: more attempts if it was cut, or a warning.
+    pub(super) fn complete(&mut self, Head { report, warning, .. }: &Head) {
+        self.warning.clone_from(warning);
         if report.attempts().len() > self.attempts.len() {
             self.attempts = report.attempts().to_vec();
         }

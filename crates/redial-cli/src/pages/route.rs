@@ -1,4 +1,6 @@
-use redial::CancellationToken;
+use std::time::Duration;
+
+use redial::{CancellationToken, Client};
 use redial_scrape::{Job, Scraper};
 
 use super::args::CommonArgs;
@@ -17,6 +19,11 @@ pub(super) fn choose(
     let concurrency = if args.url.is_some() { 1 } else { args.bulk.run.concurrency() };
     let key = if args.direct { None } else { variable("ZENROWS_API_KEY")? };
     let scraper = match &key {
+        Some(_) if args.robots => {
+            return Err(Usage::new(
+                "--robots is for direct fetches, and ZENROWS_API_KEY is set; add --direct",
+            ));
+        }
         Some(key) => {
             let builder = zenrows::builder(key)?.engine(engine);
             let policy = args
@@ -34,7 +41,7 @@ pub(super) fn choose(
         }
         None => {
             let builder = engine.policies(args.policy.load(None, &args.retry)?);
-            Scraper::direct(builder.concurrency(concurrency).build()?)
+            direct(builder.concurrency(concurrency).build()?, args.robots)
         }
     };
     scraper.check(job)?;
@@ -42,4 +49,11 @@ pub(super) fn choose(
         note!("ZENROWS_API_KEY is not set, so this goes straight to the site (as with --direct)");
     }
     Ok(scraper)
+}
+
+pub(crate) fn direct(client: Client, robots: bool) -> Scraper {
+    let tell = |site: &str, delay: Duration| {
+        note!("{site} asks for {} s between requests", delay.as_secs_f64())
+    };
+    if robots { Scraper::obeying_robots(client, tell) } else { Scraper::direct(client) }
 }

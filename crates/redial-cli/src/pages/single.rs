@@ -130,6 +130,9 @@ fn explain(record: &Record) {
     if record.fell_back_to_autoparse {
         note!("Extract does not serve this page, so this is autoparse's answer");
     }
+    if let Some(warning) = &record.warning {
+        note!("warning: {warning}");
+    }
     let advice = match record.exit {
         Exit::NotServed => " (not served: safe to run again)",
         Exit::MaybeServed => " (maybe served: look before you run it again)",

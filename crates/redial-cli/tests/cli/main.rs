@@ -15,6 +15,7 @@ mod promises;
 mod proxy;
 mod replay;
 mod resume;
+mod robots;
 mod secrets;
 mod send;
 mod served;

@@ -94,3 +94,12 @@ fn the_key_is_never_shown_and_never_goes_to_a_site() {
     assert_eq!(site.hit_count(), 1);
     assert!(!format!("{:?}", site.hits()).contains("CANARY"));
 }
+
+#[test]
+fn the_main_content_is_chosen_here_from_the_pages_html() {
+    let page = "<nav>Menu</nav><main><pre>code</pre><a href=b>B</a></main>";
+    let api = Server::start([Reply::ok(page).header("content-type", "text/plain")]);
+    let run = with_key(&api, &["fetch", PAGE, "--main"]).run();
+    assert_eq!(run.stdout, "```\ncode\n```\n\n[B](https://example.com/b)\n");
+    assert_eq!(api.hits()[0].param("response_type"), None);
+}

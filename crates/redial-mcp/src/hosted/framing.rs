@@ -40,8 +40,8 @@ impl Framing {
             Some(redial_serve::json(message, page + page / 8 + 512))
         };
         match event {
-            Event::Retry(..) if self.progress_token.is_null() => None,
-            Event::Retry(number, line) => {
+            Event::Progress(..) if self.progress_token.is_null() => None,
+            Event::Progress(number, line) => {
                 let params = json!({ "progressToken": self.progress_token, "progress": number, "message": line });
                 bytes(&json!({ "jsonrpc": "2.0", "method": "notifications/progress", "params": params })).map(Message::Progress)
             }

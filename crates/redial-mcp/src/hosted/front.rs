@@ -1,31 +1,34 @@
 //! What happens to a request before rmcp sees it.
 
-use std::convert::Infallible;
 use std::future::ready;
 use std::sync::Arc;
 
-use futures_util::{StreamExt, stream};
-use http::header::{ALLOW, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use futures_util::{FutureExt, StreamExt, stream};
+use http::header::{ALLOW, CONTENT_TYPE};
 use http::request::Parts;
-use http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode};
-use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, Full, StreamBody};
-use hyper::body::{Frame, Incoming};
+use http::{HeaderName, Method, Request, Response, StatusCode};
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
 use redial::Bytes;
 use redial_scrape::Scraper;
 use redial_serve::guarded;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::task::JoinSet;
 
+use super::answer::{
+    Answer, EVENT_STREAM, JSON, UNKNOWN, busy, refusal, reply, rpc_error, streamed, unauthorized,
+    with,
+};
 use super::framing::{Framing, Message};
 use super::running::{Running, call_id};
 use super::upload::{Unread, Upload, Uploads};
 use super::{Hosted, access};
-use crate::Guard;
 use crate::handler::Handler;
-use crate::tools::{Means, Tool};
+use crate::tools::{Means, Shelf, Tool};
+use crate::{Guard, batch};
 
 /// rmcp takes some 40 KB while it checks a call, which a burst of calls must not multiply.
 const CHECKS_AT_ONCE: usize = 32;
@@ -33,14 +36,11 @@ const CHECKS_AT_ONCE: usize = 32;
 /// Issued to clients of the 2025 revisions, purely to tell their request ids apart.
 const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
 
-const EVENT_STREAM: &str = "text/event-stream";
-
-type Answer = Response<UnsyncBoxBody<Bytes, Infallible>>;
-
 pub(super) struct Front {
     hosted: Hosted,
     running: Running,
     uploads: Uploads,
+    shelf: Shelf,
     checks: Semaphore,
     rmcp: StreamableHttpService<Handler, NeverSessionManager>,
 }
@@ -66,6 +66,7 @@ impl Front {
             hosted,
             running: Running::default(),
             uploads: Uploads::new(),
+            shelf: Shelf::new(),
             checks: Semaphore::new(CHECKS_AT_ONCE),
             rmcp,
         }
@@ -83,13 +84,13 @@ impl Front {
     pub(super) async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Answer {
         let (head, body) = request.into_parts();
         if head.uri.path() == "/health" {
-            return reply(StatusCode::OK, "application/json", r#"{"ok":true}"#);
+            return reply(StatusCode::OK, JSON, r#"{"ok":true}"#);
         }
         if let Err(guard) = self.hosted.access.check(&head) {
             let header = if guard == Guard::Host { "Host" } else { "Origin" };
             let how = (self.hosted.settings.how_to_lift)(guard);
             let why = format!("this {header} is not allowed; the operator can add it {how}");
-            return refusal(StatusCode::FORBIDDEN, &why);
+            return refusal(StatusCode::FORBIDDEN, UNKNOWN, &why);
         }
         let mut cors = http::HeaderMap::new();
         access::allow_origin(&head.headers, &mut cors);
@@ -97,35 +98,104 @@ impl Front {
             ("/mcp" | "/mcp/", &Method::POST) => self.post(head, body).await,
             ("/mcp" | "/mcp/", &Method::OPTIONS) => reply(StatusCode::NO_CONTENT, "text/plain", ""),
             ("/mcp" | "/mcp/", _) => {
-                with(refusal(StatusCode::METHOD_NOT_ALLOWED, "use POST"), ALLOW, "POST")
+                with(refusal(StatusCode::METHOD_NOT_ALLOWED, UNKNOWN, "use POST"), ALLOW, "POST")
             }
-            _ => refusal(StatusCode::NOT_FOUND, "the server is at /mcp"),
+            _ => refusal(StatusCode::NOT_FOUND, UNKNOWN, "the server is at /mcp"),
         };
         answer.headers_mut().extend(cors);
         answer
     }
 
-    async fn post(&self, head: Parts, body: Incoming) -> Answer {
+    async fn post(self: &Arc<Self>, head: Parts, body: Incoming) -> Answer {
         let upload = match self.uploads.read(body).await {
             Ok(upload) => upload,
             Err(Unread::TooLarge) => {
-                return refusal(StatusCode::PAYLOAD_TOO_LARGE, "a message may be at most 1 MiB");
+                return refusal(
+                    StatusCode::PAYLOAD_TOO_LARGE,
+                    UNKNOWN,
+                    "a message may be at most 1 MiB",
+                );
             }
             Err(Unread::Broken) => {
-                return refusal(StatusCode::BAD_REQUEST, "the message did not arrive whole");
+                return refusal(
+                    StatusCode::BAD_REQUEST,
+                    UNKNOWN,
+                    "the message did not arrive whole",
+                );
             }
-            Err(Unread::NoRoom) => return busy("too many large messages are in progress"),
+            Err(Unread::NoRoom) => return busy(UNKNOWN, "too many large messages are in progress"),
         };
         let turn = self.checks.acquire().await.ok();
-        let body = upload.bytes.clone();
-        let message = match serde_json::from_slice(&body) {
-            Ok(message @ Value::Object(_)) => message,
-            Ok(_) => return rpc_error(StatusCode::BAD_REQUEST, -32600, "send one JSON-RPC object"),
+        match serde_json::from_slice(&upload.bytes) {
+            Ok(Value::Array(messages)) => self.batch(head, messages, upload),
+            Ok(message) => self.message(head, Parsed { upload, message, turn }).await,
             Err(error) => {
-                return rpc_error(StatusCode::BAD_REQUEST, -32700, &format!("not JSON: {error}"));
+                rpc_error(StatusCode::BAD_REQUEST, UNKNOWN, -32700, &format!("not JSON: {error}"))
             }
-        };
+        }
+    }
 
+    /// Each reply is sent as it comes, so that none holds memory while it waits for the others.
+    fn batch(self: &Arc<Self>, head: Parts, messages: Vec<Value>, upload: Upload) -> Answer {
+        let revision = head.headers.get("mcp-protocol-version").and_then(|it| it.to_str().ok());
+        if let Err(why) = batch::check(revision.unwrap_or(batch::REVISION), &messages) {
+            return refusal(StatusCode::BAD_REQUEST, UNKNOWN, &why);
+        }
+        if messages.iter().any(|it| it["method"] == "tools/call") && access::key(&head).is_none() {
+            return unauthorized(UNKNOWN);
+        }
+        let has_requests = messages
+            .iter()
+            .any(|it| !it.is_object() || it.get("id").and(it.get("method")).is_some());
+        let upload = Arc::new(upload);
+        let replies = messages
+            .into_iter()
+            .map(|message| self.clone().part_of_batch(head.clone(), message, upload.clone()));
+        let mut calls: JoinSet<_> = replies.collect();
+        if !has_requests {
+            calls.detach_all();
+            return reply(StatusCode::ACCEPTED, JSON, "");
+        }
+        let replies = stream::poll_fn(move |context| calls.poll_join_next(context));
+        let replies = replies.filter_map(|reply| ready(reply.ok().flatten()));
+        let commas = stream::iter([""]).chain(stream::repeat(","));
+        let replies =
+            commas.zip(replies).flat_map(|(comma, reply)| stream::iter([comma.into(), reply]));
+        streamed(
+            JSON,
+            ready("[".into()).into_stream().chain(replies).chain(ready("]".into()).into_stream()),
+        )
+    }
+
+    /// Its reply, unless it is a notification or was cancelled. There is no room for progress.
+    async fn part_of_batch(
+        self: Arc<Self>,
+        head: Parts,
+        mut message: Value,
+        _batch: Arc<Upload>,
+    ) -> Option<Bytes> {
+        if let Some(Value::Object(meta)) = message.pointer_mut("/params/_meta") {
+            meta.remove("progressToken");
+        }
+        let (id, is_notification) =
+            (message["id"].clone(), message.is_object() && message.get("id").is_none());
+        let (upload, turn) =
+            (Upload::within_another(message.to_string().into()), self.checks.acquire().await.ok());
+        let mut answer = self.message(head, Parsed { upload, message, turn }).await;
+        if answer.status().is_client_error()
+            && answer.headers().get(CONTENT_TYPE).is_none_or(|it| it != JSON)
+        {
+            answer = refusal(answer.status(), &id, "not a valid request");
+        }
+        let Ok(body) = answer.into_body().collect().await;
+        Some(body.to_bytes()).filter(|body| !is_notification && !body.is_empty())
+    }
+
+    async fn message(&self, head: Parts, Parsed { upload, message, turn }: Parsed<'_>) -> Answer {
+        if !message.is_object() {
+            return refusal(StatusCode::BAD_REQUEST, UNKNOWN, "send one JSON-RPC object");
+        }
+        let body = upload.bytes.clone();
         let key = access::key(&head);
         let id_of = |request_id| {
             Some(call_id(key.as_ref()?, head.headers.get(SESSION)?.as_bytes(), request_id))
@@ -158,13 +228,13 @@ impl Front {
         key: Option<String>,
         id: Option<u128>,
     ) -> Answer {
-        let Some(zenrows) = key.and_then(|key| self.hosted.zenrows.with_key(&key).ok()) else {
-            let answer =
-                refusal(StatusCode::UNAUTHORIZED, "send your ZenRows API key as a Bearer token");
-            return with(answer, WWW_AUTHENTICATE, r#"Bearer realm="redial""#);
+        let Some(zenrows) = key.as_ref().and_then(|key| self.hosted.zenrows.with_key(key).ok())
+        else {
+            return unauthorized(&message["id"]);
         };
+        let caller = call_id(&key.unwrap_or_default(), &[], UNKNOWN);
         let Some(place) = self.hosted.calls.enter() else {
-            return busy("too many calls are in progress");
+            return busy(&message["id"], "too many calls are in progress");
         };
         let (gone, listing) = id.map(|id| self.running.add(id)).unzip();
         let gone = gone.unwrap_or_default();
@@ -181,7 +251,14 @@ impl Front {
 
         let memory = Arc::new(self.hosted.memory.share());
         let (scraper, settings) = (Scraper::zenrows(zenrows), self.hosted.settings);
-        let events = tool.run(arguments, Means { scraper, settings, memory: Some(memory.clone()) });
+        let means = Means {
+            scraper,
+            settings,
+            memory: Some(memory.clone()),
+            shelf: self.shelf.clone(),
+            caller,
+        };
+        let events = tool.run(arguments, means);
         let events = events.take_until(Box::pin(gone.cancelled_owned()));
         let mut messages = events.filter_map(move |event| ready(framing.message(event)));
 
@@ -194,18 +271,14 @@ impl Front {
         match messages.next().await {
             // A cancelled call gets no reply, and its POST is ended so that it holds no connection.
             None => reply(StatusCode::OK, EVENT_STREAM, ""),
-            Some(Message::Reply(json)) => reply(StatusCode::OK, "application/json", counted(json)),
+            Some(Message::Reply(json)) => reply(StatusCode::OK, JSON, counted(json)),
             Some(progress) => {
                 let events = stream::iter([progress]).chain(messages).map(move |message| {
                     let event = message.as_event();
                     let is_reply = matches!(message, Message::Reply(_));
-                    Ok(Frame::data(if is_reply { counted(event) } else { event.into() }))
+                    if is_reply { counted(event) } else { event.into() }
                 });
-                with(
-                    Response::new(StreamBody::new(events).boxed_unsync()),
-                    CONTENT_TYPE,
-                    EVENT_STREAM,
-                )
+                streamed(EVENT_STREAM, events)
             }
         }
     }
@@ -224,27 +297,4 @@ impl Front {
             .await
             .map(BodyExt::boxed_unsync)
     }
-}
-
-fn reply(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Answer {
-    redial_serve::reply(status, content_type, body).map(BodyExt::boxed_unsync)
-}
-
-fn busy(message: &str) -> Answer {
-    with(refusal(StatusCode::SERVICE_UNAVAILABLE, message), RETRY_AFTER, "1")
-}
-
-fn refusal(status: StatusCode, message: &str) -> Answer {
-    rpc_error(status, -32600, message)
-}
-
-fn rpc_error(status: StatusCode, code: i32, message: &str) -> Answer {
-    let body =
-        json!({ "jsonrpc": "2.0", "id": null, "error": { "code": code, "message": message } });
-    reply(status, "application/json", body.to_string())
-}
-
-fn with(mut answer: Answer, name: HeaderName, value: &str) -> Answer {
-    answer.headers_mut().extend(HeaderValue::from_str(value).ok().map(|value| (name, value)));
-    answer
 }

@@ -2,6 +2,7 @@
 //! sees both a disconnect and a cancel in another POST.
 
 mod access;
+mod answer;
 mod framing;
 mod front;
 mod running;

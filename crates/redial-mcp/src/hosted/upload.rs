@@ -78,6 +78,11 @@ impl Uploads {
 }
 
 impl Upload {
+    /// For a part of an upload that is counted already.
+    pub(super) fn within_another(bytes: Bytes) -> Self {
+        Self { bytes, share: None }
+    }
+
     /// Keeps only the share that the call's arguments need.
     pub(super) fn into_arguments(self) -> Option<Share> {
         self.share.inspect(|share| share.resize(RUNNING * self.bytes.len()))

@@ -4,6 +4,11 @@ use redial_zenrows::Params;
 use rmcp::model::JsonObject;
 use serde_json::{Value, json};
 
+use super::Tool;
+
+/// How much of the names of unknown arguments is repeated to the caller.
+const SHOWN_CHARS: usize = 200;
+
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Kind {
     Flag,
@@ -17,98 +22,133 @@ pub(super) enum Kind {
 /// A name, a kind and a description.
 pub(super) type Argument = (&'static str, Kind, &'static str);
 
-pub(super) const COMMON: [Argument; 8] = [
-    ("url", Kind::Text, "The page's http or https URL"),
-    (
-        "js_render",
-        Kind::Flag,
-        "Always render the page in a browser (5 credits). Leave it out to let ZenRows decide",
-    ),
-    (
-        "premium_proxy",
-        Kind::Flag,
-        "Always use residential proxies (10 credits). Leave it out to let ZenRows decide",
-    ),
-    ("proxy_country", Kind::Text, "Two letters for the country to fetch from, such as us"),
-    ("wait_for", Kind::Text, "A CSS selector to wait for when rendering"),
-    (
-        "wait",
-        Kind::Number(0, 30_000),
-        "Milliseconds to wait after the page has loaded, when rendering",
-    ),
-    (
-        "css_extractor",
-        Kind::Json,
-        r#"A JSON object from field names to CSS selectors, such as {"title":"h1","links":"a @href"}"#,
-    ),
-    (
-        "max_chars",
-        Kind::Number(1, u32::MAX as u64),
-        "Cut the result's text after this many characters",
-    ),
-];
-
-pub(super) fn schema<'a>(table: impl Iterator<Item = &'a Argument>) -> Value {
-    let properties = table.map(|&(name, kind, description)| {
-        let mut schema = match kind {
-            Kind::Text if name == "url" => json!({ "type": "string" }),
-            Kind::Flag => json!({ "type": ["boolean", "null"] }),
-            Kind::Text | Kind::Json => json!({ "type": ["string", "null"] }),
-            Kind::Number(least, most) => {
-                json!({ "type": ["integer", "null"], "minimum": least, "maximum": most })
+impl Kind {
+    fn schema(self) -> Value {
+        match self {
+            Self::Flag => json!({ "type": "boolean" }),
+            Self::Text | Self::Json => json!({ "type": "string" }),
+            Self::Number(least, most) => {
+                json!({ "type": "integer", "minimum": least, "maximum": most })
             }
-            Kind::Choice(choices) => {
-                json!({ "anyOf": [{ "type": "string", "enum": choices }, { "type": "null" }] })
-            }
-        };
-        schema["description"] = description.into();
-        (name.to_owned(), schema)
-    });
-    json!({ "type": "object", "properties": properties.collect::<JsonObject>(), "required": ["url"] })
-}
-
-/// The arguments of a call that are in the table and are not null or empty, as text.
-pub(super) fn read<'a>(
-    table: impl Iterator<Item = &'a Argument>,
-    given: &JsonObject,
-) -> Result<Params, String> {
-    let mut read = Params::new();
-    for &(name, kind, _) in table {
-        let Some(value) = given.get(name).filter(|it| !it.is_null() && *it != "") else { continue };
-        let text = match (kind, value) {
-            (Kind::Flag, Value::Bool(_)) | (Kind::Json, Value::Object(_) | Value::Array(_)) => {
-                value.to_string()
-            }
-            (Kind::Text | Kind::Json, Value::String(text)) => text.clone(),
-            (Kind::Choice(choices), Value::String(text)) if choices.contains(&text.as_str()) => {
-                text.clone()
-            }
-            (Kind::Number(least, most), _)
-                if let Some(number) = value.as_f64()
-                    && number.fract() == 0.0
-                    && (least as f64..=most as f64).contains(&number) =>
-            {
-                number.abs().to_string()
-            }
-            (Kind::Flag, _) => return Err(format!("{name} must be true or false")),
-            (Kind::Text | Kind::Json, _) => return Err(format!("{name} must be a string")),
-            (Kind::Choice(choices), _) => {
-                return Err(format!("{name} must be one of {}", choices.join(", ")));
-            }
-            (Kind::Number(least, most), _) => {
-                return Err(format!("{name} must be a whole number from {least} to {most}"));
-            }
-        };
-        read = read.set(name, text);
+            Self::Choice(choices) => json!({ "type": "string", "enum": choices }),
+        }
     }
-    if read.get("url").is_some() { Ok(read) } else { Err("url is missing".into()) }
+
+    /// Clients send numbers and switches in quotes too, and choices in any case.
+    fn read(self, value: Value) -> Option<Value> {
+        match (self, value) {
+            (Self::Flag, value @ Value::Bool(_))
+            | (Self::Text | Self::Json, value @ Value::String(_)) => Some(value),
+            (Self::Json, value @ (Value::Object(_) | Value::Array(_))) => {
+                Some(value.to_string().into())
+            }
+            (Self::Choice(choices), Value::String(text)) => choices
+                .iter()
+                .find(|it| it.eq_ignore_ascii_case(text.trim()))
+                .map(|it| (*it).into()),
+            (Self::Number(least, most), Value::Number(number)) => {
+                let fits =
+                    |it: &f64| it.fract() == 0.0 && (least as f64..=most as f64).contains(it);
+                number.as_f64().filter(fits).map(|it| (it as u64).into())
+            }
+            (Self::Flag | Self::Number(..), Value::String(text)) => self
+                .read(text.to_ascii_lowercase().parse().ok().filter(|it: &Value| !it.is_string())?),
+            _ => None,
+        }
+    }
+
+    fn in_words(self) -> String {
+        match self {
+            Self::Flag => "true or false".into(),
+            Self::Text | Self::Json => "a string".into(),
+            Self::Choice(choices) => format!("one of {}", choices.join(", ")),
+            Self::Number(least, most) => format!("a whole number from {least} to {most}"),
+        }
+    }
 }
 
-/// The named arguments that are on, as parameters of the API.
-pub(super) fn pass_on(arguments: &Params, names: &[&str]) -> Params {
-    let on = names.iter().filter(|name| arguments.is_on(name));
-    on.fold(Params::new(), |params, name| match (*name, arguments.get(name).unwrap_or_default()) {
-        ("proxy_country", code) => params.proxy_country(code),
-        (name, value) => params.set(name, value),
-    })
+impl Tool {
+    fn table(&self) -> impl Iterator<Item = Argument> {
+        self.arguments.iter().copied().flatten().copied()
+    }
+
+    pub(super) fn schema(&self) -> Value {
+        let properties = self.table().map(|(name, kind, description)| {
+            let mut schema = kind.schema();
+            match kind {
+                _ if self.required.contains(&name) => {}
+                Kind::Choice(_) => schema = json!({ "anyOf": [schema, { "type": "null" }] }),
+                _ => schema["type"] = json!([schema["type"], "null"]),
+            }
+            schema["description"] = description.into();
+            (name.to_owned(), schema)
+        });
+        json!({ "type": "object", "properties": properties.collect::<JsonObject>(), "required": self.required })
+    }
+
+    /// Says which of these it has no use for, if any.
+    pub(super) fn ignored(&self, given: &JsonObject) -> Option<String> {
+        let unknown = given
+            .iter()
+            .filter(|(name, value)| !value.is_null() && self.table().all(|it| it.0 != *name));
+        let names = unknown.map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(", ");
+        let names = super::outcome::start_of(&names, SHOWN_CHARS).0;
+        (!names.is_empty())
+            .then(|| format!("Ignored, since {} has no such argument: {names}", self.name))
+    }
+}
+
+/// The arguments of a call that are in its tool's table and are not null or empty.
+#[derive(Debug)]
+pub(super) struct Arguments(JsonObject);
+
+impl Arguments {
+    pub(super) fn read(tool: &Tool, mut given: JsonObject) -> Result<Self, String> {
+        let mut read = JsonObject::new();
+        for (name, kind, _) in tool.table() {
+            match given.remove(name).filter(|it| !it.is_null() && it != "") {
+                Some(value) => {
+                    let value = kind
+                        .read(value)
+                        .ok_or_else(|| format!("{name} must be {}", kind.in_words()))?;
+                    read.insert(name.into(), value);
+                }
+                None if tool.required.contains(&name) => return Err(format!("{name} is missing")),
+                None => {}
+            }
+        }
+        Ok(Self(read))
+    }
+
+    pub(super) fn text(&self, name: &str) -> Option<&str> {
+        self.0.get(name)?.as_str()
+    }
+
+    /// One that the table requires.
+    pub(super) fn required(&self, name: &str) -> &str {
+        self.text(name).unwrap_or_default()
+    }
+
+    pub(super) fn number(&self, name: &str) -> Option<usize> {
+        self.0.get(name)?.as_u64()?.try_into().ok()
+    }
+
+    pub(super) fn is_on(&self, name: &str) -> bool {
+        self.0.get(name).is_some_and(|value| value != false)
+    }
+
+    pub(super) fn is_off(&self, name: &str) -> bool {
+        self.0.get(name).is_some_and(|value| value == false)
+    }
+
+    /// Those of the named ones that are on, as parameters of the API.
+    pub(super) fn pass_on(&self, names: &[&str]) -> Params {
+        names.iter().filter(|name| self.is_on(name)).fold(Params::new(), |params, name| {
+            match (*name, &self.0[*name]) {
+                ("proxy_country", Value::String(code)) => params.proxy_country(code),
+                (name, Value::String(text)) => params.set(name, text),
+                (name, value) => params.set(name, value.to_string()),
+            }
+        })
+    }
 }

@@ -1,15 +1,27 @@
 use redial_scrape::{Head, Job};
-use redial_zenrows::{ApiErrorKind, Params};
+use redial_zenrows::ApiErrorKind;
 use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::{Value, json};
 
-use super::arguments::{Argument, Kind, pass_on};
+use super::arguments::{Argument, Arguments, Kind};
 use super::outcome::{Outcome, error, start_of};
+use super::{Call, Tool, scrape};
 
-pub(super) const DESCRIPTION: &str = "Returns the data on one web page as JSON: what the page is about, or the fields that CSS selectors pick. \
+const NAME: &str = "extract";
+
+pub(super) const TOOL: Tool = Tool {
+    name: NAME,
+    description: DESCRIPTION,
+    arguments: &[scrape::COMMON, ARGUMENTS],
+    required: &["url"],
+    call: |call| Box::pin(extract(call)),
+    refuse: invalid_usage,
+};
+
+const DESCRIPTION: &str = "Returns the data on one web page as JSON: what the page is about, or the fields that CSS selectors pick. \
     For the page's text, use scrape. Rendering and proxies need a ZenRows key.";
 
-pub(super) const ARGUMENTS: &[Argument] = &[
+const ARGUMENTS: &[Argument] = &[
     (
         "mode",
         Kind::Choice(&["auto", "autoparse", "css"]),
@@ -24,26 +36,31 @@ pub(super) const ARGUMENTS: &[Argument] = &[
     ),
 ];
 
-fn mode(arguments: &Params) -> &str {
-    let implied = if arguments.is_on("css_extractor") { "css" } else { "auto" };
-    arguments.get("mode").unwrap_or(implied)
+async fn extract(call: &Call) -> Result<CallToolResult, String> {
+    let outcome = Outcome::of(call, &job(&call.arguments)?).await?;
+    Ok(outcome.result(NAME, |head, body| result(&outcome, head, body, &call.arguments)))
 }
 
-pub(super) fn job(arguments: &Params) -> Result<Job, String> {
+fn mode(arguments: &Arguments) -> &str {
+    let implied = if arguments.is_on("css_extractor") { "css" } else { "auto" };
+    arguments.text("mode").unwrap_or(implied)
+}
+
+fn job(arguments: &Arguments) -> Result<Job, String> {
     let params =
-        pass_on(arguments, &["js_render", "premium_proxy", "proxy_country", "wait_for", "wait"]);
+        arguments.pass_on(&["js_render", "premium_proxy", "proxy_country", "wait_for", "wait"]);
     let mut job = Job::extract();
     job.params = match mode(arguments) {
         "css" => params
-            .css_extractor(arguments.get("css_extractor").ok_or("mode css needs css_extractor")?),
+            .css_extractor(arguments.text("css_extractor").ok_or("mode css needs css_extractor")?),
         other if arguments.is_on("css_extractor") => {
             return Err(format!("css_extractor needs mode css, not {other}"));
         }
         "autoparse" => params.autoparse(true),
         _ => params,
     };
-    job.auto_mode = arguments.get("mode_auto") != Some("false");
-    job.fallback = arguments.get("fallback_autoparse") != Some("false");
+    job.auto_mode = !arguments.is_off("mode_auto");
+    job.fallback = !arguments.is_off("fallback_autoparse");
     Ok(job)
 }
 
@@ -51,13 +68,7 @@ pub(super) fn invalid_usage(problem: &str) -> CallToolResult {
     error(json!({ "code": "INVALID_USAGE", "message": problem }).to_string())
 }
 
-pub(super) fn result(
-    outcome: &Outcome,
-    head: &Head,
-    body: &[u8],
-    arguments: &Params,
-    max_chars: usize,
-) -> CallToolResult {
+fn result(outcome: &Outcome, head: &Head, body: &[u8], arguments: &Arguments) -> CallToolResult {
     let (body, mode) =
         (head.decode(body), if head.fell_back { "autoparse" } else { mode(arguments) });
     let mut result = json!({ "ok": true, "mode": mode, "empty": true, "data": null });
@@ -80,7 +91,7 @@ pub(super) fn result(
         }
         (_, Err(_)) => result["raw"] = body.into(),
     }
-    cut(&mut result, max_chars);
+    cut(&mut result, arguments.number("max_chars").unwrap_or(usize::MAX));
     if head.fell_back {
         result["fellBackToAutoparse"] = true.into();
     }

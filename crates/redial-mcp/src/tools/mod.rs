@@ -1,127 +1,112 @@
-//! The two tools, and what their calls have in common.
+//! The table of tools, and what their calls have in common.
 
 mod arguments;
 mod extract;
 mod outcome;
+mod read;
 mod scrape;
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt, StreamExt};
 use redial::Hooks;
 use redial_scrape::Scraper;
 use redial_serve::Share;
 use rmcp::ErrorData;
-use rmcp::model::{CallToolResult, JsonObject, ToolAnnotations};
+use rmcp::model::{CallToolResult, ContentBlock, JsonObject, ToolAnnotations};
 use tokio::sync::mpsc;
 
-use self::arguments::{Argument, COMMON};
-use self::outcome::{Answer, Outcome};
+use self::arguments::{Argument, Arguments};
+pub(crate) use self::read::Shelf;
 use crate::Settings;
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Tool {
-    Scrape,
-    Extract,
+static TOOLS: [Tool; 3] = [scrape::TOOL, extract::TOOL, read::TOOL];
+
+#[derive(Debug)]
+pub(crate) struct Tool {
+    name: &'static str,
+    description: &'static str,
+    arguments: &'static [&'static [Argument]],
+    required: &'static [&'static str],
+    /// `Err` says what is wrong with the arguments.
+    call: for<'a> fn(&'a Call) -> BoxFuture<'a, Result<CallToolResult, String>>,
+    /// Makes a result of that.
+    refuse: fn(&str) -> CallToolResult,
 }
 
 /// What a call is made with.
+#[derive(Clone, Debug)]
 pub(crate) struct Means {
     pub(crate) scraper: Scraper,
     pub(crate) settings: Settings,
     /// Its share of a memory that calls take turns at, if there is one.
     pub(crate) memory: Option<Arc<Share>>,
+    pub(crate) shelf: Shelf,
+    /// A hash of the caller's key, where there are many callers.
+    pub(crate) caller: u128,
+}
+
+/// A call of a tool, with arguments that have passed its table.
+struct Call {
+    arguments: Arguments,
+    means: Means,
+    hooks: Hooks,
 }
 
 /// What a running call has to tell.
 pub(crate) enum Event {
-    /// Its number among the call's retries, and a line about it.
-    Retry(u32, String),
+    /// Its number among the call's lines of progress, and the line.
+    Progress(u32, String),
     Done(Result<CallToolResult, ErrorData>),
 }
 
 pub(crate) fn list() -> Vec<rmcp::model::Tool> {
-    let describe = |tool: Tool, description| {
-        let schema = rmcp::model::object(arguments::schema(tool.arguments()));
+    let describe = |tool: &Tool| {
         let hints = ToolAnnotations::new().read_only(true).destructive(false).open_world(true);
-        rmcp::model::Tool::new(tool.name(), description, schema).with_annotations(hints)
+        rmcp::model::Tool::new(tool.name, tool.description, rmcp::model::object(tool.schema()))
+            .with_annotations(hints)
     };
-    vec![describe(Tool::Scrape, scrape::DESCRIPTION), describe(Tool::Extract, extract::DESCRIPTION)]
+    TOOLS.iter().map(describe).collect()
 }
 
 impl Tool {
-    pub(crate) fn named(name: &str) -> Option<Self> {
-        [Self::Scrape, Self::Extract].into_iter().find(|tool| tool.name() == name)
-    }
-
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Scrape => "scrape",
-            Self::Extract => "extract",
-        }
-    }
-
-    fn arguments(self) -> impl Iterator<Item = &'static Argument> {
-        COMMON.iter().chain(match self {
-            Self::Scrape => scrape::ARGUMENTS,
-            Self::Extract => extract::ARGUMENTS,
-        })
+    pub(crate) fn named(name: &str) -> Option<&'static Self> {
+        TOOLS.iter().find(|tool| tool.name == name)
     }
 
     /// Makes the call. Dropping the stream cancels it.
-    pub(crate) fn run(self, given: JsonObject, means: Means) -> BoxStream<'static, Event> {
-        let settings = means.settings;
-        let (retries, mut lines) = mpsc::unbounded_channel();
-        let hooks = Hooks::new().on_retry(move |retry| {
-            (settings.on_retry)(self.name(), retry);
-            let _ = retries.send(retry.to_string());
-        });
-        let call = caught(Box::pin(async move { self.call(given, &means, hooks).await }));
+    pub(crate) fn run(&'static self, given: JsonObject, means: Means) -> BoxStream<'static, Event> {
+        let (progress, mut lines) = mpsc::unbounded_channel();
+        let call = caught(Box::pin(self.answer(given, means, progress)));
         let lines = stream::poll_fn(move |context| lines.poll_recv(context)).zip(stream::iter(1..));
         stream::select(
-            lines.map(|(line, number)| Event::Retry(number, line)),
+            lines.map(|(line, number)| Event::Progress(number, line)),
             Box::pin(call.map(Event::Done)).into_stream(),
         )
         .boxed()
     }
 
-    async fn call(self, given: JsonObject, means: &Means, hooks: Hooks) -> CallToolResult {
-        let Means { scraper, settings, .. } = means;
-        let prepared = arguments::read(self.arguments(), &given).and_then(|arguments| {
-            let job = match self {
-                Self::Scrape => scrape::job(&arguments, settings),
-                Self::Extract => extract::job(&arguments)?,
-            };
-            redial::parse_url(arguments.get("url").unwrap_or_default())
-                .and(scraper.check(&job))
-                .map_err(|it| it.to_string())?;
-            Ok((arguments, job))
+    async fn answer(
+        &'static self,
+        given: JsonObject,
+        means: Means,
+        progress: mpsc::UnboundedSender<String>,
+    ) -> CallToolResult {
+        let on_retry = means.settings.on_retry;
+        let hooks = Hooks::new().on_retry(move |retry| {
+            on_retry(self.name, retry);
+            let _ = progress.send(retry.to_string());
         });
-        drop(given);
-        let (arguments, job) = match (prepared, self) {
-            (Ok(prepared), _) => prepared,
-            (Err(problem), Self::Scrape) => {
-                return outcome::error(format!("Invalid arguments: {problem}"));
-            }
-            (Err(problem), Self::Extract) => return extract::invalid_usage(&problem),
+        let ignored = self.ignored(&given);
+        let result = match Arguments::read(self, given) {
+            Ok(arguments) => (self.call)(&Call { arguments, means, hooks }).await,
+            Err(problem) => Err(problem),
         };
-
-        let outcome =
-            Outcome::of(means, &job, arguments.get("url").unwrap_or_default(), hooks).await;
-        let max_chars =
-            arguments.get("max_chars").and_then(|it| it.parse().ok()).unwrap_or(usize::MAX);
-        let mut result = match (&outcome.answer, self) {
-            (Err(trouble), _) => outcome::error(format!("{trouble}\n\n{}", outcome.advice())),
-            (Ok(Answer { head, body }), Self::Scrape) => {
-                scrape::result(&outcome, head, body, &arguments, max_chars)
-            }
-            (Ok(Answer { head, body }), Self::Extract) => {
-                extract::result(&outcome, head, body, &arguments, max_chars)
-            }
-        };
-        outcome.add_to(&mut result, self.name());
+        let mut result = result.unwrap_or_else(|problem| (self.refuse)(&problem));
+        result.content.extend(ignored.map(ContentBlock::text));
         result
     }
 }

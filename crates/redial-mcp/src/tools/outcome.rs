@@ -1,15 +1,19 @@
 //! What became of a tool's call, in words for the model and as `_meta`.
 
-use redial::{Bytes, Cause, Fate, Hooks, Report, Stop};
+use http::StatusCode;
+use redial::{Bytes, Cause, Fate, Report, Stop};
 use redial_scrape::{Error, Head, Job};
 use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::json;
 
-use super::Means;
+use super::{Call, Means};
 use crate::Guard;
 
 /// A page up to this size never waits for memory, so that large ones cannot hold up the rest.
 const SMALL_PAGE: usize = 256 << 10;
+
+/// How much of an error's body the model is shown.
+const ERROR_CHARS: usize = 4000;
 
 pub(super) struct Answer {
     pub(super) head: Head,
@@ -24,18 +28,26 @@ pub(super) struct Outcome {
 }
 
 impl Outcome {
-    pub(super) async fn of(means: &Means, job: &Job, url: &str, hooks: Hooks) -> Self {
-        let Means { scraper, settings, memory } = means;
+    /// Gets the page that the call's `url` names. `Err` says why that cannot be asked for.
+    pub(super) async fn of(call: &Call, job: &Job) -> Result<Self, String> {
+        let url = call.arguments.required("url");
+        redial::parse_url(url).and(call.means.scraper.check(job)).map_err(|it| it.to_string())?;
+        Ok(Self::get(call, job, url).await)
+    }
+
+    async fn get(call: &Call, job: &Job, url: &str) -> Self {
+        let Means { scraper, settings, memory, .. } = &call.means;
         let direct = scraper.is_direct();
         let network_error = |error: &redial::Error| match error.cause() {
             Cause::PrivateAddress => format!(
                 "Refused: {error}. Only the server's operator can allow it {}",
                 (settings.how_to_lift)(Guard::PrivateAddress)
             ),
+            Cause::Forbidden => format!("Refused, and {error}"),
             _ if direct => format!("Network error contacting the site: {error}"),
             _ => format!("Network error contacting Zenrows: {error}"),
         };
-        let mut page = match scraper.get(job, url, hooks).await {
+        let mut page = match scraper.get(job, url, call.hooks.clone()).await {
             Ok(page) => page,
             Err(error) => {
                 return Self {
@@ -46,8 +58,7 @@ impl Outcome {
                 };
             }
         };
-        let head = page.head.clone();
-        let (credits, report) = (head.credits, head.report.clone());
+        let (credits, report) = (page.head.credits, page.head.report.clone());
         if let Some(memory) = memory {
             let (mut room, largest) = (SMALL_PAGE, scraper.engine().body_limit());
             while room < largest && page.is_longer_than(room).await {
@@ -55,8 +66,10 @@ impl Outcome {
                 memory.grow(room, largest).await;
             }
         }
-        match page.bytes().await {
-            Ok(body) => Self { answer: Ok(Answer { head, body }), report, credits, direct },
+        match page.read_bytes().await {
+            Ok(body) => {
+                Self { answer: Ok(Answer { head: page.head, body }), report, credits, direct }
+            }
             Err(Error::Call(error)) => Self {
                 answer: Err(network_error(&error)),
                 report: error.report().clone(),
@@ -79,6 +92,9 @@ impl Outcome {
     /// Whether trying again is safe.
     pub(super) fn advice(&self) -> &'static str {
         match (self.report.worst_fate(), self.report.stop()) {
+            _ if self.is_free_answer() => {
+                "This request was answered and cost nothing. Sending it again unchanged will likely end the same way."
+            }
             (Fate::Served, _) if self.direct => {
                 "This request was answered. Sending it again unchanged will likely end the same way."
             }
@@ -100,6 +116,45 @@ impl Outcome {
         }
     }
 
+    /// ZenRows charges nothing for a page that it could not get.
+    fn is_free_answer(&self) -> bool {
+        let Some((last, earlier)) = self.report.attempts().split_last() else { return false };
+        let is_free = |status| {
+            status == Some(StatusCode::UNPROCESSABLE_ENTITY)
+                || self.report.worst_fate() < Fate::MaybeServed
+        };
+        !self.direct
+            && last.fate == Fate::Served
+            && is_free(last.status)
+            && self.credits.is_none_or(|credits| credits == 0)
+            && earlier.iter().all(|it| it.fate != Fate::MaybeServed)
+    }
+
+    /// The result that `make` gives for an answer, or an error if there was none.
+    pub(super) fn result(
+        &self,
+        tool: &str,
+        make: impl FnOnce(&Head, &[u8]) -> CallToolResult,
+    ) -> CallToolResult {
+        let mut result = match &self.answer {
+            Err(trouble) => error(format!("{trouble}\n\n{}", self.advice())),
+            Ok(Answer { head, body }) => {
+                let mut result = make(head, body);
+                result.content.extend(head.warning.as_deref().map(warning));
+                result
+            }
+        };
+        self.add_to(&mut result, tool);
+        result
+    }
+
+    /// For an answer with an error status.
+    pub(super) fn failure(&self, head: &Head, body: &[u8], max_chars: usize) -> CallToolResult {
+        let body = head.decode(body);
+        let (body, _) = start_of(&body, max_chars.min(ERROR_CHARS));
+        error(format!("{}: {body}\n\n{}", self.status_line(head), self.advice()))
+    }
+
     pub(super) fn add_to(&self, result: &mut CallToolResult, tool: &str) {
         let (fate, stop, attempts) =
             (self.report.fate().as_str(), self.report.stop().as_str(), self.report.attempts());
@@ -113,6 +168,14 @@ impl Outcome {
 
 pub(super) fn error(text: String) -> CallToolResult {
     CallToolResult::error(vec![ContentBlock::text(text)])
+}
+
+pub(super) fn invalid_arguments(problem: &str) -> CallToolResult {
+    error(format!("Invalid arguments: {problem}"))
+}
+
+pub(super) fn warning(text: &str) -> ContentBlock {
+    ContentBlock::text(format!("Warning: {text}."))
 }
 
 /// The first `max_chars` characters, and whether there were more.

@@ -1,16 +1,62 @@
+use std::borrow::Cow;
+
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use redial_scrape::{Head, Job};
 use redial_zenrows::{Params, ResponseType};
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 
-use super::arguments::{Argument, Kind, pass_on};
-use super::outcome::{Outcome, error, start_of};
+use super::arguments::{Argument, Arguments, Kind};
+use super::outcome::{Outcome, invalid_arguments, start_of, warning};
+use super::{Call, Tool};
 use crate::Settings;
 
-pub(super) const DESCRIPTION: &str = "Reads one web page and returns it as Markdown (the default), text, HTML, a PDF or a screenshot. \
+const NAME: &str = "scrape";
+
+pub(super) const TOOL: Tool = Tool {
+    name: NAME,
+    description: DESCRIPTION,
+    arguments: &[COMMON, ARGUMENTS],
+    required: &["url"],
+    call: |call| Box::pin(scrape(call)),
+    refuse: invalid_arguments,
+};
+
+const DESCRIPTION: &str = "Reads one web page and returns it as Markdown (the default), text, HTML, a PDF or a screenshot. \
     For fields such as a price or a title, use extract. Rendering, proxies, screenshots and PDF need a ZenRows key.";
 
-pub(super) const ARGUMENTS: &[Argument] = &[
+/// Those that `extract` has too.
+pub(super) const COMMON: &[Argument] = &[
+    ("url", Kind::Text, "The page's http or https URL"),
+    (
+        "js_render",
+        Kind::Flag,
+        "Always render the page in a browser (5 credits). Leave it out to let ZenRows decide",
+    ),
+    (
+        "premium_proxy",
+        Kind::Flag,
+        "Always use residential proxies (10 credits). Leave it out to let ZenRows decide",
+    ),
+    ("proxy_country", Kind::Text, "Two letters for the country to fetch from, such as us"),
+    ("wait_for", Kind::Text, "A CSS selector to wait for when rendering"),
+    (
+        "wait",
+        Kind::Number(0, 30_000),
+        "Milliseconds to wait after the page has loaded, when rendering",
+    ),
+    (
+        "css_extractor",
+        Kind::Json,
+        r#"A JSON object from field names to CSS selectors, such as {"title":"h1","links":"a @href"}"#,
+    ),
+    (
+        "max_chars",
+        Kind::Number(1, u32::MAX as u64),
+        "Cut the result's text after this many characters",
+    ),
+];
+
+const ARGUMENTS: &[Argument] = &[
     (
         "response_type",
         Kind::Choice(&["markdown", "plaintext", "pdf", "html"]),
@@ -41,11 +87,13 @@ const EXTRACTORS: [&str; 3] = ["autoparse", "css_extractor", "outputs"];
 const OTHERS: [&str; 6] =
     ["js_render", "premium_proxy", "proxy_country", "wait_for", "wait", "js_instructions"];
 
-/// How much of an error's body the model is shown.
-const ERROR_CHARS: usize = 4000;
+async fn scrape(call: &Call) -> Result<CallToolResult, String> {
+    let outcome = Outcome::of(call, &job(&call.arguments, &call.means.settings)).await?;
+    Ok(outcome.result(NAME, |head, body| result(&outcome, head, body, &call.arguments)))
+}
 
-pub(super) fn job(arguments: &Params, settings: &Settings) -> Job {
-    let mut params = pass_on(arguments, &[&SCREENSHOTS[..], &EXTRACTORS, &OTHERS].concat());
+pub(super) fn job(arguments: &Arguments, settings: &Settings) -> Job {
+    let mut params = arguments.pass_on(&[&SCREENSHOTS[..], &EXTRACTORS, &OTHERS].concat());
     let any_on = |names: [&str; 3]| names.iter().any(|name| arguments.is_on(name));
     if settings.premium_proxy {
         params = params.premium_proxy(true);
@@ -53,7 +101,7 @@ pub(super) fn job(arguments: &Params, settings: &Settings) -> Job {
     if settings.js_render || (any_on(SCREENSHOTS) && params.is_on("premium_proxy")) {
         params = params.js_render(true);
     }
-    let response_type = match arguments.get("response_type") {
+    let response_type = match arguments.text("response_type") {
         _ if any_on(SCREENSHOTS) || any_on(EXTRACTORS) => None,
         Some("markdown") => Some(ResponseType::Markdown),
         Some("plaintext") => Some(ResponseType::Plaintext),
@@ -69,39 +117,40 @@ pub(super) fn job(arguments: &Params, settings: &Settings) -> Job {
     job
 }
 
-pub(super) fn result(
-    outcome: &Outcome,
-    head: &Head,
-    body: &[u8],
-    arguments: &Params,
-    max_chars: usize,
-) -> CallToolResult {
+fn result(outcome: &Outcome, head: &Head, body: &[u8], arguments: &Arguments) -> CallToolResult {
+    let max_chars = arguments.number("max_chars").unwrap_or(usize::MAX);
     if !head.success {
-        let body = head.decode(body);
-        let (body, _) = start_of(&body, max_chars.min(ERROR_CHARS));
-        return error(format!("{}: {body}\n\n{}", outcome.status_line(head), outcome.advice()));
+        return outcome.failure(head, body, max_chars);
     }
+    let mut fault = None;
     let block = match binary_type(head, body) {
         Some(image) if ["image/png", "image/jpeg", "image/gif", "image/webp"].contains(&image) => {
             ContentBlock::image(BASE64_STANDARD.encode(body), image)
         }
+        Some(other) if body.len().div_ceil(3) * 4 > max_chars => ContentBlock::text(format!(
+            "[{other}, {} bytes, left out since it cannot be cut to max_chars]",
+            body.len()
+        )),
         Some(other) => {
-            let blob = ResourceContents::blob(
-                BASE64_STANDARD.encode(body),
-                arguments.get("url").unwrap_or_default(),
-            );
+            let blob =
+                ResourceContents::blob(BASE64_STANDARD.encode(body), arguments.required("url"));
             ContentBlock::resource(blob.with_mime_type(other))
         }
-        None => ContentBlock::text(match start_of(&head.decode(body), max_chars) {
-            (start, true) => format!("{start}\n\n[cut after {max_chars} characters]"),
-            (whole, false) => whole.to_owned(),
-        }),
+        None => {
+            let text = head.decode(body);
+            // Text that was valid UTF-8 is borrowed, and needs no second look.
+            fault = matches!(text, Cow::Owned(_)).then(|| head.warning_for(body)).flatten();
+            ContentBlock::text(match start_of(&text, max_chars) {
+                (start, true) => format!("{start}\n\n[cut after {max_chars} characters]"),
+                (whole, false) => whole.to_owned(),
+            })
+        }
     };
-    CallToolResult::success(vec![block])
+    CallToolResult::success([block].into_iter().chain(fault.as_deref().map(warning)).collect())
 }
 
 /// ZenRows may label anything `text/plain`, so the first bytes count for more than the label.
-fn binary_type<'a>(head: &'a Head, body: &[u8]) -> Option<&'a str> {
+pub(super) fn binary_type<'a>(head: &'a Head, body: &[u8]) -> Option<&'a str> {
     let label = head
         .content_type
         .as_deref()

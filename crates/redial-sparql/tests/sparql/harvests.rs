@@ -7,7 +7,7 @@ use redial_testkit::{Hit, Reply, Server};
 use serde_json::{Value, json};
 use tempfile::tempdir;
 
-use crate::{QUERY, count, endpoint, ms, query_of, rdf, table, triples};
+use crate::{QUERY, endpoint, ms, query_of, rdf, table, triples};
 
 fn rows(terms: impl Iterator<Item = Value>) -> Reply {
     table(&["s"], terms.map(|term| json!({ "s": term })))

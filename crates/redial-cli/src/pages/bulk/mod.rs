@@ -69,7 +69,7 @@ fn describe(caller: &Caller, data: Option<&str>) -> String {
         params,
         data
     ]);
-    format!("{text}{}", if job.raw { " raw" } else { "" })
+    format!("{text}{}{}", if job.raw { " raw" } else { "" }, if job.main { " main" } else { "" })
 }
 
 fn hash_of(path: &Path) -> io::Result<String> {

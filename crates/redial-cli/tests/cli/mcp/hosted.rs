@@ -3,6 +3,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use redial_testkit::{Reply, Server, eventually};
+use serde_json::json;
 
 use super::{cancel, initialize, request, scrape, server, text};
 use crate::served::{Served, answer};
@@ -30,10 +31,7 @@ fn new_session(host: &Served) -> String {
 fn a_call_spends_its_callers_key_and_never_the_operators() {
     let api = Server::start([Reply::ok("page")]);
     let host = host(&api, &[]);
-    assert_eq!(
-        answer(post(&host, &[], request(1, "tools/list", serde_json::json!({})))).status,
-        200
-    );
+    assert_eq!(answer(post(&host, &[], request(1, "tools/list", json!({})))).status, 200);
     let keyless = answer(post(&host, &[], scrape(1)));
     assert_eq!(
         (keyless.status, keyless.header("www-authenticate").is_some(), api.hit_count()),
@@ -141,7 +139,7 @@ fn sigterm_lets_attempts_finish_and_starts_no_retry() {
 fn a_progress_token_gets_progress_and_then_the_result_as_events() {
     let api = Server::start([Reply::status(429), Reply::ok("page")]);
     let (host, mut call) = (host(&api, &[]), scrape(1));
-    call["params"]["_meta"] = serde_json::json!({ "progressToken": 7 });
+    call["params"]["_meta"] = json!({ "progressToken": 7 });
     let body = answer(post(&host, &[KEY], call)).body;
     let events = body.lines().filter_map(|line| line.strip_prefix("data: "));
     let events: Vec<serde_json::Value> =
@@ -173,4 +171,40 @@ fn pages_that_arrive_slowly_hold_up_no_other() {
     let _slow = [(); 12].map(|()| post(&host, &[KEY], scrape(1)));
     eventually("all have begun", || api.hit_count() == 12);
     assert_eq!(answer(post(&host, &[KEY], scrape(2))).status, 200);
+}
+
+#[test]
+fn a_page_that_one_key_has_read_is_not_kept_for_another() {
+    let api = Server::start([Reply::ok("mine"), Reply::ok("theirs")]);
+    let host = host(&api, &[]);
+    let read = request(
+        1,
+        "tools/call",
+        json!({ "name": "read", "arguments": { "url": "http://site.test/" } }),
+    );
+    for (key, page) in [(KEY, "mine"), ("authorization: Bearer other", "theirs"), (KEY, "mine")] {
+        assert_eq!(text(&answer(post(&host, &[key], &read)).json()["result"]), page);
+    }
+}
+
+#[test]
+fn a_refusal_has_its_requests_id_or_none() {
+    let api = Server::start([Reply::hang()]);
+    let host = host(&api, &[]);
+    assert_eq!(answer(post(&host, &[], scrape(7))).json()["id"], 7);
+    assert_eq!(answer(post(&host, &[], "{")).json().get("id"), None);
+}
+
+#[test]
+fn a_batch_is_answered_under_the_one_revision_that_has_batches() {
+    let api = Server::start([Reply::ok("page")]);
+    let host = host(&api, &[]);
+    let batch = json!([scrape(1), cancel(9), request(2, "ping", json!({})), 5]);
+    let replies = answer(post(&host, &[KEY], &batch));
+    assert_eq!(replies.header("x-accel-buffering"), Some("no"));
+    for part in [r#""id":1,"result""#, r#""id":2,"result""#, "-32600"] {
+        assert!(replies.body.contains(part), "{}", replies.body);
+    }
+    assert_eq!(answer(post(&host, &[KEY], json!([cancel(9)]))).status, 202);
+    assert_eq!(answer(post(&host, &[KEY, "mcp-protocol-version: 2025-06-18"], &batch)).status, 400);
 }

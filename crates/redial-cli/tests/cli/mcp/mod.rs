@@ -1,6 +1,7 @@
 //! The MCP server over real pipes and sockets: a transport in memory would hide a lost cancel.
 
 mod hosted;
+mod read;
 mod stdio;
 mod tools;
 
@@ -62,10 +63,14 @@ struct Session {
 }
 
 impl Session {
-    fn start(mut command: Command) -> Self {
+    fn start(command: Command) -> Self {
+        Self::start_with(command, initialize())
+    }
+
+    fn start_with(mut command: Command, opening: Value) -> Self {
         let mut child = command.spawn().unwrap();
         let mut session = Self { stdout: BufReader::new(child.stdout.take().unwrap()), child };
-        session.ask(initialize());
+        session.ask(opening);
         session.send(json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }));
         session
     }

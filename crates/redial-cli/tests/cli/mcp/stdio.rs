@@ -143,3 +143,15 @@ fn with_no_key_pages_come_directly_and_private_addresses_only_if_allowed() {
     );
     open.end();
 }
+
+#[test]
+fn a_batch_gets_one_array_that_does_not_wait_for_a_cancelled_call() {
+    let api = Server::start([Reply::hang()]);
+    let mut opening = super::initialize();
+    opening["params"]["protocolVersion"] = "2025-03-26".into();
+    let mut session = Session::start_with(server(&api, ""), opening);
+    session.send(json!([scrape(1), request(2, "ping", json!({}))]));
+    eventually("the request is in", || api.hit_count() == 1);
+    assert_eq!(session.ask(cancel(1)), json!([{ "jsonrpc": "2.0", "id": 2, "result": {} }]));
+    session.end();
+}

@@ -134,3 +134,30 @@ fn a_prompt_holds_its_arguments() {
     assert_eq!(get(json!({}))["error"]["message"], "url is missing");
     session.end();
 }
+
+#[test]
+fn arguments_in_quotes_have_their_obvious_meaning_and_unknown_ones_are_named() {
+    let arguments = json!({ "wait": " 500", "js_render": "True", "screenshot": "false", "response_type": "HTML", "start_index": 5 });
+    let (result, sent) = call([Reply::ok("page")], "scrape", arguments);
+    assert_eq!(sent, ["js_render=true&wait=500"]);
+    assert_eq!(
+        result["content"][1]["text"],
+        "Ignored, since scrape has no such argument: start_index"
+    );
+}
+
+#[test]
+fn a_pdf_that_max_chars_cannot_hold_gives_its_type_and_size() {
+    let (result, _) = call([Reply::ok("%PDF-".repeat(100))], "scrape", json!({ "max_chars": 100 }));
+    assert!(text(&result).starts_with("[application/pdf, 500 bytes"), "{result}");
+}
+
+#[test]
+fn a_page_that_zenrows_could_not_get_is_free_and_one_that_is_missing_is_not() {
+    for (status, code, words) in
+        [(422, "RESP001", "cost nothing"), (404, "RESP002", "may be charged")]
+    {
+        let (result, _) = call([Reply::zenrows_error(status, code)], "scrape", json!({}));
+        assert!(text(&result).contains(words), "{result}");
+    }
+}

@@ -19,6 +19,8 @@ fn the_command_line() {
         "extract",
         "send",
         "construct",
+        "dump",
+        "select",
         "mcp",
         "proxy",
         "status",
