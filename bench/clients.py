@@ -2,8 +2,10 @@
 
 import shutil
 import time
+from collections.abc import Callable
 from pathlib import Path
 
+import trafilatura
 from markdownify import markdownify
 
 from kit.process import DEBIAN, REDIAL, output
@@ -67,19 +69,31 @@ def markdown(folder: Path) -> str:
     pages = [manual.read_text() for manual in manuals]
     megabytes = sum(map(len, pages)) / 1e6
 
-    def ours(*files: Path) -> float:
-        return float(output(DRIVER, "markdown", *files))
+    def ours(job: str, *files: Path) -> float:
+        return float(output(DRIVER, job, *files))
 
-    def theirs() -> float:
-        start = time.monotonic()
-        for page in pages:
-            markdownify(page)
-        return megabytes / (time.monotonic() - start)
+    def speed(job: str, peer: str, convert: Callable[[str], object], what: str) -> str:
+        def theirs() -> float:
+            start = time.monotonic()
+            for page in pages:
+                convert(page)
+            return megabytes / (time.monotonic() - start)
+
+        rates = medians(lambda: megabytes / ours(job, *manuals), theirs, 3)
+        return comparison(peer, [(f"{what}: MB a second, over {len(pages)} pages", *rates, "at least 5")])
 
     def grown_to(size: int) -> list[str]:
-        (folder / "page.html").write_text((pages[0] * (size * 10**6 // len(pages[0]) + 1))[: size * 10**6])
-        return [f"{size} MB", f"{min(ours(folder / 'page.html') for _ in range(5)) * 1000:.0f}"]
+        page = folder / "page.html"
+        page.write_text((pages[0] * (size * 10**6 // len(pages[0]) + 1))[: size * 10**6])
+        with nginx(f"root {folder}; default_type text/html;") as site:
+            peak = cost(REDIAL, "fetch", "--direct", "--main", f"{site.url}/page.html").peak_mib
+        milliseconds = min(ours("main", page) for _ in range(5)) * 1000
+        return [f"{size} MB", f"{milliseconds:.0f}", f"{peak:.0f}", f"{peak * 2**20 / page.stat().st_size:.1f}"]
 
-    rates = medians(lambda: megabytes / ours(*manuals), theirs, 3)
-    speed = comparison("markdownify", [(f"MB a second, over {len(pages)} pages", *rates, "at least 5")])
-    return f"{speed}\n\n{table(['One page of', 'Milliseconds'], map(grown_to, [1, 10]))}"
+    return "\n\n".join(
+        [
+            speed("markdown", "markdownify", markdownify, "The whole page"),
+            speed("main", "trafilatura", trafilatura.extract, "Main content"),
+            table(["One page of", "Milliseconds", "Peak MiB of `fetch --main`", "Times the page"], map(grown_to, [1, 10])),
+        ]
+    )

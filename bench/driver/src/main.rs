@@ -1,7 +1,7 @@
 //! Runs one job and prints the seconds that it took.
 //!
 //! - `bench-driver redial|reqwest|reqwest-retry URL CALLS WORKERS` makes calls with 2 retries.
-//! - `bench-driver markdown FILE...` converts pages.
+//! - `bench-driver markdown|main FILE...` converts pages, or their main content.
 
 use std::error::Error;
 use std::hint::black_box;
@@ -18,7 +18,7 @@ type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 async fn main() -> Outcome {
     let args: Vec<_> = std::env::args().skip(1).collect();
     let seconds = match &args[..] {
-        [job, files @ ..] if job == "markdown" => convert(files)?,
+        [job, files @ ..] if job == "markdown" || job == "main" => convert(files, job == "main")?,
         [client, url, calls, workers] => {
             call(client, url, calls.parse()?, workers.parse()?).await?
         }
@@ -28,11 +28,15 @@ async fn main() -> Outcome {
     Ok(())
 }
 
-fn convert(files: &[String]) -> Outcome<f64> {
+fn convert(files: &[String], only_main: bool) -> Outcome<f64> {
     let pages = files.iter().map(std::fs::read_to_string).collect::<Result<Vec<_>, _>>()?;
     let (url, start) = ("http://localhost/".parse()?, Instant::now());
     for page in &pages {
-        black_box(Document::parse(page, &url)?.markdown()?);
+        let mut document = Document::parse(page, &url)?;
+        if only_main {
+            document.keep_main();
+        }
+        black_box(document.markdown()?);
     }
     Ok(start.elapsed().as_secs_f64())
 }
