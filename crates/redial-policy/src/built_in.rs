@@ -22,11 +22,14 @@ pub(crate) static STANDARD: LazyLock<Named> = LazyLock::new(|| {
     load(include_str!("../policies/standard.toml"), &bare("standard", Policy::reading_all_hints()))
 });
 
+pub(crate) static ZENROWS_JOBS: LazyLock<Named> =
+    LazyLock::new(|| load(include_str!("../policies/zenrows-jobs.toml"), &STANDARD));
+
 pub(crate) static ALL: LazyLock<Vec<Named>> = LazyLock::new(|| {
     let zenrows =
         load(include_str!("../policies/zenrows.toml"), &bare("zenrows", Policy::zenrows()));
     let vendors = VENDORS.iter().map(|text| load(text, &STANDARD));
-    [STANDARD.clone(), zenrows].into_iter().chain(vendors).collect()
+    [STANDARD.clone(), zenrows, ZENROWS_JOBS.clone()].into_iter().chain(vendors).collect()
 });
 
 fn bare(name: &str, policy: Policy) -> Named {

@@ -165,6 +165,11 @@ impl Policy {
         }
     }
 
+    /// For ZenRows' Batch, Crawl, preparation and usage.
+    pub fn zenrows_jobs() -> Self {
+        built_in::ZENROWS_JOBS.policy.clone()
+    }
+
     /// For ZenRows behind an MCP tool, whose caller gives up after about 60 s.
     pub fn mcp() -> Self {
         Self {

@@ -43,8 +43,18 @@ pub enum ApiErrorKind {
 impl ApiError {
     /// Reads the start of an error's body.
     pub fn new(status: StatusCode, body: &[u8]) -> Self {
-        let start = &body[..body.len().min(ERROR_BYTES)];
-        Self { status, problem: serde_json::from_slice(start).unwrap_or_default() }
+        Self::of_whole(status, &body[..body.len().min(ERROR_BYTES)])
+    }
+
+    pub(crate) fn of_whole(status: StatusCode, body: &[u8]) -> Self {
+        Self { status, problem: serde_json::from_slice(body).unwrap_or_default() }
+    }
+
+    /// The tasks that Batch rejected: the index of each, and the reason.
+    pub fn invalid_tasks(&self) -> impl Iterator<Item = (usize, &str)> {
+        let tasks = self.problem["invalid_tasks"].as_array().into_iter().flatten();
+        tasks
+            .filter_map(|it| Some((it["index"].as_u64()?.try_into().ok()?, it["reason"].as_str()?)))
     }
 
     /// The response's status.

@@ -1,3 +1,4 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::Method;
@@ -5,6 +6,7 @@ use redial::{Body, Client, ClientBuilder, InvalidInput, Policy, PolicyBuilder, U
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::Request;
+use crate::jobs::{Jobs, Product, Routes};
 
 /// Where requests go unless [`ZenRowsBuilder::base_url`] says otherwise.
 pub const DEFAULT_BASE_URL: &str = "https://api.zenrows.com/v1/";
@@ -18,6 +20,7 @@ pub struct ZenRows {
     pub(crate) client: Client,
     pub(crate) base_url: Url,
     pub(crate) key: SecretString,
+    routes: Arc<Routes>,
 }
 
 impl ZenRows {
@@ -38,6 +41,8 @@ impl ZenRows {
             policy: Policy::zenrows().into_builder(),
             concurrency: DEFAULT_CONCURRENCY,
             engine: Client::builder(),
+            product_urls: Vec::new(),
+            jobs_policy: None,
         }
     }
 
@@ -53,6 +58,11 @@ impl ZenRows {
     /// The client underneath, for its [`stats`](Client::stats).
     pub fn engine(&self) -> &Client {
         &self.client
+    }
+
+    /// Batch, Crawl, preparation and usage. They take none of this client's slots.
+    pub fn jobs(&self) -> Jobs {
+        Jobs::new(self.routes.clone(), self.key.clone())
     }
 
     /// Starts a request for the page at `url`.
@@ -90,12 +100,27 @@ pub struct ZenRowsBuilder {
     policy: PolicyBuilder,
     concurrency: usize,
     engine: ClientBuilder,
+    product_urls: Vec<(Product, String)>,
+    jobs_policy: Option<Policy>,
 }
 
 impl ZenRowsBuilder {
     /// The address of the Fetch API, with or without its last slash.
     pub fn base_url(self, base_url: impl Into<String>) -> Self {
         Self { base_url: base_url.into(), ..self }
+    }
+
+    /// The address of another product. Each is at the [`base_url`](Self::base_url) unless it is
+    /// given here, apart from the real Batch, which has a host of its own.
+    pub fn product_url(mut self, product: Product, url: impl Into<String>) -> Self {
+        self.product_urls.push((product, url.into()));
+        self
+    }
+
+    /// The policy of [`ZenRows::jobs`], in place of [`Policy::zenrows_jobs`]. No other setting of
+    /// retries touches those calls.
+    pub fn jobs_policy(self, policy: Policy) -> Self {
+        Self { jobs_policy: Some(policy), ..self }
     }
 
     /// How many times a request may be sent again. With 0, it is sent once.
@@ -139,8 +164,12 @@ impl ZenRowsBuilder {
         if !base_url.path().ends_with('/') {
             base_url.set_path(&format!("{}/", base_url.path()));
         }
+        let jobs = self.engine.clone().concurrency(usize::MAX);
+        let jobs = jobs.policy(self.jobs_policy.unwrap_or_else(Policy::zenrows_jobs)).build()?;
+        let routes = Routes::new(jobs, &base_url, &self.product_urls)?.into();
         let engine = self.engine.policy(self.policy.build()?).concurrency(self.concurrency);
-        Ok(ZenRows { client: engine.build()?, base_url, key: clean_key(self.key.expose_secret())? })
+        let key = clean_key(self.key.expose_secret())?;
+        Ok(ZenRows { client: engine.build()?, base_url, key, routes })
     }
 }
 

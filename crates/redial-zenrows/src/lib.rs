@@ -17,9 +17,12 @@
 //! 429, 502, 503 and 504 cost nothing and are retried, as is a connection that failed before the
 //! request was sent. A connection that dropped afterwards is retried unless the request was a
 //! `POST`. A timeout, a cancel, 422 and every other status are final.
+//!
+//! Batch, Crawl, preparation and usage are in [`jobs`].
 
 mod api_error;
 mod client;
+pub mod jobs;
 mod origin;
 mod params;
 mod request;

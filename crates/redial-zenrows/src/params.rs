@@ -106,8 +106,11 @@ impl Params {
 
     /// Adds `mode=auto` unless a mode, rendering or premium proxies are already chosen.
     pub(crate) fn auto_mode_unless_forced(self) -> Self {
-        let forced = self.is_on("js_render") || self.is_on("premium_proxy");
-        if forced || self.get("mode").is_some() { self } else { self.auto_mode() }
+        if self.leaves_mode_open() { self.auto_mode() } else { self }
+    }
+
+    pub(crate) fn leaves_mode_open(&self) -> bool {
+        !(self.is_on("js_render") || self.is_on("premium_proxy") || self.get("mode").is_some())
     }
 
     setters! {

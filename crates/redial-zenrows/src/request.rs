@@ -151,7 +151,7 @@ impl Request {
         headers: &HeaderMap,
         earlier: Option<Report>,
     ) -> Result<Response<Streaming>, Error> {
-        let ZenRows { client, base_url, key } = &self.zenrows;
+        let ZenRows { client, base_url, key, .. } = &self.zenrows;
         let key = key.expose_secret();
         let mut url = base_url.clone();
         let own = [("url", self.url.trim()), ("apikey", key)];

@@ -1,5 +1,6 @@
 use std::ops::{Deref, DerefMut};
 
+use http::HeaderMap;
 use redial::{Bytes, Error, Streaming};
 use serde_json::Value;
 
@@ -21,7 +22,7 @@ pub(crate) struct Traits {
     pub(crate) fell_back: bool,
 }
 
-pub(crate) fn credits(headers: &http::HeaderMap) -> Option<u64> {
+pub(crate) fn credits(headers: &HeaderMap) -> Option<u64> {
     headers.get("x-request-credits")?.to_str().ok()?.parse().ok()
 }
 
@@ -35,6 +36,20 @@ impl<B> Response<B> {
     /// The credits that this request cost.
     pub fn credits(&self) -> Option<u64> {
         credits(self.headers())
+    }
+
+    /// What this request cost in US dollars.
+    pub fn cost_usd(&self) -> Option<f64> {
+        self.header("x-request-cost")?.parse().ok().filter(|cost: &f64| cost.is_finite())
+    }
+
+    /// The target's own headers, which ZenRows relays with `Zr-` before their names.
+    pub fn target_headers(&self) -> HeaderMap {
+        let relayed = self.headers().iter().filter_map(|(name, value)| {
+            let name = name.as_str().strip_prefix("zr-").filter(|name| *name != "final-url")?;
+            Some((name.parse().ok()?, value.clone()))
+        });
+        relayed.collect()
     }
 
     /// The id that ZenRows' support asks for.

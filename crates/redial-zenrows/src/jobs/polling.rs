@@ -1,0 +1,67 @@
+//! Asks for a job's state until it has ended. A poll that fails is the engine's to retry.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{Error, Jobs};
+
+/// The first pause between polls and the longest, as in ZenRows' clients.
+pub(super) type Pace = (Duration, Duration);
+
+pub(super) const JOB: Pace = (Duration::from_secs(2), Duration::from_secs(15));
+pub(super) const PREPARATION: Pace = (Duration::from_secs(30), Duration::from_secs(30));
+
+/// How far past a wait's limit its last poll may run.
+const LAST_POLL: Duration = Duration::from_secs(5);
+
+impl Jobs {
+    /// The state for which `is_over` holds, or else the last one seen within `limit`.
+    pub(super) async fn poll<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        (mut pause, longest): Pace,
+        limit: Option<Duration>,
+        ask: impl Fn() -> F,
+        mut is_over: impl FnMut(&T) -> bool,
+    ) -> Result<T, Error> {
+        let start = Instant::now();
+        let left = || limit.unwrap_or(Duration::MAX).saturating_sub(start.elapsed());
+        let mut state = ask().await?;
+        while !is_over(&state) && !left().is_zero() {
+            // After a cancel the next request is not sent, and its error says why.
+            self.cancel.run_until_cancelled(sleep(pause.min(left()))).await;
+            pause = (pause * 3 / 2).min(longest);
+            match timeout(left().saturating_add(LAST_POLL), ask()).await {
+                Ok(next) => state = next?,
+                Err(_) => break,
+            }
+        }
+        Ok(state)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::ready;
+
+    use super::*;
+    use crate::ZenRows;
+
+    async fn seconds_of_polls(limit: Option<u64>, ends_at: u64) -> Vec<u64> {
+        let (jobs, start, mut polls) =
+            (ZenRows::new("key").unwrap().jobs(), Instant::now(), vec![]);
+        let ask = || ready(Ok(start.elapsed().as_secs()));
+        let is_over = |now: &u64| {
+            polls.push(*now);
+            *now >= ends_at
+        };
+        jobs.poll(JOB, limit.map(Duration::from_secs), ask, is_over).await.unwrap();
+        polls
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn polls_slow_down_and_the_last_is_at_the_limit() {
+        assert_eq!(seconds_of_polls(None, 50).await, [0, 2, 5, 9, 16, 26, 41, 56]);
+        assert_eq!(seconds_of_polls(Some(7), 50).await, [0, 2, 5, 7]);
+    }
+}
