@@ -14,7 +14,7 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 
 use crate::prompts;
-use crate::tools::{self, Event, Means, Tool};
+use crate::tools::{Event, Means, Tools};
 
 type Context = RequestContext<RoleServer>;
 
@@ -23,7 +23,17 @@ pub(crate) enum Handler {
     /// The token is cancelled when the client has left.
     Stdio(Means, CancellationToken),
     /// Only checks a tool call and frames an empty result. `hosted/framing.rs` says why.
-    Hosted,
+    Hosted(Tools),
+}
+
+impl Handler {
+    fn tools(&self) -> Tools {
+        match self {
+            Self::Stdio(means, _) if means.scraper.is_direct() => means.settings.tools.keyless(),
+            Self::Stdio(means, _) => means.settings.tools,
+            Self::Hosted(tools) => *tools,
+        }
+    }
 }
 
 impl ServerHandler for Handler {
@@ -40,7 +50,7 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         _: Context,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(tools::list()))
+        Ok(ListToolsResult::with_all_items(self.tools().list()))
     }
 
     async fn call_tool(
@@ -50,7 +60,7 @@ impl ServerHandler for Handler {
     ) -> Result<CallToolResponse, ErrorData> {
         let unknown =
             || ErrorData::invalid_params("there is no such tool; tools/list names them", None);
-        let tool = Tool::named(&request.name).ok_or_else(unknown)?;
+        let tool = self.tools().named(&request.name).ok_or_else(unknown)?;
         let Self::Stdio(means, gone) = self else {
             return Ok(CallToolResult::success(Vec::new()).into());
         };

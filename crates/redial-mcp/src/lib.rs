@@ -1,5 +1,5 @@
-//! An MCP server with `scrape` and `extract` tools, on the `redial` engine. It takes the place of
-//! ZenRows' server for those two tools, and is not ZenRows' product.
+//! An MCP server that reads pages and runs ZenRows' jobs, on the `redial` engine. It takes the place
+//! of ZenRows' server for all but its browser tools, and is not ZenRows' product.
 //!
 //! A cancel always arrives: it ends a wait at once, drops the request in flight and sends no more.
 //!
@@ -25,5 +25,6 @@ pub use hosted::Hosted;
 pub use redial_serve::Calls;
 pub use settings::{Guard, Settings};
 pub use stdio::serve_stdio;
+pub use tools::Tools;
 
 const LARGEST_MESSAGE: usize = 1 << 20;

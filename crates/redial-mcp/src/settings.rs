@@ -1,6 +1,8 @@
 use redial::Retry;
 use redial_zenrows::ResponseType;
 
+use crate::Tools;
+
 /// The operator's choices for every tool call.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -11,6 +13,8 @@ pub struct Settings {
     pub premium_proxy: bool,
     /// What `scrape` returns unless it is told. `None` is HTML.
     pub response_type: Option<ResponseType>,
+    /// The tools that are offered. Those for ZenRows' jobs also need a key.
+    pub tools: Tools,
     /// Is given the tool's name before the wait of each retry.
     pub on_retry: fn(&str, &Retry<'_>),
     /// Says how the operator lifts a guard, in the words of the program's own settings.
@@ -34,6 +38,7 @@ impl Default for Settings {
             js_render: false,
             premium_proxy: false,
             response_type: Some(ResponseType::Markdown),
+            tools: Tools::ALL,
             on_retry: |_, _| (),
             how_to_lift: |_| "in the server's settings",
         }

@@ -1,7 +1,7 @@
 use std::borrow::Cow;
 
 use http::header::LINK;
-use http::{HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderValue, StatusCode};
 use redial::{Bytes, Report, Response, Streaming, Url};
 use redial_zenrows::ApiError;
 use serde_json::Value;
@@ -37,6 +37,10 @@ pub struct Head {
     pub final_url: Option<String>,
     /// What ZenRows charged.
     pub credits: Option<u64>,
+    /// The same in US dollars.
+    pub cost_usd: Option<f64>,
+    /// The site's own headers, as ZenRows relays them.
+    pub target_headers: HeaderMap,
     /// ZenRows' id of the request.
     pub request_id: Option<String>,
     /// Whether ZenRows' Extract refused the page and this is autoparse's answer.
@@ -99,6 +103,8 @@ impl Head {
             report: response.report().clone(),
             final_url: None,
             credits: None,
+            cost_usd: None,
+            target_headers: HeaderMap::new(),
             request_id: None,
             fell_back: false,
             wraps_data: false,
@@ -120,6 +126,8 @@ impl Page {
             success: response.is_success(),
             final_url: response.final_url().map(|url| with_blanked_query(url, &response)),
             credits: response.credits(),
+            cost_usd: response.cost_usd(),
+            target_headers: response.target_headers(),
             request_id: response.request_id().map(str::to_owned),
             fell_back: response.fell_back_to_autoparse(),
             wraps_data: response.wraps_data(),

@@ -27,7 +27,7 @@ use super::running::{Running, call_id};
 use super::upload::{Unread, Upload, Uploads};
 use super::{Hosted, access};
 use crate::handler::Handler;
-use crate::tools::{Means, Shelf, Tool};
+use crate::tools::{Means, Shelf};
 use crate::{Guard, batch};
 
 /// rmcp takes some 40 KB while it checks a call, which a burst of calls must not multiply.
@@ -57,8 +57,9 @@ impl Front {
         let config = StreamableHttpServerConfig::default()
             .with_legacy_session_mode(false)
             .with_json_response(true);
+        let tools = hosted.settings.tools;
         let rmcp = StreamableHttpService::new(
-            || Ok(Handler::Hosted),
+            move || Ok(Handler::Hosted(tools)),
             Arc::default(),
             config.disable_allowed_hosts(),
         );
@@ -241,7 +242,9 @@ impl Front {
 
         let (checked, frame) = self.forward(head, upload.bytes.clone()).await.into_parts();
         let Ok(frame) = frame.collect().await.map(|frame| frame.to_bytes());
-        let tool = message["params"]["name"].as_str().and_then(Tool::named);
+        let tool = message["params"]["name"]
+            .as_str()
+            .and_then(|name| self.hosted.settings.tools.named(name));
         let (Some(tool), Some(framing)) = (tool, Framing::of(&frame, &message)) else {
             return Response::from_parts(checked, Full::new(frame).boxed_unsync());
         };
@@ -257,6 +260,7 @@ impl Front {
             memory: Some(memory.clone()),
             shelf: self.shelf.clone(),
             caller,
+            is_hosted: true,
         };
         let events = tool.run(arguments, means);
         let events = events.take_until(Box::pin(gone.cancelled_owned()));

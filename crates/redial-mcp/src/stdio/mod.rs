@@ -53,7 +53,7 @@ async fn converse(scraper: Scraper, settings: Settings, stop: CancellationToken)
     let writing = tokio::spawn(write_lines(stdout, to_write, stop.clone()));
 
     let handler = Handler::Stdio(
-        Means { scraper, settings, memory: None, shelf: Shelf::new(), caller: 0 },
+        Means { scraper, settings, memory: None, shelf: Shelf::new(), caller: 0, is_hosted: false },
         gone,
     );
     let result = match handler.serve_with_ct(Lines { messages, replies }, stop.child_token()).await

@@ -17,6 +17,9 @@ pub(super) enum Kind {
     Json,
     Number(u64, u64),
     Choice(&'static [&'static str]),
+    List(&'static Kind),
+    /// Its members are described here, and checked by whoever reads them.
+    Object(&'static [Argument]),
 }
 
 /// A name, a kind and a description.
@@ -31,10 +34,20 @@ impl Kind {
                 json!({ "type": "integer", "minimum": least, "maximum": most })
             }
             Self::Choice(choices) => json!({ "type": "string", "enum": choices }),
+            Self::List(item) => json!({ "type": "array", "items": item.schema() }),
+            Self::Object([]) => json!({ "type": "object" }),
+            Self::Object(members) => {
+                let members = members.iter().map(|(name, kind, description)| {
+                    let mut schema = kind.schema();
+                    schema["description"] = (*description).into();
+                    ((*name).to_owned(), schema)
+                });
+                json!({ "type": "object", "properties": members.collect::<JsonObject>() })
+            }
         }
     }
 
-    /// Clients send numbers and switches in quotes too, and choices in any case.
+    /// Clients send any value in quotes too, a choice in any case, and a list of one as its item.
     fn read(self, value: Value) -> Option<Value> {
         match (self, value) {
             (Self::Flag, value @ Value::Bool(_))
@@ -51,6 +64,16 @@ impl Kind {
                     |it: &f64| it.fract() == 0.0 && (least as f64..=most as f64).contains(it);
                 number.as_f64().filter(fits).map(|it| (it as u64).into())
             }
+            (Self::Object(_), value @ Value::Object(_)) => Some(value),
+            (Self::List(item), Value::Array(values)) => {
+                values.into_iter().map(|it| item.read(it)).collect()
+            }
+            (Self::Object(_) | Self::List(_), Value::String(text))
+                if text.starts_with(['{', '[']) =>
+            {
+                self.read(text.parse().ok()?)
+            }
+            (Self::List(item), only) => Some(json!([item.read(only)?])),
             (Self::Flag | Self::Number(..), Value::String(text)) => self
                 .read(text.to_ascii_lowercase().parse().ok().filter(|it: &Value| !it.is_string())?),
             _ => None,
@@ -63,6 +86,8 @@ impl Kind {
             Self::Text | Self::Json => "a string".into(),
             Self::Choice(choices) => format!("one of {}", choices.join(", ")),
             Self::Number(least, most) => format!("a whole number from {least} to {most}"),
+            Self::List(item) => format!("a list, each item {}", item.in_words()),
+            Self::Object(_) => "an object".into(),
         }
     }
 }
@@ -122,6 +147,18 @@ impl Arguments {
 
     pub(super) fn text(&self, name: &str) -> Option<&str> {
         self.0.get(name)?.as_str()
+    }
+
+    pub(super) fn list(&self, name: &str) -> &[Value] {
+        self.0.get(name).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn texts(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.list(name).iter().filter_map(Value::as_str)
+    }
+
+    pub(super) fn all(&self) -> &JsonObject {
+        &self.0
     }
 
     /// One that the table requires.

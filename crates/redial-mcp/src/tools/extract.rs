@@ -4,8 +4,8 @@ use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::{Value, json};
 
 use super::arguments::{Argument, Arguments, Kind};
-use super::outcome::{Outcome, error, start_of};
-use super::{Call, Tool, scrape};
+use super::outcome::{Outcome, error, invalid_usage, start_of};
+use super::{Call, Effect, Tool, scrape};
 
 const NAME: &str = "extract";
 
@@ -13,6 +13,7 @@ pub(super) const TOOL: Tool = Tool {
     name: NAME,
     description: DESCRIPTION,
     arguments: &[scrape::COMMON, ARGUMENTS],
+    effect: Effect::Reads,
     required: &["url"],
     call: |call| Box::pin(extract(call)),
     refuse: invalid_usage,
@@ -62,10 +63,6 @@ fn job(arguments: &Arguments) -> Result<Job, String> {
     job.auto_mode = !arguments.is_off("mode_auto");
     job.fallback = !arguments.is_off("fallback_autoparse");
     Ok(job)
-}
-
-pub(super) fn invalid_usage(problem: &str) -> CallToolResult {
-    error(json!({ "code": "INVALID_USAGE", "message": problem }).to_string())
 }
 
 fn result(outcome: &Outcome, head: &Head, body: &[u8], arguments: &Arguments) -> CallToolResult {

@@ -1,10 +1,12 @@
-//! The table of tools, and what their calls have in common.
+//! What a tool is, and what all calls have in common.
 
 mod arguments;
 mod extract;
+mod jobs;
 mod outcome;
 mod read;
 mod scrape;
+mod table;
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -16,25 +18,33 @@ use redial::Hooks;
 use redial_scrape::Scraper;
 use redial_serve::Share;
 use rmcp::ErrorData;
-use rmcp::model::{CallToolResult, ContentBlock, JsonObject, ToolAnnotations};
+use rmcp::model::{CallToolResult, ContentBlock, JsonObject};
 use tokio::sync::mpsc;
 
 use self::arguments::{Argument, Arguments};
 pub(crate) use self::read::Shelf;
+pub use self::table::Tools;
 use crate::Settings;
-
-static TOOLS: [Tool; 3] = [scrape::TOOL, extract::TOOL, read::TOOL];
 
 #[derive(Debug)]
 pub(crate) struct Tool {
     name: &'static str,
     description: &'static str,
+    effect: Effect,
     arguments: &'static [&'static [Argument]],
     required: &'static [&'static str],
     /// `Err` says what is wrong with the arguments.
     call: for<'a> fn(&'a Call) -> BoxFuture<'a, Result<CallToolResult, String>>,
     /// Makes a result of that.
     refuse: fn(&str) -> CallToolResult,
+}
+
+/// What a tool does to the account, by which a client decides whether to ask its user.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Effect {
+    Reads,
+    Changes,
+    Destroys,
 }
 
 /// What a call is made with.
@@ -47,13 +57,17 @@ pub(crate) struct Means {
     pub(crate) shelf: Shelf,
     /// A hash of the caller's key, where there are many callers.
     pub(crate) caller: u128,
+    /// Whether the caller is on another machine, whose files cannot be written.
+    pub(crate) is_hosted: bool,
 }
 
 /// A call of a tool, with arguments that have passed its table.
 struct Call {
+    tool: &'static str,
     arguments: Arguments,
     means: Means,
     hooks: Hooks,
+    progress: mpsc::UnboundedSender<String>,
 }
 
 /// What a running call has to tell.
@@ -63,20 +77,7 @@ pub(crate) enum Event {
     Done(Result<CallToolResult, ErrorData>),
 }
 
-pub(crate) fn list() -> Vec<rmcp::model::Tool> {
-    let describe = |tool: &Tool| {
-        let hints = ToolAnnotations::new().read_only(true).destructive(false).open_world(true);
-        rmcp::model::Tool::new(tool.name, tool.description, rmcp::model::object(tool.schema()))
-            .with_annotations(hints)
-    };
-    TOOLS.iter().map(describe).collect()
-}
-
 impl Tool {
-    pub(crate) fn named(name: &str) -> Option<&'static Self> {
-        TOOLS.iter().find(|tool| tool.name == name)
-    }
-
     /// Makes the call. Dropping the stream cancels it.
     pub(crate) fn run(&'static self, given: JsonObject, means: Means) -> BoxStream<'static, Event> {
         let (progress, mut lines) = mpsc::unbounded_channel();
@@ -95,14 +96,16 @@ impl Tool {
         means: Means,
         progress: mpsc::UnboundedSender<String>,
     ) -> CallToolResult {
-        let on_retry = means.settings.on_retry;
+        let (on_retry, retries) = (means.settings.on_retry, progress.clone());
         let hooks = Hooks::new().on_retry(move |retry| {
             on_retry(self.name, retry);
-            let _ = progress.send(retry.to_string());
+            let _ = retries.send(retry.to_string());
         });
         let ignored = self.ignored(&given);
         let result = match Arguments::read(self, given) {
-            Ok(arguments) => (self.call)(&Call { arguments, means, hooks }).await,
+            Ok(arguments) => {
+                (self.call)(&Call { tool: self.name, arguments, means, hooks, progress }).await
+            }
             Err(problem) => Err(problem),
         };
         let mut result = result.unwrap_or_else(|problem| (self.refuse)(&problem));

@@ -10,7 +10,7 @@ use super::{Call, Means};
 use crate::Guard;
 
 /// A page up to this size never waits for memory, so that large ones cannot hold up the rest.
-const SMALL_PAGE: usize = 256 << 10;
+pub(super) const SMALL_PAGE: usize = 256 << 10;
 
 /// How much of an error's body the model is shown.
 const ERROR_CHARS: usize = 4000;
@@ -162,6 +162,8 @@ impl Outcome {
         let mut meta =
             rmcp::model::object(json!({ "fate": fate, "stop": stop, "attempts": attempts }));
         meta.extend(self.credits.map(|credits| ("credits".into(), credits.into())));
+        let cost = self.answer.as_ref().ok().and_then(|answer| answer.head.cost_usd);
+        meta.extend(cost.map(|cost| ("cost_usd".into(), cost.into())));
         result.meta = Some(meta.into());
     }
 }
@@ -172,6 +174,10 @@ pub(super) fn error(text: String) -> CallToolResult {
 
 pub(super) fn invalid_arguments(problem: &str) -> CallToolResult {
     error(format!("Invalid arguments: {problem}"))
+}
+
+pub(super) fn invalid_usage(problem: &str) -> CallToolResult {
+    error(json!({ "code": "INVALID_USAGE", "message": problem }).to_string())
 }
 
 pub(super) fn warning(text: &str) -> ContentBlock {

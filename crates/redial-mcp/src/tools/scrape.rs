@@ -7,7 +7,7 @@ use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 
 use super::arguments::{Argument, Arguments, Kind};
 use super::outcome::{Outcome, invalid_arguments, start_of, warning};
-use super::{Call, Tool};
+use super::{Call, Effect, Tool};
 use crate::Settings;
 
 const NAME: &str = "scrape";
@@ -16,6 +16,7 @@ pub(super) const TOOL: Tool = Tool {
     name: NAME,
     description: DESCRIPTION,
     arguments: &[COMMON, ARGUMENTS],
+    effect: Effect::Reads,
     required: &["url"],
     call: |call| Box::pin(scrape(call)),
     refuse: invalid_arguments,
@@ -123,7 +124,7 @@ fn result(outcome: &Outcome, head: &Head, body: &[u8], arguments: &Arguments) ->
         return outcome.failure(head, body, max_chars);
     }
     let mut fault = None;
-    let block = match binary_type(head, body) {
+    let block = match binary_type(head.content_type.as_deref(), body) {
         Some(image) if ["image/png", "image/jpeg", "image/gif", "image/webp"].contains(&image) => {
             ContentBlock::image(BASE64_STANDARD.encode(body), image)
         }
@@ -150,10 +151,8 @@ fn result(outcome: &Outcome, head: &Head, body: &[u8], arguments: &Arguments) ->
 }
 
 /// ZenRows may label anything `text/plain`, so the first bytes count for more than the label.
-pub(super) fn binary_type<'a>(head: &'a Head, body: &[u8]) -> Option<&'a str> {
-    let label = head
-        .content_type
-        .as_deref()
+pub(super) fn binary_type<'a>(content_type: Option<&'a str>, body: &[u8]) -> Option<&'a str> {
+    let label = content_type
         .and_then(|it| it.split(';').next())
         .unwrap_or("application/octet-stream")
         .trim();

@@ -11,7 +11,7 @@ use self::shelf::Kept;
 pub(crate) use self::shelf::Shelf;
 use super::arguments::{Arguments, Kind};
 use super::outcome::{Answer, Outcome, error, invalid_arguments, warning};
-use super::{Call, Tool, scrape};
+use super::{Call, Effect, Tool, scrape};
 
 /// About 5,000 tokens, which is half of what clients begin to warn of.
 const USUAL_CHARS: usize = 20_000;
@@ -30,6 +30,7 @@ pub(super) const TOOL: Tool = Tool {
         ("whole_page", Kind::Flag, "Keep menus and footers too"),
         ("links", Kind::Flag, "Keep the URLs of links and images"),
     ]],
+    effect: Effect::Reads,
     required: &["url"],
     call: |call| Box::pin(read(call)),
     refuse: invalid_arguments,
@@ -53,7 +54,8 @@ async fn read(call: &Call) -> Result<CallToolResult, String> {
             let fetched = outcome.insert(Outcome::of(call, &job(call)).await?);
             match &fetched.answer {
                 Ok(Answer { head, body })
-                    if head.success && scrape::binary_type(head, body).is_none() =>
+                    if head.success
+                        && scrape::binary_type(head.content_type.as_deref(), body).is_none() =>
                 {
                     page.insert(Kept::new(Original::new(head, url, body.clone()), body.len()))
                 }
@@ -93,11 +95,13 @@ fn job(call: &Call) -> Job {
 }
 
 fn unreadable(outcome: &Outcome) -> CallToolResult {
-    outcome.result(NAME, |head, body| match scrape::binary_type(head, body) {
-        Some(kind) if head.success => {
-            error(format!("This is {kind} of {} bytes, and has no text to read.", body.len()))
+    outcome.result(NAME, |head, body| {
+        match scrape::binary_type(head.content_type.as_deref(), body) {
+            Some(kind) if head.success => {
+                error(format!("This is {kind} of {} bytes, and has no text to read.", body.len()))
+            }
+            _ => outcome.failure(head, body, usize::MAX),
         }
-        _ => outcome.failure(head, body, usize::MAX),
     })
 }
 
