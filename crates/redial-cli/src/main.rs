@@ -73,7 +73,9 @@ enum Command {
     /// Write all rows of a SPARQL SELECT, whole or not at all
     #[cfg(feature = "sparql")]
     Select(sparql::select::SelectArgs),
-    /// Serve scrape and extract tools to an MCP client
+    /// Run ZenRows' batches and crawls, prepare a domain, or show the account's usage
+    Zenrows(zenrows::ZenRowsArgs),
+    /// Serve tools that read pages and run ZenRows' jobs to an MCP client
     #[cfg(feature = "mcp")]
     Mcp(mcp::McpArgs),
     /// Give a program in any language the policy and the gate, as a reverse proxy
@@ -103,6 +105,7 @@ impl Command {
             Self::Construct(args) => sparql::construct::run(args).await,
             #[cfg(feature = "sparql")]
             Self::Select(args) => sparql::select::run(args).await,
+            Self::Zenrows(args) => zenrows::run(args).await,
             #[cfg(feature = "mcp")]
             Self::Mcp(args) => mcp::run(args).await,
             Self::Proxy(args) => proxy::run(args).await,

@@ -2,7 +2,7 @@
 
 use clap::Args;
 use redial::{CancellationToken, ClientBuilder, InvalidInput, Policy, PolicyBuilder, Retry};
-use redial_mcp::{Guard, Hosted, Settings};
+use redial_mcp::{Guard, Hosted, Settings, Tools};
 use redial_scrape::Scraper;
 use redial_serve::Watched;
 use redial_zenrows::{ResponseType, ZenRows};
@@ -39,6 +39,10 @@ pub(crate) struct McpArgs {
     /// Send nothing that a site's robots.txt forbids, and keep its Crawl-delay
     #[arg(long, conflicts_with = "http")]
     robots: bool,
+
+    /// Offer only these tools, such as read,scrape; batch and crawl each stand for all of theirs
+    #[arg(long, value_name = "NAMES")]
+    tools: Option<Tools>,
 
     /// A public name of this server, or *; may be repeated
     #[arg(long, value_name = "NAME", requires = "http")]
@@ -142,6 +146,7 @@ impl McpArgs {
 
     fn settings(&self) -> Result<Settings, Usage> {
         let mut settings = Settings::default();
+        settings.tools = self.tools.unwrap_or(Tools::ALL);
         settings.js_render = variable("ZENROWS_JS_RENDER")?.is_some_and(|it| it == "true");
         settings.premium_proxy = variable("ZENROWS_PREMIUM_PROXY")?.is_some_and(|it| it == "true");
         settings.response_type = match variable("ZENROWS_RESPONSE_TYPE")?.as_deref() {

@@ -10,7 +10,7 @@ use crate::{fleet, values};
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Retries")]
 pub(crate) struct RetryFlags {
-    /// How many times a call may be sent again [default: 2, or the vendor's; 3 for construct; 0 for mcp]
+    /// How many times a call may be sent again [default: 2, or the vendor's; 3 for SPARQL and zenrows; 0 for mcp]
     #[arg(long, value_name = "N", value_parser = values::count, allow_negative_numbers = true)]
     retries: Option<u32>,
 
@@ -18,19 +18,19 @@ pub(crate) struct RetryFlags {
     #[arg(long, value_name = "TIME", value_parser = values::seconds, allow_hyphen_values = true)]
     retry_max_wait: Option<Duration>,
 
-    /// The longest wait that a server can ask for [default: 30s for ZenRows; 5m for construct; else the budget]
+    /// The longest wait that a server can ask for [default: 30s for ZenRows; 5m for SPARQL; else the budget]
     #[arg(long, value_name = "TIME", value_parser = values::seconds, allow_hyphen_values = true)]
     retry_max_hint: Option<Duration>,
 
-    /// No retry starts later than this after the first attempt [default: 90s, or the vendor's; 15m for construct; 50s for mcp]
+    /// No retry starts later than this after the first attempt [default: 90s, or the vendor's; 15m for SPARQL; 50s for mcp]
     #[arg(long, value_name = "TIME", value_parser = values::seconds, allow_hyphen_values = true)]
     retry_budget: Option<Duration>,
 
-    /// Whether to send again a request that may have been served [default: idempotent; always for construct; never for ZenRows under mcp]
+    /// Whether to send again a request that may have been served [default: idempotent; always for SPARQL; never for ZenRows under mcp]
     #[arg(long, value_name = "WHEN", ignore_case = true)]
     resend: Option<ResendFlag>,
 
-    /// Limit on each attempt, body included; needs a unit [default: 190s for ZenRows; 5m for construct; else 60s of
+    /// Limit on each attempt, body included; needs a unit [default: 190s for ZenRows; 5m for SPARQL; else 60s of
     /// silence, or 600s for an LLM]
     #[arg(long, value_name = "TIME", value_parser = values::duration_with_unit)]
     #[arg(allow_hyphen_values = true)]
@@ -62,7 +62,6 @@ impl RetryFlags {
         url.map_or(Ok(Client::builder()), |url| fleet::join(Client::builder(), &url))
     }
 
-    #[cfg(any(feature = "mcp", feature = "sparql"))]
     pub(crate) fn apply(&self, preset: redial::Policy) -> Result<redial::Policy, Usage> {
         self.change(preset.into_builder()).build().map_err(|error| Usage::new(error.to_string()))
     }

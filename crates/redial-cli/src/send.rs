@@ -11,7 +11,6 @@ use redial_bulk::{Event, Folder, Input, Run};
 use crate::bulk::{self, Counted, Counts, Results, RunFlags};
 use crate::console::note;
 use crate::exit::{Exit, Usage};
-use crate::out_file::Destination;
 use crate::policies::PolicyFlags;
 use crate::retry_flags::RetryFlags;
 use crate::values;
@@ -91,17 +90,10 @@ async fn read(path: &Path, base: Option<Url>) -> std::io::Result<Input<Request>>
 }
 
 fn open(path: &Path, base: Option<&Url>, flags: &RunFlags) -> Result<Folder, Usage> {
-    let Destination::File(file) =
-        Destination::of(path).map_err(Usage::io(format!("use --out {}", path.display())))?
-    else {
-        return Err(Usage::new(
-            "--out must be a regular file, since a journal is kept beside it; use > for a pipe",
-        ));
-    };
     // Journals hold a hash of this text, so it must stay as it is. A key may be renewed between runs.
     let base =
         base.map(|base| base.origin().ascii_serialization() + base.path().trim_end_matches('/'));
-    flags.open("--out", &file, &format!("send {}", base.unwrap_or_default()), Folder::for_file)
+    flags.open_out(path, &format!("send {}", base.unwrap_or_default()))
 }
 
 async fn check(input: Input<Request>) -> Exit {

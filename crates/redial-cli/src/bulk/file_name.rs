@@ -1,12 +1,12 @@
-//! The extension of a saved page.
+//! The name of a saved page.
 
-use redial::Url;
+use redial::{Url, without_credentials};
 
 /// Longer ones are more likely the end of a name, such as a user's or a package's.
 const LONGEST_EXTENSION: usize = "safetensors".len();
 
 /// The ends of the path's last segment that may be extensions, such as `tar.gz`.
-pub(super) fn in_url(url: &str) -> Option<String> {
+pub(crate) fn extension_in_url(url: &str) -> Option<String> {
     let url = Url::parse(url).ok()?;
     let (_, extensions) = url.path().rsplit('/').next()?.split_once('.')?;
     let is_extension = |it: &&str| {
@@ -19,7 +19,7 @@ pub(super) fn in_url(url: &str) -> Option<String> {
     (!last_two.is_empty()).then(|| last_two.join("."))
 }
 
-pub(super) fn of_type(content_type: &str) -> Option<&'static str> {
+pub(crate) fn extension_of_type(content_type: &str) -> Option<&'static str> {
     let content_type = content_type.to_ascii_lowercase();
     let known = [
         ("html", "html"),
@@ -37,4 +37,10 @@ pub(super) fn of_type(content_type: &str) -> Option<&'static str> {
         ("text/", "txt"),
     ];
     known.iter().find(|(word, _)| content_type.contains(word)).map(|it| it.1)
+}
+
+/// The host and the path. The query and any credentials are left out of a file's name.
+pub(crate) fn words_of(url: &str) -> String {
+    let words = |url: Url| format!("{}{}", url.host_str().unwrap_or(""), url.path());
+    Url::parse(&without_credentials(url)).map(words).unwrap_or_default()
 }

@@ -1,5 +1,6 @@
-//! What `fetch --input`, `extract --input` and `send` have in common.
+//! What the commands that make a call for each row have in common.
 
+pub(crate) mod file_name;
 mod tally;
 
 use std::fs::File;
@@ -18,6 +19,7 @@ use self::tally::Tally;
 pub(crate) use self::tally::{Counted, Counts};
 use crate::console::{self, Reader, note};
 use crate::exit::{Exit, Usage};
+use crate::out_file::Destination;
 use crate::progress::Progress;
 use crate::{interrupt, open_files, values};
 
@@ -80,6 +82,12 @@ pub(crate) enum Results {
 type Open = fn(&Path, &str, bool) -> Result<Folder, redial_bulk::Error>;
 
 impl RunFlags {
+    /// For calls that cost nothing, so that a resumed run makes again any that did not succeed.
+    pub(crate) fn of_free_calls(concurrency: usize, resume: bool) -> Self {
+        let again = vec![Again::MaybeServed, Again::Failed];
+        Self { concurrency, resume, again, stop_after: None, sync: false, grace: Duration::ZERO }
+    }
+
     /// As much of `--concurrency` as the process has room for. It says so if that is less.
     pub(crate) fn concurrency(&self) -> usize {
         let concurrency = self.concurrency.min(open_files::most_requests());
@@ -125,6 +133,16 @@ impl RunFlags {
             );
         }
         Ok(folder)
+    }
+
+    /// Like [`open`](Self::open), for the file of `--out`.
+    pub(crate) fn open_out(&self, path: &Path, job: &str) -> Result<Folder, Usage> {
+        match Destination::of(path).map_err(Usage::io(format!("use --out {}", path.display())))? {
+            Destination::File(file) => self.open("--out", &file, job, Folder::for_file),
+            Destination::Stream(_) => Err(Usage::new(
+                "--out must be a regular file, since a journal is kept beside it; use > for a pipe",
+            )),
+        }
     }
 
     /// `wind_down` is the token that the job's client winds down on.

@@ -63,7 +63,7 @@ pub(crate) struct FetchArgs {
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
-pub(super) enum Output {
+pub(crate) enum Output {
     Html,
     #[value(alias = "md")]
     Markdown,
@@ -163,10 +163,10 @@ pub(super) struct BulkFlags {
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "ZenRows")]
-pub(super) struct ZenRowsFlags {
+pub(crate) struct ZenRowsFlags {
     /// Do not let ZenRows escalate by itself (no mode=auto)
     #[arg(long)]
-    pub(super) manual: bool,
+    pub(crate) manual: bool,
 
     /// Render the page in a browser; implies --manual
     #[arg(long)]

@@ -17,13 +17,7 @@ use crate::values;
 impl FetchArgs {
     pub(super) fn job(&self) -> Result<Job, Usage> {
         let output = self.output.or(self.main.then_some(Output::Markdown));
-        let response_type = output.and_then(|output| match output {
-            Output::Html => None,
-            Output::Markdown => Some(ResponseType::Markdown),
-            Output::Text => Some(ResponseType::Plaintext),
-            Output::Pdf => Some(ResponseType::Pdf),
-        });
-        let params = set(Params::new(), Params::response_type, response_type);
+        let params = output.map_or_else(Params::new, Output::params);
         let params = set(params, Params::screenshot, on(self.screenshot));
 
         let mut job = self.common.complete(Job::fetch(), params)?;
@@ -32,6 +26,17 @@ impl FetchArgs {
         job.method = self.method.clone().unwrap_or(implied);
         job.body = self.data.as_deref().map(|data| body(data, self.common.max_body)).transpose()?;
         Ok(job)
+    }
+}
+
+impl Output {
+    pub(crate) fn params(self) -> Params {
+        match self {
+            Self::Html => Params::new(),
+            Self::Markdown => Params::new().response_type(ResponseType::Markdown),
+            Self::Text => Params::new().response_type(ResponseType::Plaintext),
+            Self::Pdf => Params::new().response_type(ResponseType::Pdf),
+        }
     }
 }
 
@@ -57,7 +62,7 @@ impl CommonArgs {
 }
 
 impl ZenRowsFlags {
-    fn add_to(&self, mut params: Params) -> Result<Params, Usage> {
+    pub(crate) fn add_to(&self, mut params: Params) -> Result<Params, Usage> {
         params = set(params, Params::js_render, on(self.js_render));
         params = set(params, Params::premium_proxy, on(self.premium_proxy));
         params = set(params, Params::proxy_country, self.proxy_country.as_deref());

@@ -10,7 +10,8 @@ mod route;
 mod screen;
 mod single;
 
-pub(crate) use args::{ExtractArgs, FetchArgs};
+pub(crate) use args::{ExtractArgs, FetchArgs, Output, ZenRowsFlags};
+pub(crate) use record::Content;
 use redial::CancellationToken;
 use redial_scrape::Job;
 #[cfg(feature = "mcp")]

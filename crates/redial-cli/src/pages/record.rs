@@ -36,6 +36,8 @@ pub(crate) struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) credits: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    cost_usd: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     request_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     final_url: Option<String>,
@@ -45,6 +47,8 @@ pub(crate) struct Record {
     pub(super) content_type: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     headers: Option<Map<String, Value>>,
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    target_headers: Map<String, Value>,
     #[serde(flatten)]
     pub(super) content: Option<Content>,
     /// What `extract` found.
@@ -60,18 +64,18 @@ pub(crate) struct Record {
 /// The body, or where it is.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Content {
+pub(crate) enum Content {
     Body(String),
     BodyBase64(String),
     File(String),
 }
 
 impl Content {
-    pub(super) fn file(path: &Path) -> Self {
+    pub(crate) fn file(path: &Path) -> Self {
         Self::File(path.to_string_lossy().into_owned())
     }
 
-    pub(super) fn inline(bytes: &[u8]) -> Self {
+    pub(crate) fn inline(bytes: &[u8]) -> Self {
         match str::from_utf8(bytes) {
             Ok(text) => Self::Body(text.to_owned()),
             Err(_) => Self::BodyBase64(BASE64_STANDARD.encode(bytes)),
@@ -103,6 +107,8 @@ impl Record {
             error: None,
             warning: None,
             credits: None,
+            cost_usd: None,
+            target_headers: Map::new(),
             request_id: None,
             final_url: None,
             fell_back_to_autoparse: false,
@@ -119,6 +125,10 @@ impl Record {
         let mut record = Self {
             status: Some(head.status.as_u16()),
             credits: head.credits,
+            cost_usd: head.cost_usd,
+            target_headers: as_object(head.target_headers.iter().map(|(name, value)| {
+                (name.as_str(), String::from_utf8_lossy(value.as_bytes()).into_owned())
+            })),
             request_id: head.request_id.clone(),
             final_url: head.final_url.clone(),
             fell_back_to_autoparse: head.fell_back,
@@ -150,20 +160,8 @@ impl Record {
         record
     }
 
-    /// Lines with one name are joined with commas, apart from cookies, which may hold commas.
     pub(super) fn keep_headers<'a>(&mut self, lines: impl Iterator<Item = (&'a str, String)>) {
-        let headers = self.headers.insert(Map::new());
-        for (name, value) in lines {
-            match headers.entry(name).or_insert(if name == "set-cookie" {
-                Value::Array(Vec::new())
-            } else {
-                Value::Null
-            }) {
-                Value::Array(cookies) => cookies.push(value.into()),
-                Value::String(earlier) => earlier.extend([", ", &value]),
-                first => *first = value.into(),
-            }
-        }
+        self.headers = Some(as_object(lines));
     }
 
     /// Takes over what reading the body has brought: more attempts if it was cut, or a warning.
@@ -225,6 +223,20 @@ impl Counted for Record {
         let advice = self.error.as_ref().filter(|_| self.awaits_reset).cloned();
         Counts { ok, fate, attempts: &self.attempts, credits, usage: None, advice, exit }
     }
+}
+
+/// Header lines with one name are joined with commas, apart from cookies, which may hold commas.
+fn as_object<'a>(lines: impl Iterator<Item = (&'a str, String)>) -> Map<String, Value> {
+    let mut headers = Map::new();
+    for (name, value) in lines {
+        let none_yet = if name == "set-cookie" { Value::Array(Vec::new()) } else { Value::Null };
+        match headers.entry(name).or_insert(none_yet) {
+            Value::Array(cookies) => cookies.push(value.into()),
+            Value::String(earlier) => earlier.extend([", ", &value]),
+            first => *first = value.into(),
+        }
+    }
+    headers
 }
 
 fn as_name<S: Serializer>(fate: &Fate, serializer: S) -> Result<S::Ok, S::Error> {

@@ -8,7 +8,7 @@ use redial_scrape::Page;
 use redial_zenrows::{ApiError, ApiErrorKind};
 
 use super::credits::Credits;
-use super::extension;
+use crate::bulk::file_name::{extension_in_url, extension_of_type, words_of};
 use crate::console::note;
 use crate::exit::Exit;
 use crate::pages::call::{Caller, Trouble};
@@ -159,14 +159,14 @@ impl Caller {
     }
 
     fn extension(&self, page: &Page, url: &str) -> String {
-        let in_url = extension::in_url(url);
+        let in_url = extension_in_url(url);
         let is_encoded = page.headers().any(|(name, _)| name == "content-encoding");
         let by_type = match self.job.params.get("response_type") {
             _ if self.job.extract => Some("json"),
             Some("markdown") if !self.scraper.is_direct() => Some("md"),
             // Under --raw the type is that of the bytes once they are decoded.
             _ if is_encoded && in_url.as_ref().is_some_and(|it| it.ends_with("gz")) => None,
-            _ => page.head.content_type.as_deref().and_then(extension::of_type),
+            _ => page.head.content_type.as_deref().and_then(extension_of_type),
         };
         by_type.map(str::to_owned).or(in_url).unwrap_or_else(|| "bin".into())
     }
@@ -174,10 +174,4 @@ impl Caller {
 
 fn is_about_account(error: &ApiError) -> bool {
     matches!(error.kind(), ApiErrorKind::BadKey | ApiErrorKind::OutOfCredits)
-}
-
-/// The host and the path. The query and any credentials are left out of a file's name.
-fn words_of(url: &str) -> String {
-    let words = |url: Url| format!("{}{}", url.host_str().unwrap_or(""), url.path());
-    Url::parse(&without_credentials(url)).map(words).unwrap_or_default()
 }

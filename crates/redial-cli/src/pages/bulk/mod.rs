@@ -1,7 +1,6 @@
 //! A run with many URLs.
 
 mod credits;
-mod extension;
 mod job;
 
 use std::fs::File;

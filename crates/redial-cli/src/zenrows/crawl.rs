@@ -1,0 +1,149 @@
+//! `redial zenrows crawl`.
+
+use std::time::Duration;
+
+use clap::{Args, Subcommand};
+use futures_util::TryStreamExt;
+use redial_zenrows::jobs::{ContentStatus, Jobs, NewCrawl, RunStatus};
+
+use super::results::{ResultFlags, Source, Stored};
+use super::session::{
+    Ended, Session, Trouble, WaitFlags, WaitLimit, after_making, print, print_all,
+};
+use crate::console::note;
+use crate::exit::Exit;
+use crate::values;
+
+#[derive(Debug, Subcommand)]
+pub(super) enum Command {
+    /// Start a crawl
+    Create(Box<CreateArgs>),
+    /// Show how far a crawl is
+    Status(CrawlId),
+    /// Wait until a crawl has ended
+    Wait {
+        #[command(flatten)]
+        crawl: CrawlId,
+        #[command(flatten)]
+        limit: WaitLimit,
+    },
+    /// Get the URLs that a crawl has found, and their pages if it keeps them
+    Results {
+        #[command(flatten)]
+        crawl: CrawlId,
+        #[command(flatten)]
+        flags: ResultFlags,
+    },
+    /// End a crawl
+    Stop(CrawlId),
+    /// List the crawls
+    List,
+}
+
+#[derive(Debug, Args)]
+pub(super) struct CrawlId {
+    /// The crawl's id
+    #[arg(value_name = "CRAWL")]
+    id: String,
+}
+
+#[derive(Debug, Args)]
+pub(super) struct CreateArgs {
+    /// The page to start from
+    url: String,
+
+    /// Keep each page in this form [default: keep only URLs]
+    #[arg(long, value_name = "FORMAT", value_parser = ["html", "markdown"], ignore_case = true)]
+    output: Option<String>,
+
+    /// The most pages to fetch and pay for [default: 100]
+    #[arg(long, value_name = "N", value_parser = values::positive_count)]
+    max_pages: Option<u32>,
+
+    /// The most results [default: 100]
+    #[arg(long, value_name = "N", value_parser = values::positive_count)]
+    max_items: Option<u32>,
+
+    /// The most links away from the start
+    #[arg(long, value_name = "N", value_parser = values::positive_count)]
+    depth: Option<u32>,
+
+    /// Keep only URLs that hold this; may be repeated
+    #[arg(long, value_name = "TEXT")]
+    include: Option<Vec<String>>,
+
+    /// Keep no URL that holds this; may be repeated
+    #[arg(long, value_name = "TEXT")]
+    exclude: Option<Vec<String>>,
+
+    /// With the same key, the same command gives the same crawl and is not paid for again
+    #[arg(long, value_name = "KEY")]
+    idempotency_key: Option<String>,
+
+    #[command(flatten)]
+    wait: WaitFlags,
+}
+
+impl Command {
+    pub(super) async fn run(self, session: &Session) -> Ended {
+        let jobs = || session.jobs();
+        match self {
+            Self::Create(args) => create(session, &jobs()?, *args).await,
+            Self::Status(crawl) => print(&jobs()?.crawl(&crawl.id).get().await?),
+            Self::Wait { crawl, limit } => {
+                wait(session, &jobs()?, &crawl.id, limit.wait_timeout).await
+            }
+            Self::Results { crawl, flags } => results(session, &crawl.id, &flags).await,
+            Self::Stop(crawl) => print(&jobs()?.crawl(&crawl.id).stop().await?),
+            Self::List => print_all(jobs()?.crawls()).await,
+        }
+    }
+}
+
+async fn create(session: &Session, jobs: &Jobs, args: CreateArgs) -> Ended {
+    let mut new = NewCrawl::new(args.url);
+    (new.depth, new.max_items, new.max_pages) = (args.depth, args.max_items, args.max_pages);
+    (new.include_patterns, new.exclude_patterns) = (args.include, args.exclude);
+    new.output_format = args.output.map(|format| format.to_ascii_lowercase());
+    new.idempotency_key = args.idempotency_key;
+
+    let crawl = jobs.create_crawl(&new).await.map_err(|error| Trouble::Making(error, "crawl"))?;
+    if !args.wait.is_on() {
+        return print(&crawl);
+    }
+    note!("the crawl is {}", crawl.crawl_id);
+    after_making(
+        wait(session, jobs, &crawl.crawl_id, args.wait.limit()).await,
+        "crawl",
+        &crawl.crawl_id,
+    )
+}
+
+async fn wait(session: &Session, jobs: &Jobs, id: &str, limit: Option<Duration>) -> Ended {
+    let crawl = jobs.crawl(id).wait(limit, session.watcher()).await?;
+    print(&crawl)?;
+    crawl.error.iter().for_each(|error| note!("the crawl ended early: {}", error.code));
+    let is_at_own_limit = matches!(crawl.stop_reason.as_deref(), Some("max_items" | "max_pages"));
+    Ok(match crawl.status {
+        _ if !crawl.status.has_ended() => Exit::NotServed,
+        RunStatus::Completed => Exit::Success,
+        RunStatus::Stopped if is_at_own_limit => Exit::Success,
+        _ => Exit::Failed,
+    })
+}
+
+async fn results(session: &Session, id: &str, flags: &ResultFlags) -> Ended {
+    let crawl = session.uninterrupted.crawl(id);
+    let is_running = !crawl.get().await?.status.has_ended();
+    let rows = crawl.results().try_filter_map(|row| async move {
+        let error = match row.content_status {
+            None | Some(ContentStatus::Fetched) => None,
+            Some(ContentStatus::Pending) if is_running => return Ok(None),
+            Some(status) => Some(format!("the page is {status}")),
+        };
+        let content = row.content_url.filter(|_| error.is_none());
+        Ok(Some(Stored { id: row.url.clone(), external_id: None, url: row.url, content, error }))
+    });
+    let rows = rows.try_collect().await?;
+    flags.download(session, Source::Crawl(crawl), rows, &format!("crawl {id}"), is_running).await
+}
