@@ -4,6 +4,7 @@ mod anthropic;
 mod discord;
 mod github;
 mod openai;
+mod zenrows;
 
 use std::time::{Duration, Instant, SystemTime};
 
@@ -13,6 +14,7 @@ pub use self::anthropic::Anthropic;
 pub use self::discord::Discord;
 pub use self::github::GitHub;
 pub use self::openai::OpenAi;
+pub use self::zenrows::ZenRowsJobs;
 use crate::{Hit, Reply};
 
 /// An API with limits of its own.
@@ -37,6 +39,8 @@ pub fn named(name: &str) -> Option<Box<dyn Vendor>> {
         "anthropic" => Box::new(Anthropic::new(50, 0.1)),
         "github" => Box::new(GitHub::new(100, Duration::from_secs(2), 20)),
         "discord" => Box::new(Discord::new(Duration::from_secs(1))),
+        "zenrows-jobs" => Box::new(ZenRowsJobs::default()),
+        "zenrows-jobs-flaky" => Box::new(ZenRowsJobs::flaky()),
         _ => return None,
     })
 }

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "helpers that cannot work should fail the test")]
 
 mod extract;
+mod jobs;
 mod requests;
 mod retries;
 
@@ -18,7 +19,8 @@ fn builder(base_url: &str) -> ZenRowsBuilder {
     let short = Duration::from_millis(10);
     let policy = Policy::zenrows().into_builder().min_wait(short).max_wait(short).build().unwrap();
     let builder = ZenRows::builder(" CANARY\n").base_url(base_url).policy(policy);
-    builder.engine(Client::builder().system_proxy(false))
+    let jobs = Policy::zenrows_jobs().into_builder().min_wait(short).max_wait(short);
+    builder.jobs_policy(jobs.build().unwrap()).engine(Client::builder().system_proxy(false))
 }
 
 fn zenrows(server: &Server) -> ZenRows {
