@@ -3,9 +3,10 @@
 import asyncio
 import json
 import os
+import re
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import asynccontextmanager, contextmanager
 
 import httpx2
 import mcp
@@ -13,9 +14,11 @@ import pytest
 from mcp.client.streamable_http import streamable_http_client
 
 from kit.process import DEBIAN, PEERS, REDIAL, run, running
-from kit.servers import busy_api, nginx, served
+from kit.scripted import scripted
+from kit.servers import busy_api, get, nginx, served
 
 PAGE = "http://site.test/"
+PAGE_TOOLS = ["scrape", "extract", "read"]
 
 # A client that gives up at 0.1 s does so before the earliest retry. One that is not stopped makes
 # its first retry within a second.
@@ -23,9 +26,9 @@ PATIENCE, WATCH = 0.1, 1.5
 
 
 @contextmanager
-def server(transport, api):
+def server(transport, api, base=""):
     """Yields the server's URL or its command, and its environment."""
-    env = {"ZENROWS_API_BASE": api.url, "ZENROWS_FETCH_RETRIES": "5", "ZENROWS_API_KEY": "the-key"}
+    env = {"ZENROWS_API_BASE": api.url + base, "ZENROWS_FETCH_RETRIES": "5", "ZENROWS_API_KEY": "the-key"}
     if transport == "stdio":
         yield [REDIAL, "mcp"], env
     else:
@@ -38,25 +41,31 @@ def typescript(address, env, page, timeout, stay=0.0):
     with running("node", PEERS / "mcp-client.js", page, timeout * 1000, *address, env=env, **pipes) as client:
         result = json.loads(client.stdout.readline())
         time.sleep(stay)
-    assert result["tools"] == ["scrape", "extract"]
+    assert result["tools"][:3] == PAGE_TOOLS
     return result["text"]
+
+
+@asynccontextmanager
+async def connected(address, env, mode="auto"):
+    async with httpx2.AsyncClient(headers={"authorization": "Bearer the-key"}) as http:
+        if address[0] == REDIAL:
+            transport = mcp.StdioServerParameters(command=REDIAL, args=address[1:], env=os.environ | env)
+        else:
+            transport = streamable_http_client(address[0], http_client=http)
+        async with mcp.Client(transport, mode=mode) as client:
+            assert client.protocol_version == ("2025-11-25" if mode == "legacy" else "2026-07-28")
+            assert [tool.name for tool in (await client.list_tools()).tools][:3] == PAGE_TOOLS
+            yield client
 
 
 def python(mode):
     async def call(address, env, page, timeout, stay):
-        async with httpx2.AsyncClient(headers={"authorization": "Bearer the-key"}) as http:
-            if address[0] == REDIAL:
-                transport = mcp.StdioServerParameters(command=REDIAL, args=address[1:], env=os.environ | env)
-            else:
-                transport = streamable_http_client(address[0], http_client=http)
-            async with mcp.Client(transport, mode=mode) as client:
-                assert client.protocol_version == ("2025-11-25" if mode == "legacy" else "2026-07-28")
-                assert [tool.name for tool in (await client.list_tools()).tools] == ["scrape", "extract"]
-                try:
-                    return (await client.call_tool("scrape", {"url": page}, timeout)).content[0].text
-                except mcp.MCPError as error:
-                    await asyncio.sleep(stay)
-                    return str(error)
+        async with connected(address, env, mode) as client:
+            try:
+                return (await client.call_tool("scrape", {"url": page}, timeout)).content[0].text
+            except mcp.MCPError as error:
+                await asyncio.sleep(stay)
+                return str(error)
 
     return lambda address, env, page, timeout, stay=0.0: asyncio.run(call(address, env, page, timeout, stay))
 
@@ -86,6 +95,52 @@ def test_with_no_key_a_real_page_comes_as_markdown(client):
     with nginx(f"root {DEBIAN}/usr/share/debian-reference;") as site:
         text = CLIENTS[client]([REDIAL, "mcp", "--allow-private-network"], {}, f"{site.url}/pr01.en.html", 20)
     assert "\n# Preface\n" in text
+
+
+def test_a_long_page_is_read_to_its_end_with_one_request():
+    paragraphs = [f"Paragraph {number} says something, and then says a little more." for number in range(4500)]
+    page = "<nav>Menu</nav><main>" + "".join(f"<p>{text}</p>" for text in paragraphs) + "</main>"
+
+    async def read(url):
+        text, start = "", 0
+        async with connected([REDIAL, "mcp", "--allow-private-network"], {}) as client:
+            while True:
+                blocks = (await client.call_tool("read", {"url": url, "start_index": start})).content
+                piece = "\n".join(block.text for block in blocks)
+                text += piece + "\n"
+                if not (more := re.search(r"start_index (\d+)\.\]$", piece)):
+                    return text
+                start = int(more[1])
+
+    with scripted(lambda it: it.answer(200, page.encode(), ("content-type", "text/html"))) as site:
+        text = asyncio.run(read(site.url))
+    assert len(text) > 250_000
+    assert (re.findall("^Paragraph.*", text, re.MULTILINE), len(site.hits)) == (paragraphs, 1)
+
+
+@each_transport
+def test_a_batch_is_made_once_and_read_through_drops_and_refusals(transport):
+    async def job(address, env):
+        progress = []
+
+        async def note(number, total, line):
+            progress.append(line)
+
+        async with connected(address, env) as client:
+
+            async def call(tool, **arguments):
+                return (await client.call_tool(tool, arguments, progress_callback=note)).content[0].text
+
+            job_id = json.loads(await call("batch_create", urls=["http://site.test/slow"]))["job_id"]
+            assert json.loads(await call("batch_wait", job_id=job_id))["status"] == "completed"
+            assert "completed: 1 of 1 tasks done, 0 failed" in progress
+            (result,) = json.loads(await call("batch_results", job_id=job_id))["results"]
+            assert await call("batch_content", job_id=job_id, task_id=result["task_id"]) == f"<p>{result['url']}</p>"
+            return json.loads(await call("batch_list"))["count"]
+
+    with busy_api("zenrows-jobs-flaky") as api, server(transport, api, "/v1") as (address, env):
+        assert asyncio.run(job(address, env)) == 1
+        assert [it["method"] for it in json.loads(get(f"{api.url}/requests"))].count("POST") == 3
 
 
 SCENARIOS = [

@@ -116,7 +116,7 @@ impl Call {
     /// and of the row's id.
     pub fn draft(&self, words: &str, extension: &str) -> Option<io::Result<Draft>> {
         let store = self.0.run.store.as_ref()?;
-        Some(store.draft(&self.0.id.file_name(words, extension), self.0.line))
+        store.draft(&self.0.id.file_name(words, extension), self.0.line)
     }
 
     /// Gives a whole draft its name. From then on the row counts as saved.

@@ -51,14 +51,13 @@ pub struct Folder {
     records_length: u64,
     moved_aside: Option<PathBuf>,
     resume: bool,
-    /// Whether the records are all that it keeps.
-    is_file: bool,
 }
 
 /// The part of a folder that calls write to.
 #[derive(Debug)]
 pub(crate) struct Store {
-    path: PathBuf,
+    /// Where bodies go. There is no such place if the records are all that it keeps.
+    folder: Option<PathBuf>,
     journal: Mutex<Journal>,
 }
 
@@ -84,7 +83,8 @@ impl Folder {
     pub fn open(path: &Path, job: &str, resume: bool) -> Result<Self, Error> {
         fs::create_dir_all(path)?;
         let records = path.join(RECORDS).with_extension("jsonl");
-        let folder = Self::open_parts(&path.join(JOURNAL), &records, RECORDS, job, resume)?;
+        let folder =
+            Self::open_parts(Some(path), &path.join(JOURNAL), &records, RECORDS, job, resume)?;
         Ok(Self { found: tidy(path, &folder.history)?, ..folder })
     }
 
@@ -109,10 +109,11 @@ impl Folder {
             "{RECORDS}-{}",
             Id::of(&path.file_name().unwrap_or_default().to_string_lossy())
         );
-        Ok(Self { is_file: true, ..Self::open_parts(&journal, path, &tag, job, resume)? })
+        Self::open_parts(None, &journal, path, &tag, job, resume)
     }
 
     fn open_parts(
+        folder: Option<&Path>,
         journal: &Path,
         records: &Path,
         tag: &str,
@@ -138,11 +139,10 @@ impl Folder {
             history,
             matched: 0,
             records: BufWriter::new(Draft::tagged(records, tag)?),
-            store: Store { path: records.with_file_name(""), journal: journal.into() }.into(),
+            store: Store { folder: folder.map(Into::into), journal: journal.into() }.into(),
             records_length: 0,
             moved_aside,
             resume,
-            is_file: false,
         })
     }
 
@@ -207,7 +207,7 @@ impl Folder {
     /// Gives the file of records its name, once every row has a record.
     pub(crate) fn finish(self) -> io::Result<()> {
         // A journal with no entries stays so, since it needs no resuming.
-        if self.is_file || self.store.journal().has_entries() {
+        if self.store.folder.is_none() || self.store.journal().has_entries() {
             self.store.log(&Entry::Records(self.records_length))?;
         }
         self.store.commit(self.records.into_inner()?)
@@ -220,8 +220,8 @@ impl Store {
     }
 
     /// `line` keeps the drafts of one run apart.
-    pub(crate) fn draft(&self, name: &str, line: u64) -> io::Result<Draft> {
-        Draft::tagged(&self.path.join(name), &line.to_string())
+    pub(crate) fn draft(&self, name: &str, line: u64) -> Option<io::Result<Draft>> {
+        Some(Draft::tagged(&self.folder.as_ref()?.join(name), &line.to_string()))
     }
 
     pub(crate) fn commit(&self, draft: Draft) -> io::Result<()> {

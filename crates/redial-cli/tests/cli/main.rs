@@ -23,6 +23,7 @@ mod stopping;
 mod team;
 mod usage;
 mod zenrows;
+mod zenrows_jobs;
 
 use std::io::Write;
 use std::process::{Child, Command, Stdio};
@@ -39,6 +40,9 @@ fn redial(args: &[&str]) -> Command {
         .env_remove("ZENROWS_FETCH_RETRIES")
         .env_remove("REDIAL_CONFIG")
         .env_remove("REDIAL_FLEET");
+    for product in ["BATCH_API_BASE", "BATCH_BASE_URL", "CRAWL_API_BASE", "EXTRACT_API_BASE"] {
+        command.env_remove(format!("ZENROWS_{product}"));
+    }
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }
@@ -119,8 +123,17 @@ fn signal(child: &Child, name: &str) {
 fn the_demo_shows_each_attempt_and_charges_once() {
     let run = redial(&["demo"]).env("HTTP_PROXY", closed_port()).env("NO_PROXY", "").run();
     assert_eq!(run.code, 0);
-    for part in ["429 Too Many Requests    refused", "(retry-after)", "maybe-served", "API made: 1"]
-    {
+    let parts = [
+        "429 Too Many Requests    refused",
+        "403 Forbidden            refused",
+        "(retry-after)",
+        "would fail in the same way",
+        "maybe-served",
+        "API made: 1",
+        " 5 of 12 served",
+        "5/s   12 of 12 served",
+    ];
+    for part in parts {
         assert!(run.stdout.contains(part), "{part} in {}", run.stdout);
     }
     let lost = run.stdout.lines().find_map(|line| line.trim().strip_prefix("calls lost")).unwrap();

@@ -116,7 +116,7 @@ fn a_bad_file_or_name_is_refused_before_anything_is_sent() {
         (fetch(&api.url("/"), &["--config", "none.toml"]), "cannot read --config none.toml"),
         (
             fetch(&api.url("/"), &["--policy", "gitlab"]),
-            "choose one of standard, zenrows, anthropic",
+            "choose one of standard, zenrows, zenrows-jobs, anthropic",
         ),
         (fetch(&api.url("/"), &["--gate-by", "model"]), "json:FIELD"),
         (fetch(&api.url("/"), &["--rate", "3"]), "such as 3/s"),

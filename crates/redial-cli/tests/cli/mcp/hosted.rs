@@ -208,3 +208,18 @@ fn a_batch_is_answered_under_the_one_revision_that_has_batches() {
     assert_eq!(answer(post(&host, &[KEY], json!([cancel(9)]))).status, 202);
     assert_eq!(answer(post(&host, &[KEY, "mcp-protocol-version: 2025-06-18"], &batch)).status, 400);
 }
+
+#[test]
+fn a_download_is_a_command_for_the_caller_to_run() {
+    let api = Server::start([Reply::ok(r#"{"crawl_id":"c","status":"completed","results":[]}"#)]);
+    let call = json!({ "name": "crawl_download", "arguments": { "crawl_id": "c'", "path": "x" } });
+    let host = host(&api, &[]);
+    let result = answer(post(&host, &[KEY], request(1, "tools/call", call))).json();
+    let fields: serde_json::Value = text(&result["result"]).parse().unwrap();
+    let url = api.url("/v1/crawls/c%27/download");
+    assert!(fields["command"].as_str().unwrap().ends_with(&format!("'{url}'")), "{fields}");
+    assert_eq!(
+        (fields.get("path"), api.hits()[0].header("x-api-key")),
+        (None, Some("callers-key"))
+    );
+}

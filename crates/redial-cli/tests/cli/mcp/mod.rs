@@ -1,6 +1,7 @@
 //! The MCP server over real pipes and sockets: a transport in memory would hide a lost cancel.
 
 mod hosted;
+mod jobs;
 mod read;
 mod stdio;
 mod tools;
@@ -50,7 +51,7 @@ fn text(result: &Value) -> &str {
 
 /// What the server answers to `tools/list` and `prompts/list`.
 pub(crate) fn listings() -> Value {
-    let mut session = Session::start(crate::redial(&["mcp"]));
+    let mut session = Session::start(server(&Server::start([]), "0"));
     let listings = ["tools/list", "prompts/list"]
         .map(|list| session.ask(request(1, list, json!({})))["result"].take());
     session.end();
@@ -90,6 +91,10 @@ impl Session {
 
     fn call(&mut self, tool: &str, mut arguments: Value) -> Value {
         arguments.as_object_mut().unwrap().entry("url").or_insert("http://site.test/".into());
+        self.call_with_only(tool, arguments)
+    }
+
+    fn call_with_only(&mut self, tool: &str, arguments: Value) -> Value {
         self.ask(request(9, "tools/call", json!({ "name": tool, "arguments": arguments })))["result"].take()
     }
 

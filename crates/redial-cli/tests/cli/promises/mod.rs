@@ -6,8 +6,10 @@ use std::process::Command;
 
 use insta::assert_snapshot;
 use redial_testkit::{Reply, Server};
+use serde_json::json;
 use tempfile::{TempDir, tempdir};
 
+use crate::served::{Served, answer};
 use crate::{Runs, mcp, redial, with_key};
 
 #[test]
@@ -21,6 +23,13 @@ fn the_command_line() {
         "construct",
         "dump",
         "select",
+        "zenrows",
+        "zenrows batch",
+        "zenrows batch create",
+        "zenrows batch results",
+        "zenrows crawl",
+        "zenrows crawl create",
+        "zenrows prepare",
         "mcp",
         "proxy",
         "status",
@@ -62,15 +71,18 @@ fn the_mcp_tools_and_prompts() {
     assert_snapshot!(format!("{:#}", mcp::listings()));
 }
 
-/// A copy of a saved folder, and a command in it for which `server` stands in for every host.
-fn resume(saved: &str, server: &Server, args: &str) -> (TempDir, Command) {
-    let (folder, saved) = (
-        tempdir().unwrap(),
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/promises").join(saved),
-    );
+fn copy_of(saved: &str) -> TempDir {
+    let folder = tempdir().unwrap();
+    let saved = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/promises").join(saved);
     for file in fs::read_dir(saved).unwrap().map(Result::unwrap) {
         fs::copy(file.path(), folder.path().join(file.file_name())).unwrap();
     }
+    folder
+}
+
+/// A copy of a saved folder, and a command in it for which `server` stands in for every host.
+fn resume(saved: &str, server: &Server, args: &str) -> (TempDir, Command) {
+    let folder = copy_of(saved);
     let mut command = redial(&args.split(' ').collect::<Vec<_>>());
     command
         .arg("--resume")
@@ -131,4 +143,56 @@ fn a_checkpoint_of_version_1() {
         "<a:1> <a:p> <a:o> .\n<a:2> <a:p> <a:o> .\n"
     );
     assert!(!String::from_utf8_lossy(&server.hits()[2].body).contains("a%3A1"));
+}
+
+#[test]
+fn a_journal_of_version_2() {
+    let server = Server::start([Reply::ok("late")]);
+    let args = "send --input rows.jsonl --base-url http://api.test --out results.jsonl";
+    let (folder, mut command) = resume("journal-v2", &server, args);
+    assert_eq!((command.run().code, server.hit_count()), (3, 1));
+    assert_eq!(server.hits()[0].target, "http://api.test/refused");
+    let results = fs::read_to_string(folder.path().join("results.jsonl")).unwrap();
+    assert_eq!(results.lines().count(), 4);
+    assert!(results.contains(r#""body":{"paid":"once"}"#), "{results}");
+}
+
+#[test]
+fn a_dumps_checkpoint_of_version_1() {
+    let server = Server::answering(|hit| {
+        let query = String::from_utf8_lossy(&hit.body);
+        if query.contains("CONSTRUCT") {
+            return Reply::ok("<a:new> <a:p> <a:o> .\n")
+                .header("content-type", "application/n-triples");
+        }
+        let count = json!({ "type": "literal", "value": if query.contains("isBlank") { "0" } else { "1" } });
+        Reply::ok(json!({ "head": { "vars": ["redial_count"] }, "results": { "bindings": [{ "redial_count": count }] } }).to_string())
+    });
+    let args = "dump --endpoint http://sparql.test/ --graph a:1 --graph a:2 --out all.nq";
+    let (folder, mut command) = resume("checkpoint-v1-dump", &server, args);
+    let run = command.run();
+    assert_eq!(run.code, 0, "{run:?}");
+    assert_eq!(
+        fs::read_to_string(folder.path().join("all.nq")).unwrap(),
+        "<a:old> <a:p> <a:o> <a:1> .\n<a:new> <a:p> <a:o> <a:2> .\n"
+    );
+}
+
+#[test]
+fn a_replay_store_of_version_1() {
+    let store = copy_of("replay-v1");
+    let mut command = redial(&["proxy", "--upstream", "http://127.0.0.1:9", "--listen", "0"]);
+    // Some systems copy a file with its age.
+    let proxy =
+        Served::start(command.args(["--replay-age", "100years", "--replay"]).arg(store.path()));
+    let send = |key, body| {
+        answer(proxy.send("POST /orders", &[key, "authorization: Bearer sample"], body))
+    };
+    let kept = send("idempotency-key: answered", "one");
+    assert_eq!((kept.status, &*kept.body, kept.header("x-order")), (201, "paid once", Some("7")));
+    assert_eq!(send("idempotency-key: answered", "two").status, 422);
+    assert_eq!(
+        send("idempotency-key: in-flight", "one").header("redial-fate"),
+        Some("maybe-served")
+    );
 }

@@ -1,0 +1,141 @@
+//! `redial zenrows`.
+
+use std::fs;
+
+use redial_testkit::vendors::ZenRowsJobs;
+use redial_testkit::{Reply, Server, eventually};
+use serde_json::json;
+use tempfile::tempdir;
+
+use crate::{Run, Runs, redial, signal, with_key};
+
+fn zenrows(api: &Server, args: &str) -> std::process::Command {
+    let mut command = with_key(api, &["zenrows"]);
+    command.args(args.split(' ')).args(["--retry-max-wait", "1ms"]);
+    command
+}
+
+fn create(api: &Server, paths: &str, flags: &str) -> Run {
+    let rows: String = paths.split(' ').map(|it| format!("x;http://site.test/{it}\r\n")).collect();
+    let command = format!("batch create --input - {flags}");
+    zenrows(api, command.trim_end()).run_with(format!("Name;URL\r\n{rows}").as_bytes())
+}
+
+#[test]
+fn a_batch_goes_from_a_table_to_a_folder_and_a_resumed_run_gets_only_what_it_lacks() {
+    let (api, folder) = (Server::imitating(ZenRowsJobs::default()), tempdir().unwrap());
+    let made = create(&api, "a broken pdf b", "--wait");
+    assert_eq!((made.code, &made.json()["job_id"]), (1, &json!("job-0")), "{made:?}");
+    assert!(made.stderr.contains("completed: 4 of 4 tasks done, 1 failed"), "{made:?}");
+
+    let results =
+        || zenrows(&api, "batch results job-0 --out-dir . --resume").current_dir(&folder).run();
+    let first = results();
+    assert_eq!((first.code, first.stdout.matches(r#""ok":true"#).count()), (1, 3), "{first:?}");
+    assert_eq!(zenrows(&api, "batch rerun job-0 --wait").run().code, 0);
+    let second = results();
+    let file = folder.path().join(second.json()["file"].as_str().unwrap());
+    assert_eq!(
+        (second.code, &*fs::read_to_string(file).unwrap()),
+        (0, "<p>http://site.test/broken</p>")
+    );
+    assert_eq!(api.hits().iter().filter(|hit| hit.path().ends_with("/content")).count(), 4);
+    let records = fs::read_to_string(folder.path().join("records.jsonl")).unwrap();
+    assert_eq!((records.lines().count(), records.matches(r#""ok":true"#).count()), (4, 4));
+}
+
+#[test]
+fn results_of_a_running_job_are_not_called_whole() {
+    let (api, folder) = (Server::imitating(ZenRowsJobs::default()), tempdir().unwrap());
+    assert_eq!(create(&api, "a endless", "").code, 0);
+    let run = zenrows(&api, "batch results job-0 --out r.jsonl").current_dir(&folder).run();
+    assert_eq!(run.code, 75, "{run:?}");
+    let saved = fs::read_to_string(folder.path().join("r.jsonl")).unwrap();
+    assert!(saved.lines().count() == 1 && saved.contains("<p>http://site.test/a</p>"), "{saved}");
+}
+
+#[test]
+fn a_bad_row_is_named_and_no_job_is_made() {
+    let api = Server::imitating(ZenRowsJobs::default());
+    let long = create(&api, &format!("a {}", "x".repeat(9000)), "");
+    assert!(long.code == 2 && long.stderr.contains("line 3: the URL is over"), "{long:?}");
+    let many = zenrows(&api, "batch create --input -")
+        .run_with("http://a.test/\n".repeat(100_001).as_bytes());
+    assert!(many.code == 2 && many.stderr.contains("line 100001: "), "{many:?}");
+    assert_eq!((zenrows(&api, "batch status ..").run().code, api.hit_count()), (2, 0));
+
+    let rejected = create(&api, "a b rejected", "");
+    assert!(
+        rejected.code == 1 && rejected.stderr.contains("line 4: malformed_url"),
+        "{rejected:?}"
+    );
+}
+
+#[test]
+fn a_run_that_may_have_made_a_job_is_never_called_safe_to_repeat() {
+    let down = Server::answering(|_| Reply::status(503));
+    assert_eq!((create(&down, "a", "").code, down.hit_count()), (3, 4));
+    assert_eq!(zenrows(&down, "batch pause j").run().code, 75);
+    let closed = redial(&["zenrows", "--retries", "0", "crawl", "create", "http://site.test/"])
+        .env("ZENROWS_API_KEY", "k")
+        .run();
+    assert_eq!(closed.code, 75, "{closed:?}");
+
+    let api = Server::imitating(ZenRowsJobs::default());
+    for _ in 0..3 {
+        let run = create(&api, "endless", "--wait-timeout 1ms");
+        assert!(run.code == 1 && run.stderr.contains("the job goes on"), "{run:?}");
+    }
+    assert_eq!(zenrows(&api, "batch wait job-0 --wait-timeout 1ms").run().code, 75);
+    assert_eq!(create(&api, "one-too-many", "").code, 1);
+}
+
+#[test]
+fn ctrl_c_ends_a_wait() {
+    let api = Server::imitating(ZenRowsJobs::default());
+    let waiting = zenrows(&api, "crawl create http://endless.test/ --wait").spawn().unwrap();
+    eventually("it polls", || api.hit_count() > 1);
+    signal(&waiting, "INT");
+    let run = Run::of(waiting);
+    assert!(run.code == 130 && run.stderr.contains("crawl wait crawl-0"), "{run:?}");
+}
+
+#[test]
+fn a_crawl_gives_its_pages_through_drops_and_refusals() {
+    let api = Server::imitating(ZenRowsJobs::flaky());
+    let made =
+        zenrows(&api, "crawl create http://site.test --output Markdown --max-items 1 --wait").run();
+    assert_eq!((made.code, &made.json()["status"]), (0, &json!("completed")), "{made:?}");
+    let results = zenrows(&api, "crawl results crawl-0").run();
+    assert_eq!((results.code, &results.json()["body"]), (0, &json!("# http://site.test/0")));
+}
+
+#[test]
+fn preparation_and_usage() {
+    let api = Server::imitating(ZenRowsJobs::default());
+    let prepare = |args: &str| zenrows(&api, &format!("prepare {args}")).run();
+    let started = prepare("https://WWW.Site.test/x --example http://site.test/1").json();
+    assert_eq!(
+        (&started["domain"], &started["status"]),
+        (&json!("site.test"), &json!("preparing"))
+    );
+    assert_eq!(prepare("site.test --example http://site.test/1 --wait").json()["status"], "ready");
+    assert_eq!(prepare("other.test").code, 1);
+    assert!(zenrows(&api, "usage").run().json()["period_ends_at"].is_string());
+    assert_eq!(redial(&["zenrows", "usage"]).run().code, 2);
+}
+
+#[test]
+fn a_record_has_the_cost_and_the_targets_headers() {
+    let page = Reply::ok("page")
+        .header("x-request-cost", "0.0014")
+        .header("zr-final-url", "http://a.test/");
+    let api =
+        Server::start([page.header("Zr-Content-Type", "text/html").header("Zr-Set-Cookie", "a=1")]);
+    let record = with_key(&api, &["fetch", "http://a.test/", "--json"]).run().json();
+    assert_eq!(record["cost_usd"], 0.0014);
+    assert_eq!(
+        record["target_headers"],
+        json!({ "content-type": "text/html", "set-cookie": ["a=1"] })
+    );
+}

@@ -1,0 +1,86 @@
+"""The official package's models accept the imitation's answers, and redial asks what the package asks."""
+
+import json
+
+import pytest
+from zenrows.batch import BatchAPIError, ZenRowsBatchClient
+from zenrows.crawl import CrawlAPIError, ZenRowsCrawlClient
+
+from kit.process import REDIAL, run
+from kit.servers import busy_api, get
+
+URLS = [f"http://site.test/{name}" for name in ["endless", "broken", "a", "b", "c"]]
+SITE = "http://endless.test/"
+
+
+def requests_to(api):
+    """Without what docs/zenrows.md lists as different."""
+    requests = json.loads(get(f"{api.url}/requests"))
+    for request in requests:
+        headers = request["headers"]
+        request["headers"] = {name: headers.get(name) for name in ["x-api-key", "content-type"]}
+    return requests
+
+
+def redial(api, command, stdin=""):
+    env = {"ZENROWS_API_KEY": "the-key", "ZENROWS_API_BASE": f"{api.url}/v1"}
+    result = run(REDIAL, "zenrows", *command.split(), env=env, input=stdin)
+    assert result.returncode in (0, 1), result.stderr
+
+
+def test_batch():
+    with busy_api("zenrows-jobs") as theirs, busy_api("zenrows-jobs") as ours:
+        sdk = ZenRowsBatchClient("the-key", base_url=f"{theirs.url}/v1")
+        job = sdk.submit_regular(URLS, zenrows_params={"response_type": "markdown"})
+        sdk.get_job(job.job_id)
+        job.run.pause()
+        job.run.resume()
+        job.run.stop()
+        sdk.get_job(job.job_id)
+        assert len(list(sdk.iter_results(job.job_id))) == len(URLS)
+        job.rerun(status=["failed", "pending"])
+        assert len(list(sdk.iter_jobs())) == 1
+        job.delete()
+
+        redial(ours, "batch create --input - --manual --output markdown", "\n".join(URLS))
+        for action in ["status", "pause", "resume", "stop", "results", "rerun"]:
+            redial(ours, f"batch {action} job-0")
+        redial(ours, "batch list")
+        redial(ours, "batch delete job-0")
+        # The package gets a page from its result_url, and redial asks to be sent there.
+        assert [it for it in requests_to(ours) if not it["target"].endswith("/content")] == requests_to(theirs)
+
+
+def test_crawl():
+    with busy_api("zenrows-jobs") as theirs, busy_api("zenrows-jobs") as ours:
+        sdk = ZenRowsCrawlClient("the-key", base_url=f"{theirs.url}/v1")
+        crawl = sdk.create(SITE, depth=2, max_items=4, include_patterns=["a"], output_format="markdown").crawl_id
+        sdk.stop(crawl)
+        sdk.wait(crawl)
+        sdk.get(crawl, limit=1)
+        for result in list(sdk.results(crawl)):
+            assert sdk.content(crawl, result) == f"# {result.url}"
+        sdk.list()
+
+        redial(ours, f"crawl create {SITE} --depth 2 --max-items 4 --include a --output markdown")
+        for action in ["stop", "wait", "results --concurrency 1"]:
+            redial(ours, f"crawl {action} crawl-0")
+        redial(ours, "crawl list")
+        assert requests_to(ours) == requests_to(theirs)
+        assert len(list(sdk.download(crawl).lines)) == 4
+
+
+def test_the_package_reads_the_imitations_errors():
+    with busy_api("zenrows-jobs") as api:
+        batch = ZenRowsBatchClient("the-key", base_url=f"{api.url}/v1")
+        crawl = ZenRowsCrawlClient("the-key", base_url=f"{api.url}/v1")
+        with pytest.raises(BatchAPIError) as rejected:
+            batch.submit_regular(["http://site.test/rejected"])
+        assert rejected.value.problem.invalid_tasks[0].index == 0
+        for _ in range(3):
+            crawl.create(SITE)
+        with pytest.raises(BatchAPIError) as full:
+            batch.submit_regular(URLS)
+        with pytest.raises(CrawlAPIError) as too_many:
+            crawl.create(SITE)
+        assert (full.value.code, too_many.value.code) == ("quota_exceeded", "too_many_crawls")
