@@ -8,11 +8,25 @@ use crate::{fleet, values};
 
 /// The retry flags, the same for every subcommand. Each changes one setting of a policy.
 #[derive(Debug, Args)]
-#[command(next_help_heading = "Retries")]
+#[command(next_help_heading = "Rates and retries")]
 pub(crate) struct RetryFlags {
+    /// Never send more than this to one API with one key, such as 3/s or 5000/h; may be repeated
+    #[arg(long, value_name = "N/PERIOD")]
+    rate: Vec<Rate>,
+
     /// How many times a call may be sent again [default: 2, or the vendor's; 3 for SPARQL and zenrows; 0 for mcp]
     #[arg(long, value_name = "N", value_parser = values::count, allow_negative_numbers = true)]
     retries: Option<u32>,
+
+    /// Limit on each attempt, body included; needs a unit [default: 190s for ZenRows; 5m for SPARQL; else 60s of
+    /// silence, or 600s for an LLM]
+    #[arg(long, value_name = "TIME", value_parser = values::duration_with_unit)]
+    #[arg(allow_hyphen_values = true)]
+    timeout: Option<Duration>,
+
+    /// Share pauses, limits and rates with your other processes here, or through Redis [env: REDIAL_FLEET]
+    #[arg(long, value_name = "local|redis://...")]
+    fleet: Option<String>,
 
     /// The longest back-off; a wait that the server asks for may be longer [default: 30s]
     #[arg(long, value_name = "TIME", value_parser = values::seconds, allow_hyphen_values = true)]
@@ -30,23 +44,9 @@ pub(crate) struct RetryFlags {
     #[arg(long, value_name = "WHEN", ignore_case = true)]
     resend: Option<ResendFlag>,
 
-    /// Limit on each attempt, body included; needs a unit [default: 190s for ZenRows; 5m for SPARQL; else 60s of
-    /// silence, or 600s for an LLM]
-    #[arg(long, value_name = "TIME", value_parser = values::duration_with_unit)]
-    #[arg(allow_hyphen_values = true)]
-    timeout: Option<Duration>,
-
-    /// Never send more than this to one API with one key, such as 3/s or 5000/h; may be repeated
-    #[arg(long, value_name = "N/PERIOD")]
-    rate: Vec<Rate>,
-
     /// Retry each call on its own, without sharing what the others learn of the server's limits
     #[arg(long)]
     no_gate: bool,
-
-    /// Share pauses, limits and rates with your other processes here, or through Redis [env: REDIAL_FLEET]
-    #[arg(long, value_name = "local|redis://...")]
-    fleet: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]

@@ -1,4 +1,4 @@
-//! Three single calls, attempt by attempt.
+//! Single calls, attempt by attempt.
 
 use http::Method;
 use redial::{Attempt, Client, Hooks};
@@ -6,10 +6,12 @@ use redial::{Attempt, Client, Hooks};
 use super::say;
 use crate::exit::Usage;
 
-const CALLS: [(Method, &str, &str); 3] = [
+const CALLS: [(Method, &str, &str); 5] = [
     (Method::GET, "/report", "the API is rate-limited, then overloaded"),
     (Method::POST, "/orders", "a refusal did no work, so even a POST is sent again"),
-    (Method::POST, "/charges", "a 504 may hide a charge, so this POST is not"),
+    (Method::GET, "/issues", "a 403 as GitHub sends it is only a rate limit"),
+    (Method::POST, "/chat", "a 429 as OpenAI sends it for spent credit would never end"),
+    (Method::POST, "/charges", "a 504 may hide a charge, so this POST is not sent again"),
 ];
 
 pub(super) async fn show(api: &str) -> Result<(), Usage> {

@@ -3,6 +3,7 @@
 mod api;
 mod fates;
 mod race;
+mod rate;
 
 use crate::exit::{Exit, Usage};
 
@@ -18,6 +19,7 @@ pub(crate) async fn run() -> Result<Exit, Usage> {
     let api = api::start().await.map_err(Usage::io("listen on loopback"))?;
     say!("A busy API is running at {api}. Nothing leaves this machine.");
     fates::show(&api).await?;
+    rate::show(&api).await?;
     race::show(&api).await?;
     Ok(Exit::Success)
 }

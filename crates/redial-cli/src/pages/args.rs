@@ -54,12 +54,12 @@ pub(crate) struct FetchArgs {
     #[arg(long)]
     pub(super) headers: bool,
 
+    #[command(flatten)]
+    pub(super) common: CommonArgs,
+
     /// Get a PNG picture of the page
     #[arg(long, conflicts_with = "output", help_heading = "ZenRows")]
     pub(super) screenshot: bool,
-
-    #[command(flatten)]
-    pub(super) common: CommonArgs,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -87,12 +87,12 @@ pub(crate) struct ExtractArgs {
     #[arg(long, value_name = "LIST", group = "extractor")]
     pub(super) outputs: Option<String>,
 
+    #[command(flatten)]
+    pub(super) common: CommonArgs,
+
     /// Do not ask autoparse when Extract refuses the page
     #[arg(long, help_heading = "ZenRows")]
     pub(super) no_fallback: bool,
-
-    #[command(flatten)]
-    pub(super) common: CommonArgs,
 }
 
 #[derive(Debug, Args)]
@@ -102,7 +102,7 @@ pub(super) struct CommonArgs {
     pub(super) url: Option<String>,
 
     /// Go straight to the site, even with a ZenRows key
-    #[arg(long)]
+    #[arg(long, display_order = 0)]
     pub(super) direct: bool,
 
     /// Send nothing that a site's robots.txt forbids, and keep its Crawl-delay
@@ -110,15 +110,15 @@ pub(super) struct CommonArgs {
     pub(super) robots: bool,
 
     /// A header for the site, or @FILE with one on each line; may be repeated
-    #[arg(short = 'H', long, value_name = "NAME: VALUE")]
+    #[arg(short = 'H', long, value_name = "NAME: VALUE", display_order = 0)]
     pub(super) header: Vec<String>,
 
     /// Write the body to this file, which appears whole or not at all
-    #[arg(short, long, value_name = "FILE", conflicts_with = "input")]
+    #[arg(short, long, value_name = "FILE", conflicts_with = "input", display_order = 0)]
     pub(super) out: Option<PathBuf>,
 
     /// Print one JSON object with the fate, every attempt and the body
-    #[arg(long)]
+    #[arg(long, display_order = 0)]
     pub(super) json: bool,
 
     /// The largest body held in memory; one that goes to a file or a pipe has no limit
@@ -129,13 +129,13 @@ pub(super) struct CommonArgs {
     pub(super) bulk: BulkFlags,
 
     #[command(flatten)]
-    pub(super) zenrows: ZenRowsFlags,
-
-    #[command(flatten)]
     pub(super) policy: PolicyFlags,
 
     #[command(flatten)]
     pub(super) retry: RetryFlags,
+
+    #[command(flatten)]
+    pub(super) zenrows: ZenRowsFlags,
 }
 
 #[derive(Debug, Args)]
