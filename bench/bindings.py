@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kit.process import PEERS, ROOT, output
 from kit.servers import nginx
-from measure import comparison, medians
+from measure import comparison, in_turns
 
 AT_ONCE = 100
 PYTHON: list[object] = [sys.executable, ROOT / "bench/httpx_calls.py"]
@@ -28,7 +28,7 @@ def bindings(folder: Path) -> str:
             return calls / float(output(*program, client, f"{site.url}/page", calls, AT_ONCE))
 
         rows = [
-            (what, *medians(partial(rate, program, "redial", calls), partial(rate, program, peer, calls)), target)
+            (what, in_turns(partial(rate, program, "redial", calls), partial(rate, program, peer, calls)), target)
             for what, program, peer, calls, target in RACES
         ]
     return comparison("Peer", rows)

@@ -20,8 +20,9 @@ def build(folder: Path) -> str:
 
     # The release's README begins with a release build.
     theirs = seconds(folder / "release", "theirs", "--release")
+    demo, ours = seconds(ROOT, "demo", "--no-default-features"), seconds(ROOT, "ours", "--release")
     rows = [
-        ("Seconds to build the README's demo", seconds(ROOT, "demo", "--no-default-features"), theirs, "at most 0.333"),
-        ("Seconds for a release build", seconds(ROOT, "ours", "--release"), theirs, "at most 0.667"),
+        ("Seconds to build the README's demo", [(demo, theirs)], "at most 0.333"),
+        ("Seconds for a release build", [(ours, theirs)], "at most 0.667"),
     ]
     return comparison(release, rows)

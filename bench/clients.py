@@ -10,58 +10,59 @@ from markdownify import markdownify
 
 from kit.process import DEBIAN, REDIAL, output
 from kit.servers import nginx
-from measure import DRIVER, comparison, cost, medians, table
+from measure import DRIVER, Cost, comparison, cost, each, in_turns, table
 
 
 def library(folder: Path) -> str:
-    calls, rows = 30_000, []
+    calls = 30_000
     (folder / "page").write_text("x" * 1000)
     with nginx(f"root {folder};") as site:
 
-        def rate(client: str) -> float:
-            return calls / float(output(DRIVER, client, f"{site.url}/page", calls, 50, env={"WARM_UP": "1"}))
+        def measure(client: str) -> list[float]:
+            figures = output(DRIVER, client, f"{site.url}/page", calls, 50, env={"WARM_UP": "1"})
+            return [float(seconds) for seconds in figures.split()]
 
-        rows.append(("Calls a second", *medians(lambda: rate("redial"), lambda: rate("reqwest"), 11), "at least 0.97"))
+        runs = in_turns(lambda: measure("redial"), lambda: measure("reqwest"), 11)
+    rows = [
+        ("Calls a second", each(runs, lambda run: calls / run[0]), "at least 0.97"),
+        ("CPU µs a call", each(runs, lambda run: run[1] / calls * 1e6), ""),
+    ]
     return comparison("reqwest", rows)
 
 
-def bulk(folder: Path) -> str:
-    pages, out, urls = 20_000, folder / "out", folder / "urls.txt"
-    (folder / "page").write_text("x" * 50_000)
-    (folder / "small").write_text("x")
-    fetch = [REDIAL, "fetch", "--direct", "--input", urls, "--concurrency", 50, "--out-dir", out]
+def fetch_all(folder: Path) -> list[object]:
+    return [REDIAL, "fetch", "--direct", "--input", folder / "urls", "--concurrency", 50, "--out-dir", folder / "out"]
 
-    def rate(*command: object) -> float:
+
+def bulk(folder: Path) -> str:
+    pages, out = 20_000, folder / "out"
+    (folder / "page").write_text("x" * 50_000)
+
+    def afresh(*command: object) -> Cost:
         shutil.rmtree(out, ignore_errors=True)
         out.mkdir()
-        return pages / cost(*command).seconds
-
-    def peaks(count: int) -> list[str]:
-        shutil.rmtree(out)
-        urls.write_text("".join(f"{site.url}/small?{number}\n" for number in range(count)))
-        return [
-            f"{count:,}",
-            *(f"{cost(*fetch, *more, timeout=3600).peak_mib:.1f}" for more in [[], ["--resume"]]),
-            "under 50",
-        ]
+        return cost(*command)
 
     with nginx(f"root {folder};") as site:
-        urls.write_text("".join(f"{site.url}/page?{number}\n" for number in range(pages)))
-        curl = [
-            "curl",
-            "--silent",
-            "--parallel",
-            "--parallel-max",
-            50,
-            f"{site.url}/page?[1-{pages}]",
-            "-o",
-            f"{out}/#1",
-        ]
-        speed = comparison(
-            "curl --parallel", [("Pages a second", *medians(lambda: rate(*fetch), lambda: rate(*curl)), "at least 1")]
-        )
-        memory = table(["URLs", "Peak MiB", "On resuming", "Target"], map(peaks, [100_000, 1_000_000]))
-    return f"{speed}\n\n{memory}"
+        (folder / "urls").write_text("".join(f"{site.url}/page?{number}\n" for number in range(pages)))
+        curl = ["curl", "--silent", "--parallel", "--parallel-max", 50, f"{site.url}/page?[1-{pages}]"]
+        runs = in_turns(lambda: afresh(*fetch_all(folder)), lambda: afresh(*curl, "-o", f"{out}/#1"))
+    rows = [
+        ("Pages a second", each(runs, lambda run: pages / run.seconds), "at least 1"),
+        ("CPU seconds", each(runs, lambda run: run.cpu_seconds), ""),
+    ]
+    return comparison("curl --parallel", rows)
+
+
+def million(folder: Path) -> str:
+    def peaks(count: int) -> list[str]:
+        shutil.rmtree(folder / "out", ignore_errors=True)
+        (folder / "urls").write_text("".join(f"{site.url}/?{number}\n" for number in range(count)))
+        runs = (cost(*fetch_all(folder), *more, timeout=3600) for more in [[], ["--resume"]])
+        return [f"{count:,}", *(f"{run.peak_mib:.1f}" for run in runs), "under 50"]
+
+    with nginx("return 200 x;") as site:
+        return table(["URLs", "Peak MiB", "On resuming", "Target"], map(peaks, [100_000, 1_000_000]))
 
 
 def markdown(folder: Path) -> str:
@@ -70,7 +71,7 @@ def markdown(folder: Path) -> str:
     megabytes = sum(map(len, pages)) / 1e6
 
     def ours(job: str, *files: Path) -> float:
-        return float(output(DRIVER, job, *files))
+        return float(output(DRIVER, job, *files).split()[0])
 
     def speed(job: str, peer: str, convert: Callable[[str], object], what: str) -> str:
         def theirs() -> float:
@@ -79,8 +80,8 @@ def markdown(folder: Path) -> str:
                 convert(page)
             return megabytes / (time.monotonic() - start)
 
-        rates = medians(lambda: megabytes / ours(job, *manuals), theirs, 3)
-        return comparison(peer, [(f"{what}: MB a second, over {len(pages)} pages", *rates, "at least 5")])
+        rates = in_turns(lambda: megabytes / ours(job, *manuals), theirs, 3)
+        return comparison(peer, [(f"{what}: MB a second, over {len(pages)} pages", rates, "at least 5")])
 
     def grown_to(size: int) -> list[str]:
         page = folder / "page.html"
@@ -94,6 +95,8 @@ def markdown(folder: Path) -> str:
         [
             speed("markdown", "markdownify", markdownify, "The whole page"),
             speed("main", "trafilatura", trafilatura.extract, "Main content"),
-            table(["One page of", "Milliseconds", "Peak MiB of `fetch --main`", "Times the page"], map(grown_to, [1, 10])),
+            table(
+                ["One page of", "Milliseconds", "Peak MiB of `fetch --main`", "Times the page"], map(grown_to, [1, 10])
+            ),
         ]
     )

@@ -11,7 +11,7 @@ from pathlib import Path
 from kit.process import REDIAL, ROOT, output, run
 from kit.sdks import write_chats
 from kit.servers import nginx
-from measure import comparison, cost, medians, table
+from measure import comparison, cost, in_turns, table
 
 COMPLETION = {
     "id": "chatcmpl-1",
@@ -44,9 +44,9 @@ def send(folder: Path) -> str:
             start_anew(count)
             return [f"{count:,}", *(f"{cost(*ours, *more).peak_mib:.1f}" for more in [[], ["--resume"]]), "under 64"]
 
-        rates = medians(lambda: rate(ours), lambda: rate(theirs), 3)
+        rates = in_turns(lambda: rate(ours), lambda: rate(theirs), 3)
         memory = table(["Rows", "Peak MiB", "On resuming", "Target"], map(peaks, [100_000, 1_000_000]))
-    return f"{comparison('asyncio and openai', [('Requests a second', *rates, 'at least 5')])}\n\n{memory}"
+    return f"{comparison('asyncio and openai', [('Requests a second', rates, 'at least 5')])}\n\n{memory}"
 
 
 class Mirror(ThreadingHTTPServer):

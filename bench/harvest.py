@@ -1,13 +1,13 @@
 """One large CONSTRUCT from a static server into a file, and a dump of a capped Virtuoso."""
 
-import statistics
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from kit import stores
 from kit.process import PEERS, REDIAL
 from kit.servers import nginx
-from measure import Cost, comparison, cost, table
+from measure import Cost, comparison, cost, each, in_turns, table
 
 MILLION = 1_000_000
 
@@ -58,13 +58,12 @@ def sparql(folder: Path) -> str:
     with nginx(f"root {folder}; error_page 405 =200 $uri;") as site:
         for title, name in [("N-Triples", "data.nt"), ("Turtle", "data.ttl")]:
             publish(name, MILLION)
-            runs = list(
-                zip(*([harvest(client, name, MILLION) for client in ["redial", "lde"]] for _ in range(5)), strict=True)
-            )
-            our_rate, their_rate = (MILLION / statistics.median(run.seconds for run in own) for own in runs)
-            our_peak, their_peak = (statistics.median(run.peak_mib for run in own) for own in runs)
-            rows.append((f"{title}: triples a second", our_rate, their_rate, "at least 5"))
-            rows.append((f"{title}: peak MiB", our_peak, their_peak, "at most 0.125"))
+            runs = in_turns(partial(harvest, "redial", name, MILLION), partial(harvest, "lde", name, MILLION))
+            rows += [
+                (f"{title}: triples a second", each(runs, lambda run: MILLION / run.seconds), "at least 5"),
+                (f"{title}: CPU seconds", each(runs, lambda run: run.cpu_seconds), ""),
+                (f"{title}: peak MiB", each(runs, lambda run: run.peak_mib), "at most 0.125"),
+            ]
         publish("data.nt", 10 * MILLION)
         peak = harvest("redial", "data.nt", 10 * MILLION).peak_mib
     return f"{comparison('LDE', rows)}\n\nWith ten million N-Triples, redial's peak is {peak:.1f} MiB."
@@ -91,7 +90,13 @@ def dump(folder: Path) -> str:
     dumps = median(10_000, "dump")
     singles = median(10 * MILLION, "construct", "--query", folder / "all.rq", "--cap", 0)
     rows = [
-        (f"{int(path.stem):,}", f"{ours.seconds:.2f}", f"{one.seconds:.2f}", f"{ours.seconds / one.seconds:.2f}", f"{ours.peak_mib:.0f}")
+        (
+            f"{int(path.stem):,}",
+            f"{ours.seconds:.2f}",
+            f"{one.seconds:.2f}",
+            f"{ours.seconds / one.seconds:.2f}",
+            f"{ours.peak_mib:.0f}",
+        )
         for path, ours, one in zip(graphs.values(), dumps, singles, strict=True)
     ]
     return table(["Triples", "Dump, s", "One uncapped query, s", "Ratio (at most 3)", "Peak MiB (under 128)"], rows)

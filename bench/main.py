@@ -31,15 +31,18 @@ PARTS = {
     "dump": harvest.dump,
     "mcp": servers.mcp,
     "proxy": servers.proxy,
-    "build": build.build,
 }
+
+# Each of these can take a quarter of an hour, so they run only when they are named.
+SLOW_PARTS = {"million": clients.million, "build": build.build}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run")
-    parser.add_argument("parts", nargs="*", help=" ".join(PARTS))
+    parts = PARTS | SLOW_PARTS
+    parser.add_argument("parts", nargs="*", help=" ".join(parts))
     names = parser.parse_args().parts or list(PARTS)
-    if unknown := set(names) - set(PARTS):
+    if unknown := set(names) - set(parts):
         parser.error(f"there is no part {unknown.pop()}")
     keep_to_loopback()
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -48,7 +51,7 @@ def main() -> None:
     page = ROOT / "docs/figures.md"
     for name in names:
         with TemporaryDirectory() as folder:
-            result = PARTS[name](Path(folder))
+            result = parts[name](Path(folder))
         print(f"\n{result}", flush=True)
         before, _, after = re.split(f"<!-- /?{name} -->", page.read_text())
         page.write_text(f"{before}<!-- {name} -->\n\n{result}\n\n<!-- /{name} -->{after}")

@@ -6,17 +6,23 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from tempfile import NamedTemporaryFile
-from typing import Any
+from typing import Any, TypeVar
 
 from kit.process import RELEASE, output
 
 DRIVER = RELEASE / "bench-driver"
+
+T = TypeVar("T")
+
+# Our figure and the peer's, for each round.
+Pairs = list[tuple[float, float]]
 
 
 @dataclass
 class Cost:
     seconds: float
     peak_mib: float
+    cpu_seconds: float
 
 
 def cost(*command: object, **options: Any) -> Cost:
@@ -25,7 +31,7 @@ def cost(*command: object, **options: Any) -> Cost:
         output(
             "time",
             "--format",
-            "%M",
+            "%M %U %S",
             "--output",
             report.name,
             *command,
@@ -33,13 +39,18 @@ def cost(*command: object, **options: Any) -> Cost:
             stderr=subprocess.PIPE,
             **options,
         )
-        return Cost(time.monotonic() - start, int(report.read()) / 1024)
+        seconds = time.monotonic() - start
+        kib, user, system = map(float, report.read().split())
+        return Cost(seconds, kib / 1024, user + system)
 
 
-def medians(ours: Callable[[], float], theirs: Callable[[], float], rounds: int = 5) -> tuple[float, float]:
+def in_turns(ours: Callable[[], T], theirs: Callable[[], T], rounds: int = 5) -> list[tuple[T, T]]:
     """The two take turns, so that both meet the same noise."""
-    pairs = [(ours(), theirs()) for _ in range(rounds)]
-    return statistics.median(pair[0] for pair in pairs), statistics.median(pair[1] for pair in pairs)
+    return [(ours(), theirs()) for _ in range(rounds)]
+
+
+def each(runs: list[tuple[T, T]], figure: Callable[[T], float]) -> Pairs:
+    return [(figure(ours), figure(theirs)) for ours, theirs in runs]
 
 
 def wrk(url: str, connections: int, seconds: int, *options: object) -> int:
@@ -55,11 +66,16 @@ def table(header: list[str], rows: Iterable[Iterable[object]]) -> str:
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
 
 
-def comparison(peer: str, rows: Iterable[tuple[str, float, float, str]]) -> str:
-    """Each row is what was measured, our figure, the peer's, and the target for their ratio."""
+def comparison(peer: str, rows: Iterable[tuple[str, Pairs, str]]) -> str:
+    """Each row is what was measured, its figures, and the target for their ratio."""
 
     def shown(figure: float) -> str:
         return f"{figure:,.0f}" if figure >= 100 else f"{figure:.3g}"
 
-    cells = [(what, shown(ours), shown(theirs), f"{ours / theirs:.3g}", target) for what, ours, theirs, target in rows]
-    return table(["", "redial", peer, "Ratio", "Target"], cells)
+    def cells(what: str, pairs: Pairs, target: str) -> list[str]:
+        medians = (shown(statistics.median(figures)) for figures in zip(*pairs, strict=True))
+        ratios = sorted(ours / theirs for ours, theirs in pairs)
+        spread = f"{ratios[0]:.3g} to {ratios[-1]:.3g}" if len(ratios) > 1 else "one round"
+        return [what, *medians, f"{statistics.median(ratios):.3g}", spread, target]
+
+    return table(["", "redial", peer, "Ratio", "Spread", "Target"], (cells(*row) for row in rows))

@@ -24,7 +24,7 @@ from kit.process import (
     running,
 )
 from kit.servers import Server, busy_api, nginx, served
-from measure import comparison, medians, table, wrk
+from measure import comparison, each, in_turns, table, wrk
 
 
 @contextmanager
@@ -75,16 +75,16 @@ def mcp(folder: Path) -> str:
         ("MiB with 1,000 calls waiting", waiting_mib, 3, 0.2),
     ]
     rows = [
-        (what, *medians(partial(measure, "redial"), partial(measure, "peer"), rounds), f"at most {target}")
+        (what, in_turns(partial(measure, "redial"), partial(measure, "peer"), rounds), f"at most {target}")
         for what, measure, rounds, target in measures
     ]
     return comparison("TypeScript SDK", rows)
 
 
 def proxy(folder: Path) -> str:
-    for name, size in [("1 KB", 1000), ("50 KB", 50_000), ("1 GB", 10**9)]:
+    for name, length in [("1 KB", 1000), ("50 KB", 50_000), ("1 GB", 10**9)]:
         with (folder / name.replace(" ", "")).open("wb") as file:
-            file.truncate(size)
+            file.truncate(length)
 
     with nginx(f"root {folder};") as api, served("proxy", "--upstream", api.url, "--listen") as ours:
         output("curl", "--silent", "--fail", "--output", os.devnull, f"{ours.url}/1GB")
@@ -93,17 +93,16 @@ def proxy(folder: Path) -> str:
         upstream = f"upstream api {{ server 127.0.0.1:{api.port}; keepalive 100; keepalive_requests 10000000; }}"
         with nginx(passing, upstream, len(os.sched_getaffinity(0))) as theirs:
 
-            def rate(server: Server, size: str) -> float:
-                return wrk(f"{server.url}/{size.replace(' ', '')}", 64, 3) / 3
+            def load(server: Server, size: str) -> tuple[float, float]:
+                before = cpu_seconds(server.process)
+                requests = wrk(f"{server.url}/{size.replace(' ', '')}", 64, 3)
+                return requests / 3, (cpu_seconds(server.process) - before) / requests * 1e6
 
-            rows = [
-                (
-                    f"Requests a second, {size}",
-                    *medians(partial(rate, ours, size), partial(rate, theirs, size)),
-                    "at least 0.8",
-                )
-                for size in ["1 KB", "50 KB"]
-            ]
+            rows = []
+            for size in ["1 KB", "50 KB"]:
+                runs = in_turns(partial(load, ours, size), partial(load, theirs, size))
+                rows.append((f"Requests a second, {size}", each(runs, lambda run: run[0]), "at least 0.8"))
+                rows.append((f"CPU µs a request, {size}", each(runs, lambda run: run[1]), ""))
 
     with (
         busy_api("hang") as api,

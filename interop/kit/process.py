@@ -99,8 +99,10 @@ def memory_mib(process: Process, field: str = "VmRSS") -> float:
 
 
 def cpu_seconds(process: Process) -> float:
-    fields = Path(f"/proc/{process.pid}/stat").read_text().rsplit(")", 1)[1].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    """With that of its workers."""
+    workers = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+    stats = (Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split() for pid in [process.pid, *workers])
+    return sum(int(fields[11]) + int(fields[12]) for fields in stats) / os.sysconf("SC_CLK_TCK")
 
 
 def open_files(process: Process) -> int:

@@ -1,4 +1,4 @@
-//! Runs one job and prints the seconds that it took.
+//! Runs one job and prints the seconds that it took, by the clock and of the processor.
 //!
 //! - `bench-driver redial|reqwest|reqwest-retry URL CALLS WORKERS` makes calls with 2 retries.
 //! - `bench-driver markdown|main FILE...` converts pages, or their main content.
@@ -7,6 +7,7 @@ use std::error::Error;
 use std::hint::black_box;
 use std::time::Instant;
 
+use cpu_time::ProcessTime;
 use futures_util::{StreamExt, stream};
 use redial_scrape::Document;
 use reqwest_retry::RetryTransientMiddleware;
@@ -14,23 +15,29 @@ use reqwest_retry::policies::ExponentialBackoff;
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 
+type Start = (Instant, ProcessTime);
+
+fn now() -> Start {
+    (Instant::now(), ProcessTime::now())
+}
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Outcome {
     let args: Vec<_> = std::env::args().skip(1).collect();
-    let seconds = match &args[..] {
+    let (start, cpu_start) = match &args[..] {
         [job, files @ ..] if job == "markdown" || job == "main" => convert(files, job == "main")?,
         [client, url, calls, workers] => {
             call(client, url, calls.parse()?, workers.parse()?).await?
         }
         _ => return Err("see the usage in main.rs".into()),
     };
-    println!("{seconds}");
+    println!("{} {}", start.elapsed().as_secs_f64(), cpu_start.elapsed().as_secs_f64());
     Ok(())
 }
 
-fn convert(files: &[String], only_main: bool) -> Outcome<f64> {
+fn convert(files: &[String], only_main: bool) -> Outcome<Start> {
     let pages = files.iter().map(std::fs::read_to_string).collect::<Result<Vec<_>, _>>()?;
-    let (url, start) = ("http://localhost/".parse()?, Instant::now());
+    let (url, start) = ("http://localhost/".parse()?, now());
     for page in &pages {
         let mut document = Document::parse(page, &url)?;
         if only_main {
@@ -38,10 +45,10 @@ fn convert(files: &[String], only_main: bool) -> Outcome<f64> {
         }
         black_box(document.markdown()?);
     }
-    Ok(start.elapsed().as_secs_f64())
+    Ok(start)
 }
 
-async fn call(client: &str, url: &str, calls: usize, workers: usize) -> Outcome<f64> {
+async fn call(client: &str, url: &str, calls: usize, workers: usize) -> Outcome<Start> {
     let bare = reqwest::Client::builder().no_proxy().build()?;
     let backoff = ExponentialBackoff::builder().build_with_max_retries(2);
     let retrying = reqwest_middleware::ClientBuilder::new(bare.clone())
@@ -64,10 +71,10 @@ async fn call(client: &str, url: &str, calls: usize, workers: usize) -> Outcome<
     if warm_up {
         one(calls).await?;
     }
-    let start = Instant::now();
+    let start = now();
     let mut results = stream::iter(0..calls).map(one).buffer_unordered(workers);
     while let Some(result) = results.next().await {
         result?;
     }
-    Ok(start.elapsed().as_secs_f64())
+    Ok(start)
 }
