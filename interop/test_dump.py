@@ -140,7 +140,10 @@ def relabelling(store, cap):
 
 
 def test_blank_nodes_are_whole_from_a_server_with_no_stable_labels(tmp_path):
-    graphs = {BOOKS: write(tmp_path / "a.ttl", books(400)), "": write(tmp_path / "b.ttl", [*oddities(1200, 12), *books(150)])}
+    graphs = {
+        BOOKS: write(tmp_path / "a.ttl", books(400)),
+        "": write(tmp_path / "b.ttl", [*oddities(1200, 12), *books(150)]),
+    }
     with stores.oxigraph(graphs) as store, relabelling(store, 1000) as endpoint:
         kill_after(dump(endpoint, tmp_path), tmp_path, 4)
         result = run(*dump(endpoint, tmp_path))
@@ -151,7 +154,10 @@ def test_blank_nodes_are_whole_from_a_server_with_no_stable_labels(tmp_path):
 @pytest.mark.parametrize(
     ("statements", "numbers"),
     [
-        ([f"d:s{n} d:has [ d:has _:shared ] . _:shared d:name 1 ." for n in range(600)], "where the endpoint counts 1201"),
+        (
+            [f"d:s{n} d:has [ d:has _:shared ] . _:shared d:name 1 ." for n in range(600)],
+            "where the endpoint counts 1201",
+        ),
         (["d:s d:items (" + " 1" * 600 + ") ."], "of the 1201 triples"),
     ],
 )

@@ -90,7 +90,9 @@ def test_literals_as_values_and_a_count_agree_with(server, request, tmp_path):
 
 
 def test_a_select_with_a_limit_above_virtuosos_sorting_limit_gives_all_its_rows(virtuoso, tmp_path):
-    result = construct(virtuoso, tmp_path, "--select", "select.rq", "--batch-size", 1000, select=SELECT + " LIMIT 20000")
+    result = construct(
+        virtuoso, tmp_path, "--select", "select.rq", "--batch-size", 1000, select=SELECT + " LIMIT 20000"
+    )
     assert result.returncode == 0, result.stderr
     assert len(set(harvested(tmp_path))) == 100_000
 
