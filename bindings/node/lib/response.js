@@ -4,7 +4,7 @@
 const { networkError } = require("./call.js");
 const { withReport } = require("./report.js");
 
-/** @import { Call } from "./call.js" */
+/** @typedef {InstanceType<typeof import("./call.js").Call>} Call */
 /** @import { Head } from "./native" */
 
 const BODILESS = new Set([204, 205, 304]);

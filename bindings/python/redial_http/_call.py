@@ -60,7 +60,7 @@ class _Call:
         elif kind == "retry":
             _log.info("%s: %s", message["origin"], message["message"])
             if self._request.on_retry:
-                self._request.on_retry(Retry(**message | {"attempt": Attempt(**message["attempt"])}))
+                self._request.on_retry(Retry(attempt=Attempt(**message.pop("attempt")), **message))
 
 
 class Call(_Call):

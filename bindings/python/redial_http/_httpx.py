@@ -50,7 +50,7 @@ class Transport(_Base):
         self._engine, self._on_retry = engine_for(options), options.get("on_retry")
 
     def handle_request(self, request: Any) -> Any:
-        library = _library_of(type(request))
+        library = _library_of(request.__class__)
         call = Call(library.outgoing(request, self._on_retry))
         body = request.read() if library.is_in_memory(request) else iter(request.stream)
         return library.response(call.send(self._engine, body), library.body(call))
@@ -72,7 +72,7 @@ class AsyncTransport(_AsyncBase):
         self._engine, self._on_retry = engine_for(options), options.get("on_retry")
 
     async def handle_async_request(self, request: Any) -> Any:
-        library = _library_of(type(request))
+        library = _library_of(request.__class__)
         call = AsyncCall(library.outgoing(request, self._on_retry))
         body = request.read() if library.is_in_memory(request) else aiter(request.stream)
         return library.response(await call.send(self._engine, body), library.async_body(call))

@@ -98,7 +98,7 @@ def _error(request: requests.PreparedRequest, cause: str, message: str) -> Excep
     return kind(message, request=request) if issubclass(kind, requests.RequestException) else kind(message)
 
 
-def _as_bytes(data: str | bytes, encoding: str = "utf-8") -> bytes:
+def _as_bytes(data: str | bytes | bytearray | memoryview, encoding: str = "utf-8") -> bytes:
     return data.encode(encoding) if isinstance(data, str) else bytes(data)
 
 
