@@ -83,20 +83,22 @@ def markdown(folder: Path) -> str:
         rates = in_turns(lambda: megabytes / ours(job, *manuals), theirs, 3)
         return comparison(peer, [(f"{what}: MB a second, over {len(pages)} pages", rates, "at least 5")])
 
-    def grown_to(size: int) -> list[str]:
+    def grown_to(size: int, kind: str, start: str, piece: str) -> list[str]:
         page = folder / "page.html"
-        page.write_text((pages[0] * (size * 10**6 // len(pages[0]) + 1))[: size * 10**6])
+        page.write_text((start + piece * (size * 10**6 // len(piece) + 1))[: size * 10**6])
         with nginx(f"root {folder}; default_type text/html;") as site:
             peak = cost(REDIAL, "fetch", "--direct", "--main", f"{site.url}/page.html").peak_mib
         milliseconds = min(ours("main", page) for _ in range(5)) * 1000
-        return [f"{size} MB", f"{milliseconds:.0f}", f"{peak:.0f}", f"{peak * 2**20 / page.stat().st_size:.1f}"]
+        return [f"{size} MB of {kind}", f"{milliseconds:.0f}", f"{peak:.0f}", f"{peak * 2**20 / page.stat().st_size:.1f}"]
 
+    row = '<tr><td>12</td><td>ab</td><td><a href="/x">c</a></td></tr>'
+    large = [(1, "a manual", "", pages[0]), (10, "a manual", "", pages[0]), (10, "short cells", "<table>", row)]
     return "\n\n".join(
         [
             speed("markdown", "markdownify", markdownify, "The whole page"),
             speed("main", "trafilatura", trafilatura.extract, "Main content"),
             table(
-                ["One page of", "Milliseconds", "Peak MiB of `fetch --main`", "Times the page"], map(grown_to, [1, 10])
+                ["One page of", "Milliseconds", "Peak MiB of `fetch --main`", "Times the page"], (grown_to(*page) for page in large)
             ),
         ]
     )

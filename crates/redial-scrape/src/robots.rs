@@ -15,9 +15,10 @@ const AGENT: &str = "redial";
 const RULES_LIFE: Duration = Duration::from_hours(24);
 const FAILURE_LIFE: Duration = Duration::from_secs(60);
 
-/// All sites are forgotten once they take about this much memory, with so much counted for each
-/// besides its rules.
+/// All sites are forgotten once they take about this much memory.
 const MOST_BYTES: usize = 64 << 20;
+
+/// About what a site takes without its rules.
 const SITE_BYTES: usize = 512;
 
 /// A longer `Crawl-delay` counts as this.

@@ -63,3 +63,34 @@ fn depth_takes_no_stack() {
     let page = format!("{}{}", "<div>".repeat(1000), format!("<p>{PROSE}").repeat(3));
     assert_eq!(main_of(&page).matches("river").count(), 3);
 }
+
+#[test]
+fn words_columns_and_sections_that_are_named_like_furniture_stay_in_an_article() {
+    let prose = format!("<p>{PROSE}").repeat(3);
+    let text = main_of(&format!(
+        "<article><header><h1>Flood</h1><p class=byline>By the desk</header>{prose}
+        <p>The vote of the council is on <span class=date>3 May</span>.
+        <table><tr><th>When<th>Who<tr><td class=date>Monday<td><span class=author>Mayor</span></table>
+        <section id=related-work><h2>Related work</h2><p>Little</section></article>"
+    ));
+    assert!(text.starts_with("# Flood\n\nThe river"), "{text}");
+    for part in ["is on 3 May.", "| Monday | Mayor |", "## Related work\n\nLittle"] {
+        assert!(text.contains(part), "{part} in {text}");
+    }
+}
+
+#[test]
+fn a_section_of_short_lines_after_the_prose_is_kept() {
+    let prose = format!("<p>{PROSE}").repeat(3);
+    let text =
+        main_of(&format!("<article><div>{prose}</div><h2>Bring</h2><ul><li>Boots</ul></article>"));
+    assert!(text.ends_with("## Bring\n\n- Boots\n"), "{text}");
+}
+
+#[test]
+fn a_post_with_code_loses_its_comments_and_sidebar() {
+    let page = format!(
+        "<main><article><h1>T</h1><pre>x</pre></article><aside>{PROSE}</aside><div id=comments>{PROSE}</div></main>"
+    );
+    assert_eq!(main_of(&page), "# T\n\n```\nx\n```\n");
+}

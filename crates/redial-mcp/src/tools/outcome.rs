@@ -44,6 +44,9 @@ impl Outcome {
                 (settings.how_to_lift)(Guard::PrivateAddress)
             ),
             Cause::Forbidden => format!("Refused, and {error}"),
+            Cause::Held if direct => {
+                format!("Held back by the site's limit, such as a Crawl-delay: {error}")
+            }
             _ if direct => format!("Network error contacting the site: {error}"),
             _ => format!("Network error contacting Zenrows: {error}"),
         };

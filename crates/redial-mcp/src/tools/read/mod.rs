@@ -13,7 +13,7 @@ use super::arguments::{Arguments, Kind};
 use super::outcome::{Answer, Outcome, error, invalid_arguments, warning};
 use super::{Call, Effect, Tool, scrape};
 
-/// About 5,000 tokens, which is half of what clients begin to warn of.
+/// About 5,000 tokens. Clients warn of results of over 10,000.
 const USUAL_CHARS: usize = 20_000;
 
 const NAME: &str = "read";
@@ -59,7 +59,7 @@ async fn read(call: &Call) -> Result<CallToolResult, String> {
                 {
                     page.insert(Kept::new(Original::new(head, url, body.clone()), body.len()))
                 }
-                _ => return Ok(unreadable(fetched)),
+                _ => return Ok(unreadable(fetched, max_chars(arguments))),
             }
         }
     };
@@ -87,20 +87,24 @@ fn view(arguments: &Arguments) -> Result<View, String> {
     Ok((part, arguments.is_on("links")))
 }
 
-/// The page as HTML, with what the operator forces.
+/// Asks for HTML, with rendering and proxies if the server's settings force them.
 fn job(call: &Call) -> Job {
     let mut settings = call.means.settings;
     settings.response_type = None;
     scrape::job(&call.arguments, &settings)
 }
 
-fn unreadable(outcome: &Outcome) -> CallToolResult {
+fn max_chars(arguments: &Arguments) -> usize {
+    arguments.number("max_chars").unwrap_or(USUAL_CHARS)
+}
+
+fn unreadable(outcome: &Outcome, max_chars: usize) -> CallToolResult {
     outcome.result(NAME, |head, body| {
         match scrape::binary_type(head.content_type.as_deref(), body) {
             Some(kind) if head.success => {
                 error(format!("This is {kind} of {} bytes, and has no text to read.", body.len()))
             }
-            _ => outcome.failure(head, body, usize::MAX),
+            _ => outcome.failure(head, body, max_chars),
         }
     })
 }
@@ -121,9 +125,7 @@ fn piece_of(
             "[The page has no text. It may need scripts to run.]",
         )]);
     }
-    let Some(Piece { text, end }) =
-        Piece::of(&page.text, start, arguments.number("max_chars").unwrap_or(USUAL_CHARS))
-    else {
+    let Some(Piece { text, end }) = Piece::of(&page.text, start, max_chars(arguments)) else {
         return error(format!(
             "start_index {start} is past the end: the page has {total} characters."
         ));
@@ -131,8 +133,12 @@ fn piece_of(
     let mut text = text.to_owned();
     if end < total {
         let gap = if text.ends_with("\n\n") { "" } else { "\n\n" };
+        // Each way of reading a page counts its characters apart.
+        let switches =
+            ["selector", "whole_page", "links"].into_iter().filter(|it| arguments.is_on(it));
+        let same: String = switches.map(|name| format!("the same {name} and ")).collect();
         text += &format!(
-            "{gap}[Characters {start} to {end} of {total}. To go on, call read with start_index {end}.]"
+            "{gap}[Characters {start} to {end} of {total}. To go on, call read with {same}start_index {end}.]"
         );
     }
     let lost = (section == Some(None))

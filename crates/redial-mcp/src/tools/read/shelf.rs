@@ -30,6 +30,7 @@ pub(crate) struct Shelf(Arc<Mutex<Entries>>);
 struct Entry {
     page: Arc<tokio::sync::Mutex<Option<Kept>>>,
     used: Instant,
+    /// 0 during its first fetch, when it is not dropped to make room.
     bytes: usize,
 }
 
@@ -76,7 +77,7 @@ async fn sweep(entries: Weak<Mutex<Entries>>) {
 }
 
 impl Place {
-    /// One who reads on gets the page that the last piece came from, however old it is.
+    /// A call with a `start_index` gets the kept page however old it is, so that the pieces fit.
     pub(super) fn page(&mut self, reads_on: bool) -> &mut Option<Kept> {
         self.page.take_if(|kept| !reads_on && kept.fetched.elapsed() > FRESH);
         &mut self.page
@@ -89,7 +90,6 @@ impl Drop for Place {
         let bytes = self.key.1.as_str().len() + self.page.as_ref().map_or(0, Kept::size);
         let page = OwnedMutexGuard::mutex(&self.page).clone();
         entries.insert(self.key.clone(), Entry { page, used: Instant::now(), bytes });
-        // Calls in progress hold their own pages, so only the others count.
         while entries.values().filter(|it| it.bytes > 0).count() > MOST_PAGES
             || entries.values().map(|it| it.bytes).sum::<usize>() > MOST_BYTES
         {

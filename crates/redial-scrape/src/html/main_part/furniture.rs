@@ -10,7 +10,7 @@ use scraper::node::Element;
 pub(super) enum Furniture {
     #[default]
     None,
-    /// Beside an article's text, but part of a manual's.
+    /// Dropped from an article, and kept in a manual, whose notes are marked this way.
     Aside,
     /// For getting around, or for something other than reading.
     Control,

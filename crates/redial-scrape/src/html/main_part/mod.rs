@@ -43,7 +43,10 @@ impl Document {
 /// is short lines and links, so nothing is judged by how it reads.
 fn manual(survey: &Survey) -> Option<Choice> {
     let is_manual = |block: &Block| block.is_main && block.holds.reference;
-    let root = survey.blocks.iter().position(is_manual)?;
+    let main = survey.blocks.iter().position(is_manual)?;
+    // A blog's post has code too, and its comments and sidebar beside it.
+    let root =
+        (main..survey.blocks[main].end).find(|it| survey.blocks[*it].is_post()).unwrap_or(main);
     let is_dropped = |block: &Block| {
         block.holds.is_only_prose() && block.furniture_by_class >= Furniture::Control
     };
@@ -64,12 +67,13 @@ fn article(survey: &Survey) -> Option<Choice> {
     while let Some(child) = survey.children(root).find(|child| is_enough(&blocks[*child])) {
         root = child;
     }
+    root = survey.continued_in(root).unwrap_or(root);
     if blocks[root].prose < LEAST_PROSE {
         return None;
     }
     let is_dropped = |block: &Block| block.is_in_furniture || block.is_list_of_links();
     let headline = blocks[..blocks[root].end].iter().rposition(Block::is_headline);
-    let headline = headline.filter(|at| *at < root && blocks[*at].end <= root);
+    let headline = headline.filter(|at| blocks[*at].end <= root || blocks[*at].is_in_furniture);
     let roots = headline.into_iter().chain([root]).map(|index| blocks[index].id).collect();
     Some(Choice { roots, dropped: survey.outermost(root, is_dropped) })
 }

@@ -10,6 +10,9 @@ use crate::html::elements::{is_block, is_unseen};
 /// Fewer bytes of text than this are a label, a date or a heading, and say nothing either way.
 const SHORTEST_PARAGRAPH: usize = 50;
 
+/// With this many bytes of text beside it, an inline element is part of a sentence.
+const SHORTEST_SENTENCE: usize = 16;
+
 /// What a byte of linked text, and one of furniture, takes off a part's score. A byte of prose adds 1.
 const LINK_PENALTY: f32 = 0.5;
 const FURNITURE_PENALTY: f32 = 0.1;
@@ -29,7 +32,7 @@ pub(super) struct Block {
     pub(super) is_main: bool,
     pub(super) holds: Holds,
     furniture: Furniture,
-    /// Without its id, which in a manual is made from the words of a heading.
+    /// The same, but ignoring its id: a manual makes its ids from the words of its headings.
     pub(super) furniture_by_class: Furniture,
     pub(super) is_in_furniture: bool,
     text: usize,
@@ -46,6 +49,9 @@ enum Kind {
     Code,
     /// A part of a table or a list, which is kept or dropped with the whole.
     Item,
+    Cell,
+    Inline,
+    Article,
     Other,
 }
 
@@ -66,6 +72,7 @@ impl Survey {
     pub(super) fn of(root: ElementRef<'_>) -> Self {
         let mut survey = Self { blocks: Vec::new() };
         survey.collect(root);
+        survey.keep_sentences_and_tables_whole();
         survey.find_furniture();
         survey.add_up();
         survey
@@ -77,12 +84,22 @@ impl Survey {
             .take_while(move |index| *index < self.blocks[parent].end)
     }
 
-    /// The blocks inside `root` that are wanted and are in no other that is.
-    pub(super) fn outermost(&self, root: usize, is_wanted: impl Fn(&Block) -> bool) -> Vec<NodeId> {
+    /// The parent of a block that is followed by a heading and by text under it, such as a list.
+    pub(super) fn continued_in(&self, index: usize) -> Option<usize> {
+        let parent = self.blocks[index].parent;
+        let later = self.children(parent).filter(|it| *it > index).map(|it| &self.blocks[it]);
+        let mut section =
+            later.filter(|it| !it.is_in_furniture).skip_while(|it| it.kind != Kind::Heading);
+        let has_text = section.nth(1).is_some_and(|it| it.text > 2 * it.linked);
+        (index > 0 && has_text).then_some(parent)
+    }
+
+    /// The blocks inside `root` that match, without those inside another match.
+    pub(super) fn outermost(&self, root: usize, matches: impl Fn(&Block) -> bool) -> Vec<NodeId> {
         let (mut found, mut index) = (Vec::new(), root + 1);
         while let Some(block) = self.blocks[..self.blocks[root].end].get(index) {
             index += 1;
-            if is_wanted(block) {
+            if matches(block) {
                 found.push(block.id);
                 index = block.end;
             }
@@ -90,7 +107,7 @@ impl Survey {
         found
     }
 
-    /// Gives each block the text that is in no block inside it.
+    /// Lists the blocks, and counts each one's own text, without that of its children.
     fn collect(&mut self, root: ElementRef<'_>) {
         self.blocks.push(Block::new(root, 0));
         // The outermost element that is hidden, a link, or code.
@@ -133,12 +150,26 @@ impl Survey {
             }
             code = matches!(name, "pre" | "code" | "math").then(|| node.id());
             let new = Block::new(element, current);
-            if is_block(name)
-                || matches!(name, "body" | "ul" | "ol")
-                || (new.furniture != Furniture::None && code.is_none())
-            {
+            if new.kind != Kind::Inline || (new.furniture != Furniture::None && code.is_none()) {
                 current = self.blocks.len();
                 self.blocks.push(new);
+            }
+        }
+    }
+
+    /// A date in a sentence or in a column of dates is content, whatever its class says.
+    fn keep_sentences_and_tables_whole(&mut self) {
+        for index in 1..self.blocks.len() {
+            let (block, inside) = (&self.blocks[index], index + 1..self.blocks[index].end);
+            let parent = &self.blocks[block.parent];
+            let is_content = match block.kind {
+                Kind::Inline => parent.kind == Kind::Cell || parent.text >= SHORTEST_SENTENCE,
+                Kind::Cell => self.blocks[inside].iter().all(|it| it.kind == Kind::Inline),
+                _ => false,
+            };
+            if is_content {
+                let block = &mut self.blocks[index];
+                (block.furniture, block.furniture_by_class) = Default::default();
             }
         }
     }
@@ -202,8 +233,12 @@ impl Block {
             "h1" => Kind::Headline,
             "h2" | "h3" | "h4" | "h5" | "h6" => Kind::Heading,
             "pre" => Kind::Code,
-            "li" | "dt" | "dd" | "tr" | "td" | "th" | "table" => Kind::Item,
-            _ => Kind::Other,
+            "li" | "dt" | "dd" | "tr" | "table" => Kind::Item,
+            "td" | "th" => Kind::Cell,
+            "article" => Kind::Article,
+            "html" | "body" | "ul" | "ol" => Kind::Other,
+            _ if is_block(name) => Kind::Other,
+            _ => Kind::Inline,
         };
         let (by_class, by_id) = match name {
             "html" | "body" | "main" | "pre" | "h1" => Default::default(),
@@ -212,6 +247,9 @@ impl Block {
                 Furniture::by_names(element.attr("id").unwrap_or_default()),
             ),
         };
+        // The id of a heading or a section repeats its title, which may be "Related work".
+        let is_titled =
+            kind == Kind::Heading || (name == "section" && by_id != Furniture::Discussion);
         Self {
             id: element.id(),
             parent,
@@ -219,7 +257,7 @@ impl Block {
             kind,
             is_main: name == "main" || element.attr("role") == Some("main"),
             holds: Holds { reference: kind == Kind::Code, headline: kind == Kind::Headline },
-            furniture: if kind == Kind::Heading { by_class } else { by_class.max(by_id) },
+            furniture: if is_titled { by_class } else { by_class.max(by_id) },
             furniture_by_class: by_class,
             is_in_furniture: false,
             text: 0,
@@ -234,7 +272,8 @@ impl Block {
         let is_paragraph = self.text >= SHORTEST_PARAGRAPH && 2 * self.linked < self.text;
         match self.kind {
             Kind::Code => self.text,
-            Kind::Item | Kind::Other if is_paragraph => self.text - self.linked,
+            Kind::Headline | Kind::Heading => 0,
+            _ if is_paragraph => self.text - self.linked,
             _ => 0,
         }
     }
@@ -243,9 +282,14 @@ impl Block {
         self.kind == Kind::Headline && self.text > 0
     }
 
+    /// An `<article>` with the page's headline and with code.
+    pub(super) fn is_post(&self) -> bool {
+        self.kind == Kind::Article && self.holds.headline && self.holds.reference
+    }
+
     /// Such as "read more" or a row of tags: no prose, and two thirds of it links.
     pub(super) fn is_list_of_links(&self) -> bool {
-        self.kind == Kind::Other
+        matches!(self.kind, Kind::Other | Kind::Article)
             && self.prose == 0
             && 3 * self.linked > 2 * self.text
             && self.holds.is_only_prose()
