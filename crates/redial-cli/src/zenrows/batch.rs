@@ -7,12 +7,12 @@ use std::time::Duration;
 use clap::{Args, Subcommand};
 use futures_util::TryStreamExt;
 use redial_bulk::{Row, Urls};
-use redial_zenrows::jobs::{Error, Job, Jobs, MOST_TASKS, NewBatch, RunStatus, Task, TaskStatus};
+use redial_zenrows::jobs::{
+    Error, Job, Jobs, MOST_TASKS, NewBatch, Run, RunStatus, Task, TaskStatus,
+};
 
 use super::results::{ResultFlags, Source, Stored};
-use super::session::{
-    Ended, Session, Trouble, WaitFlags, WaitLimit, after_making, print, print_all,
-};
+use super::session::{Ended, MakeFlags, Session, WaitLimit, after_making, print, print_all};
 use crate::bulk;
 use crate::console::note;
 use crate::exit::{Exit, Usage};
@@ -59,7 +59,7 @@ pub(super) enum Command {
         #[arg(long)]
         full: bool,
         #[command(flatten)]
-        wait: WaitFlags,
+        make: MakeFlags,
     },
     /// Delete a job and its results
     Delete(JobId),
@@ -89,12 +89,8 @@ pub(super) struct CreateArgs {
     #[arg(long, value_name = "FORMAT", ignore_case = true)]
     output: Option<Output>,
 
-    /// With the same key within a day, the same input gives the same job and is not paid for again
-    #[arg(long, value_name = "KEY")]
-    idempotency_key: Option<String>,
-
     #[command(flatten)]
-    waiting: WaitFlags,
+    make: MakeFlags,
 
     #[command(flatten)]
     zenrows: ZenRowsFlags,
@@ -111,11 +107,13 @@ impl Command {
             Self::Stop(job) => print(&jobs()?.batch(&job.id).stop().await?),
             Self::Pause(job) => print(&jobs()?.batch(&job.id).pause().await?),
             Self::Resume(job) => print(&jobs()?.batch(&job.id).resume().await?),
-            Self::Rerun { job, full, wait } => {
+            Self::Rerun { job, full, make } => {
                 let (jobs, unfinished) = (jobs()?, [TaskStatus::Failed, TaskStatus::Pending]);
-                let made =
-                    jobs.batch(&job.id).rerun(if full { &[] } else { &unfinished }, None).await;
-                started(session, &jobs, made, wait).await
+                let made = jobs
+                    .batch(&job.id)
+                    .rerun(if full { &[] } else { &unfinished }, Some(&make.idempotency_key))
+                    .await;
+                started(session, &jobs, made, &make).await
             }
             Self::Delete(job) => {
                 Ok(jobs()?.batch(&job.id).delete().await.map(|()| Exit::Success)?)
@@ -129,7 +127,7 @@ async fn create(session: &Session, args: &CreateArgs) -> Ended {
     let mut new = NewBatch::default();
     new.params = args.zenrows.add_to(args.output.unwrap_or(Output::Html).params())?;
     new.auto_mode = !args.zenrows.manual;
-    new.idempotency_key.clone_from(&args.idempotency_key);
+    new.idempotency_key = Some(args.make.idempotency_key.clone());
     new.check(&Task::new("http://localhost"))?;
     let rows = read(&args.input, args.column.as_deref());
     let lines = add_rows(
@@ -143,7 +141,7 @@ async fn create(session: &Session, args: &CreateArgs) -> Ended {
         let rejected = error.invalid_tasks().filter_map(|it| Some((lines.get(it.0)?, it.1)));
         rejected.take(SHOWN_ROWS).for_each(|(line, reason)| note!("line {line}: {reason}"));
     }
-    started(session, &jobs, made, args.waiting).await
+    started(session, &jobs, made, &args.make).await
 }
 
 /// One row more than a batch takes is enough to refuse the file.
@@ -181,45 +179,72 @@ async fn started(
     session: &Session,
     jobs: &Jobs,
     made: Result<Job, Error>,
-    flags: WaitFlags,
+    flags: &MakeFlags,
 ) -> Ended {
-    let job = made.map_err(|error| Trouble::Making(error, "batch"))?;
-    if !flags.is_on() {
+    let job = made.map_err(|error| flags.trouble(error))?;
+    if !flags.waiting.is_on() {
         return print(&job);
     }
     note!("the job is {}", job.job_id);
-    after_making(wait(session, jobs, &job.job_id, flags.limit()).await, "batch", &job.job_id)
+    after_making(
+        wait(session, jobs, &job.job_id, flags.waiting.limit()).await,
+        "batch",
+        &job.job_id,
+    )
 }
 
 async fn wait(session: &Session, jobs: &Jobs, id: &str, limit: Option<Duration>) -> Ended {
     let job = jobs.batch(id).wait(limit, session.watcher()).await?;
     print(&job)?;
     let Some(run) = &job.latest_run else { return Ok(Exit::Failed) };
-    run.failure_reason.iter().for_each(|reason| note!("the run failed: {reason}"));
-    Ok(match run.status {
-        RunStatus::Completed if run.stats.failed == 0 => Exit::Success,
-        _ if run.status.has_ended() => Exit::Failed,
+    Ok(exit_of(run).max(if run.stats.failed > 0 && run.status.has_ended() {
+        Exit::Failed
+    } else {
+        Exit::Success
+    }))
+}
+
+/// Also says why a run ended early.
+fn exit_of(run: &Run) -> Exit {
+    match &run.status {
+        RunStatus::Completed => Exit::Success,
+        status if status.has_ended() => {
+            note!(
+                "the run ended early: {}",
+                run.failure_reason.clone().unwrap_or(status.to_string())
+            );
+            Exit::Failed
+        }
         _ => Exit::NotServed,
-    })
+    }
 }
 
 async fn results(session: &Session, id: &str, run: Option<String>, flags: &ResultFlags) -> Ended {
     let batch = session.uninterrupted.batch(id).in_run(run.as_deref());
     // Asked first, so that a run that ends during the listing is not taken as whole.
-    let latest =
-        batch.get().await?.latest_run.filter(|it| run.as_ref().is_none_or(|id| *id == it.run_id));
-    let is_running = latest.is_some_and(|run| !run.status.has_ended());
+    let standing = batch.run().await?.as_ref().map_or(Exit::Success, exit_of);
+    let is_running = standing == Exit::NotServed;
     let rows = batch.results(None, None).try_filter_map(|row| async move {
         let error = match (&row.status, row.error) {
             (TaskStatus::Successful, _) => None,
             (TaskStatus::Pending | TaskStatus::Processing, _) if is_running => return Ok(None),
             (status, problem) => {
-                let title = problem.as_ref().and_then(|it| it["title"].as_str());
-                Some(title.map_or_else(|| format!("the task is {status}"), str::to_owned))
+                let problem = problem.unwrap_or_default();
+                let words =
+                    ["code", "title", "detail"].iter().filter_map(|it| problem[it].as_str());
+                Some(words.fold(format!("the task is {status}"), |text, more| text + ": " + more))
             }
         };
+        // A rerun gives a task a new page, unless it takes over the old one.
+        let run = row
+            .source_run_id
+            .filter(|it| !it.is_empty())
+            .or(row.run_id)
+            .filter(|_| error.is_none());
+        let key = format!("{} {}", row.task_id, run.unwrap_or_default());
         let content = error.is_none().then(|| row.task_id.clone());
         Ok(Some(Stored {
+            key,
             id: row.task_id,
             external_id: row.external_id,
             url: row.url,
@@ -229,5 +254,5 @@ async fn results(session: &Session, id: &str, run: Option<String>, flags: &Resul
     });
     let (rows, job) =
         (rows.try_collect().await?, format!("batch {id} {}", run.unwrap_or_default()));
-    flags.download(session, Source::Batch(batch), rows, &job, is_running).await
+    flags.download(session, Source::Batch(batch), rows, &job, standing).await
 }

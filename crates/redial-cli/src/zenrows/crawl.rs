@@ -4,12 +4,10 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use futures_util::TryStreamExt;
-use redial_zenrows::jobs::{ContentStatus, Jobs, NewCrawl, RunStatus};
+use redial_zenrows::jobs::{ContentStatus, CrawlState, Jobs, NewCrawl, RunStatus};
 
 use super::results::{ResultFlags, Source, Stored};
-use super::session::{
-    Ended, Session, Trouble, WaitFlags, WaitLimit, after_making, print, print_all,
-};
+use super::session::{Ended, MakeFlags, Session, WaitLimit, after_making, print, print_all};
 use crate::console::note;
 use crate::exit::Exit;
 use crate::values;
@@ -76,12 +74,8 @@ pub(super) struct CreateArgs {
     #[arg(long, value_name = "TEXT")]
     exclude: Option<Vec<String>>,
 
-    /// With the same key, the same command gives the same crawl and is not paid for again
-    #[arg(long, value_name = "KEY")]
-    idempotency_key: Option<String>,
-
     #[command(flatten)]
-    wait: WaitFlags,
+    make: MakeFlags,
 }
 
 impl Command {
@@ -105,15 +99,15 @@ async fn create(session: &Session, jobs: &Jobs, args: CreateArgs) -> Ended {
     (new.depth, new.max_items, new.max_pages) = (args.depth, args.max_items, args.max_pages);
     (new.include_patterns, new.exclude_patterns) = (args.include, args.exclude);
     new.output_format = args.output.map(|format| format.to_ascii_lowercase());
-    new.idempotency_key = args.idempotency_key;
+    new.idempotency_key = Some(args.make.idempotency_key.clone());
 
-    let crawl = jobs.create_crawl(&new).await.map_err(|error| Trouble::Making(error, "crawl"))?;
-    if !args.wait.is_on() {
+    let crawl = jobs.create_crawl(&new).await.map_err(|error| args.make.trouble(error))?;
+    if !args.make.waiting.is_on() {
         return print(&crawl);
     }
     note!("the crawl is {}", crawl.crawl_id);
     after_making(
-        wait(session, jobs, &crawl.crawl_id, args.wait.limit()).await,
+        wait(session, jobs, &crawl.crawl_id, args.make.waiting.limit()).await,
         "crawl",
         &crawl.crawl_id,
     )
@@ -122,19 +116,28 @@ async fn create(session: &Session, jobs: &Jobs, args: CreateArgs) -> Ended {
 async fn wait(session: &Session, jobs: &Jobs, id: &str, limit: Option<Duration>) -> Ended {
     let crawl = jobs.crawl(id).wait(limit, session.watcher()).await?;
     print(&crawl)?;
-    crawl.error.iter().for_each(|error| note!("the crawl ended early: {}", error.code));
-    let is_at_own_limit = matches!(crawl.stop_reason.as_deref(), Some("max_items" | "max_pages"));
-    Ok(match crawl.status {
-        _ if !crawl.status.has_ended() => Exit::NotServed,
-        RunStatus::Completed => Exit::Success,
-        RunStatus::Stopped if is_at_own_limit => Exit::Success,
-        _ => Exit::Failed,
-    })
+    Ok(exit_of(&crawl))
+}
+
+/// Also says why a crawl ended early.
+fn exit_of(crawl: &CrawlState) -> Exit {
+    match (&crawl.status, crawl.stop_reason.as_deref()) {
+        (status, _) if !status.has_ended() => Exit::NotServed,
+        (RunStatus::Completed, _) | (RunStatus::Stopped, Some("max_items" | "max_pages")) => {
+            Exit::Success
+        }
+        (status, _) => {
+            let why = crawl.error.as_ref().map_or(status.to_string(), |error| error.code.clone());
+            note!("the crawl ended early: {why}");
+            Exit::Failed
+        }
+    }
 }
 
 async fn results(session: &Session, id: &str, flags: &ResultFlags) -> Ended {
     let crawl = session.uninterrupted.crawl(id);
-    let is_running = !crawl.get().await?.status.has_ended();
+    let standing = exit_of(&crawl.get().await?);
+    let is_running = standing == Exit::NotServed;
     let rows = crawl.results().try_filter_map(|row| async move {
         let error = match row.content_status {
             None | Some(ContentStatus::Fetched) => None,
@@ -142,8 +145,15 @@ async fn results(session: &Session, id: &str, flags: &ResultFlags) -> Ended {
             Some(status) => Some(format!("the page is {status}")),
         };
         let content = row.content_url.filter(|_| error.is_none());
-        Ok(Some(Stored { id: row.url.clone(), external_id: None, url: row.url, content, error }))
+        Ok(Some(Stored {
+            key: row.url.clone(),
+            id: row.url.clone(),
+            external_id: None,
+            url: row.url,
+            content,
+            error,
+        }))
     });
     let rows = rows.try_collect().await?;
-    flags.download(session, Source::Crawl(crawl), rows, &format!("crawl {id}"), is_running).await
+    flags.download(session, Source::Crawl(crawl), rows, &format!("crawl {id}"), standing).await
 }

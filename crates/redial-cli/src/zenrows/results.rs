@@ -39,11 +39,14 @@ pub(super) struct ResultFlags {
 /// A result, without its page.
 #[derive(Clone, Debug, Default, Serialize)]
 pub(super) struct Stored {
+    /// What the journal knows it by.
+    #[serde(skip)]
+    pub(super) key: String,
     pub(super) id: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) external_id: Option<String>,
     pub(super) url: String,
-    /// What its page is asked for by, if it has one.
+    /// The id or URL of its stored page, if there is one.
     #[serde(skip)]
     pub(super) content: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -76,14 +79,15 @@ struct Record {
 }
 
 impl ResultFlags {
-    /// `job` is what a resumed run must agree on.
+    /// `job` names the batch or crawl, so that another's journal is not resumed. The exit code is no
+    /// better than `standing`, which is that of the job itself.
     pub(super) async fn download(
         &self,
         session: &Session,
         source: Source,
         results: Vec<Stored>,
         job: &str,
-        is_running: bool,
+        standing: Exit,
     ) -> Ended {
         let run = RunFlags::of_free_calls(self.concurrency, self.resume);
         let place = match (&self.out, &self.out_dir) {
@@ -95,10 +99,10 @@ impl ResultFlags {
         let input = Input::read(|| Ok(rows)).await.map_err(Usage::io("list the results"))?;
         let downloads = Downloads { source, client: session.uninterrupted.engine().clone() };
         let exit = run.run(downloads, input, place, session.wind_down.clone()).await?;
-        if is_running {
+        if standing == Exit::NotServed {
             note!("the job has not ended, so more may come; run this again with --resume");
         }
-        Ok(if is_running { exit.max(Exit::NotServed) } else { exit })
+        Ok(exit.max(standing))
     }
 }
 
@@ -112,7 +116,7 @@ impl Job for Downloads {
     }
 
     fn key<'a>(&self, result: &'a Stored) -> &'a str {
-        &result.id
+        &result.key
     }
 
     async fn call(&self, result: &Stored, call: &Call) -> (Record, Outcome) {

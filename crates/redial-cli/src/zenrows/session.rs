@@ -8,7 +8,7 @@ use std::time::Duration;
 use clap::Args;
 use futures_util::TryStreamExt;
 use redial::{CancellationToken, Fate, InvalidInput, Policy, Stop};
-use redial_zenrows::jobs::{Error, Items, Jobs};
+use redial_zenrows::jobs::{Error, Items, Jobs, new_idempotency_key};
 use serde::Serialize;
 
 use crate::console::{self, Reader, note};
@@ -32,6 +32,23 @@ pub(super) struct WaitLimit {
     /// Wait no longer than this. The job goes on
     #[arg(long, value_name = "TIME", value_parser = values::seconds)]
     pub(super) wait_timeout: Option<Duration>,
+}
+
+/// The flags of a command that makes a job.
+#[derive(Debug, Args)]
+pub(super) struct MakeFlags {
+    /// With the same key within a day, the same command gives the same job and is not paid for again
+    #[arg(long, value_name = "KEY", default_value_t = new_idempotency_key(), hide_default_value = true)]
+    pub(super) idempotency_key: String,
+
+    #[command(flatten)]
+    pub(super) waiting: WaitFlags,
+}
+
+impl MakeFlags {
+    pub(super) fn trouble(&self, error: Error) -> Trouble {
+        Trouble::Making(error, self.idempotency_key.clone())
+    }
 }
 
 impl WaitFlags {
@@ -88,10 +105,10 @@ pub(super) type Ended = Result<Exit, Trouble>;
 
 pub(super) enum Trouble {
     Usage(Usage),
-    /// Of a call that may be made again at no cost.
+    /// A call failed that may be made again at no cost.
     Call(Error),
-    /// Of a call that makes a job, which the command with this name would list.
-    Making(Error, &'static str),
+    /// The call that makes a job failed, under this idempotency key.
+    Making(Error, String),
 }
 
 impl From<Usage> for Trouble {
@@ -115,22 +132,18 @@ impl From<Error> for Trouble {
 impl Trouble {
     /// Says what went wrong.
     pub(super) fn exit(self) -> Result<Exit, Usage> {
-        let (error, kind) = match self {
+        let (error, key) = match self {
             Self::Usage(usage) => return Err(usage),
             Self::Call(Error::Invalid(it)) | Self::Making(Error::Invalid(it), _) => {
                 return Err(it.into());
             }
             Self::Call(error) => (error, None),
-            Self::Making(error, kind) => (error, Some(kind)),
+            Self::Making(error, key) => (error, Some(key)),
         };
         note!("{}", in_words(&error));
-        let is_in_doubt =
-            |it: &redial::Report| it.attempts().iter().any(|it| it.fate == Fate::MaybeServed);
-        let may_be_made = !matches!(&error, Error::Api(_, report) if !is_in_doubt(report))
-            && error.report().is_none_or(|it| it.worst_fate() >= Fate::MaybeServed);
-        Ok(match kind.filter(|_| may_be_made) {
-            Some(kind) => {
-                note!("the job may have been made; `redial zenrows {kind} list` shows it");
+        Ok(match key.filter(|_| error.is_in_doubt()) {
+            Some(key) => {
+                note!("the job may have been made; repeat this only with --idempotency-key {key}");
                 exit_of(&error).max(Exit::MaybeServed)
             }
             None => exit_of(&error),

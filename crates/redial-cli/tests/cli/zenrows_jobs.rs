@@ -42,6 +42,23 @@ fn a_batch_goes_from_a_table_to_a_folder_and_a_resumed_run_gets_only_what_it_lac
     assert_eq!(api.hits().iter().filter(|hit| hit.path().ends_with("/content")).count(), 4);
     let records = fs::read_to_string(folder.path().join("records.jsonl")).unwrap();
     assert_eq!((records.lines().count(), records.matches(r#""ok":true"#).count()), (4, 4));
+
+    assert_eq!(zenrows(&api, "batch rerun job-0 --full --wait").run().code, 0);
+    assert_eq!(results().stdout.lines().count(), 4);
+}
+
+#[test]
+fn the_results_of_a_job_that_ended_early_say_so() {
+    let api = Server::imitating(ZenRowsJobs::default());
+    create(&api, "poor", "");
+    zenrows(&api, "crawl create http://poor.test").run();
+    for args in ["batch results job-0", "crawl results crawl-0"] {
+        let run = zenrows(&api, args).run();
+        assert!(
+            run.code == 1 && run.stderr.contains("ended early: insufficient_credits"),
+            "{run:?}"
+        );
+    }
 }
 
 #[test]
@@ -74,7 +91,9 @@ fn a_bad_row_is_named_and_no_job_is_made() {
 #[test]
 fn a_run_that_may_have_made_a_job_is_never_called_safe_to_repeat() {
     let down = Server::answering(|_| Reply::status(503));
-    assert_eq!((create(&down, "a", "").code, down.hit_count()), (3, 4));
+    let doubtful = create(&down, "a", "");
+    assert_eq!((doubtful.code, down.hit_count()), (3, 4));
+    assert!(doubtful.stderr.contains(down.hits()[0].header("idempotency-key").unwrap()));
     assert_eq!(zenrows(&down, "batch pause j").run().code, 75);
     let closed = redial(&["zenrows", "--retries", "0", "crawl", "create", "http://site.test/"])
         .env("ZENROWS_API_KEY", "k")

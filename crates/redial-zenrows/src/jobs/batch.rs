@@ -52,6 +52,12 @@ impl Batch {
         self.jobs.get(BATCH, &["jobs", &self.id]).json().await
     }
 
+    /// The run whose results are read, unless a later one has replaced it.
+    pub async fn run(&self) -> Result<Option<Run>, Error> {
+        let is_chosen = |run: &Run| self.run.as_ref().is_none_or(|id| *id == run.run_id);
+        Ok(self.get().await?.latest_run.filter(is_chosen))
+    }
+
     /// Polls until the job [is at rest](Job::is_at_rest) or `limit` has passed, and gives it as it
     /// then stands. `on_poll` is shown each state.
     pub async fn wait(
@@ -81,8 +87,7 @@ impl Batch {
         self.action("resume").json().await
     }
 
-    /// Starts a run of the tasks with these statuses, or with none of all tasks. They are charged
-    /// again.
+    /// Runs the tasks with these statuses again, or all tasks if `statuses` is empty. Each is charged.
     pub async fn rerun(
         &self,
         statuses: &[TaskStatus],

@@ -51,6 +51,11 @@ impl Jobs {
     }
 }
 
+/// A key that no other call has. Make it yourself if you want to repeat a call that ended in doubt.
+pub fn new_idempotency_key() -> String {
+    format!("{:032x}", fastrand::u128(..))
+}
+
 /// A URL drops line breaks and resolves dots, so either would name another route.
 fn is_segment(id: &str) -> bool {
     !matches!(id.trim(), "" | "." | "..")
@@ -81,8 +86,10 @@ impl Call<'_> {
                 "an idempotency key must be 1 to {LONGEST_IDEMPOTENCY_KEY} ASCII characters, with no space"
             )));
         }
-        let generate = || format!("{:032x}", fastrand::u128(..));
-        Self { idempotency_key: Some(given.map_or_else(generate, str::to_owned)), ..self }
+        Self {
+            idempotency_key: Some(given.map_or_else(new_idempotency_key, str::to_owned)),
+            ..self
+        }
     }
 
     pub(super) async fn json<T: DeserializeOwned>(self) -> Result<T, Error> {

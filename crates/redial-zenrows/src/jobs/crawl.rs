@@ -41,7 +41,7 @@ pub struct Crawl {
     id: String,
 }
 
-/// The page comes first, so that its fields are not kept among the crawl's unknown ones.
+/// serde fills flattened fields in order, so `page` takes its members before `crawl` keeps the rest.
 #[derive(Deserialize)]
 struct WithResults {
     #[serde(flatten)]

@@ -1,6 +1,6 @@
 use std::fmt;
 
-use redial::{InvalidInput, Report};
+use redial::{Fate, InvalidInput, Report};
 
 use crate::ApiError;
 
@@ -31,6 +31,16 @@ impl Error {
     /// The API's code, such as `quota_exceeded`.
     pub fn code(&self) -> Option<&str> {
         if let Self::Api(error, _) = self { error.code() } else { None }
+    }
+
+    /// Whether the call may have had its effect, such as making a job, in spite of this error.
+    pub fn is_in_doubt(&self) -> bool {
+        match self {
+            Self::Invalid(_) => false,
+            Self::Call(error) => error.report().worst_fate() >= Fate::MaybeServed,
+            Self::Api(_, report) => report.attempts().iter().any(|it| it.fate == Fate::MaybeServed),
+            Self::Unexpected(_) => true,
+        }
     }
 
     pub(super) fn invalid(problem: impl Into<String>) -> Self {

@@ -41,6 +41,7 @@ use secrecy::SecretString;
 use serde_json::Value;
 
 pub use self::batch::Batch;
+pub use self::call::new_idempotency_key;
 pub use self::crawl::Crawl;
 pub use self::error::Error;
 pub use self::new_batch::{MOST_TASKS, NewBatch, Task};

@@ -22,6 +22,8 @@ const LARGEST_BODY: usize = 16 << 10;
 /// How the names of the parameters that only Fetch takes begin.
 const FETCH_ONLY: [&str; 3] = ["screenshot", "window_", "device"];
 
+const BROWSER_ONLY: [&str; 3] = ["js_render", "js_instructions", "json_response"];
+
 /// One page of a batch. It reads from, and writes as, the API's JSON.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -140,6 +142,9 @@ impl NewBatch {
         {
             return Err(InvalidInput::new(format!("Batch does not take {name}")));
         }
+        if let Some(name) = BROWSER_ONLY.iter().find(|name| task.is_post() && all.is_on(name)) {
+            return Err(InvalidInput::new(format!("a POST cannot have {name}")));
+        }
         if all.get("response_type") == Some("html") {
             return Err(InvalidInput::new("for HTML, leave response_type out"));
         }
@@ -160,6 +165,9 @@ pub(super) fn checked_url(url: &str) -> Result<String, InvalidInput> {
     if url.len() > LONGEST_URL {
         return Err(InvalidInput::new(format!("the URL is over {LONGEST_URL} bytes")));
     }
+    if url.trim().contains(char::is_control) {
+        return Err(InvalidInput::new("the URL has a line break or another control character"));
+    }
     redial::parse_url(url).map(|_| url.trim().to_owned())
 }
 
@@ -167,8 +175,11 @@ fn as_text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
+/// Every value is a string, but for the headers, which Batch takes as an object.
 fn as_json(params: &Params) -> Option<Map<String, Value>> {
-    let members: Map<_, _> =
-        params.iter().map(|(name, value)| (name.into(), value.into())).collect();
-    (!members.is_empty()).then_some(members)
+    let member = |(name, value): (&str, &str)| {
+        let object = (name == "custom_headers").then(|| value.parse().ok()).flatten();
+        (name.to_owned(), object.filter(Value::is_object).unwrap_or_else(|| value.into()))
+    };
+    Some(params.iter().map(member).collect::<Map<_, _>>()).filter(|members| !members.is_empty())
 }

@@ -28,7 +28,7 @@ impl Jobs {
         let left = || limit.unwrap_or(Duration::MAX).saturating_sub(start.elapsed());
         let mut state = ask().await?;
         while !is_over(&state) && !left().is_zero() {
-            // After a cancel the next request is not sent, and its error says why.
+            // A cancel ends the sleep, and the next poll then fails as cancelled without being sent.
             self.cancel.run_until_cancelled(sleep(pause.min(left()))).await;
             pause = (pause * 3 / 2).min(longest);
             match timeout(left().saturating_add(LAST_POLL), ask()).await {

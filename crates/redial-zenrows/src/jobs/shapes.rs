@@ -141,6 +141,10 @@ shape! {
         /// Where it stands.
         status: TaskStatus,
         ;
+        /// The run that lists it.
+        run_id: String,
+        /// The earlier run that got its page, if a partial rerun has taken it over.
+        source_run_id: String,
         /// The name that the task was given.
         external_id: String,
         /// `html`, `json`, `markdown`, `plaintext` or `pdf`.

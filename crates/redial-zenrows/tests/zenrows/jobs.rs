@@ -128,6 +128,11 @@ async fn what_the_api_would_reject_is_not_sent() {
         (json!({ "url": url.repeat(600) }), "over 8192 bytes"),
         (json!({ "url": url, "external_id": "a b" }), "external_id"),
         (json!({ "url": url, "metadata": { "a": "x".repeat(5000) } }), "metadata"),
+        (json!({ "url": "http://site.test/a\nb" }), "line break"),
+        (
+            json!({ "url": url, "method": "POST", "zenrows_params": { "js_render": true } }),
+            "a POST cannot",
+        ),
         (json!({ "url": url, "method": "PUT" }), "GET or POST"),
         (json!({ "url": url, "body": "a" }), "needs the method POST"),
         (
@@ -154,14 +159,14 @@ async fn what_the_api_would_reject_is_not_sent() {
 async fn auto_mode_goes_on_each_task_that_leaves_the_choice_open() {
     let api = Server::imitating(ZenRowsJobs::default());
     let url = "http://site.test/";
-    let tasks = json!([{ "url": url }, { "url": url, "zenrows_params": { "js_render": true } }, { "url": url, "method": "post" }]);
+    let tasks = json!([{ "url": url }, { "url": url, "zenrows_params": { "js_render": true } }, { "url": url, "method": "post", "zenrows_params": { "custom_headers": { "a": "b" } } }]);
     let mut new = NewBatch::new(serde_json::from_value::<Vec<Task>>(tasks).unwrap());
     (new.auto_mode, new.params) = (true, Params::new().set("response_type", "markdown"));
     zenrows(&api).jobs().create_batch(&new).await.unwrap();
     let tasks = json!([
         { "url": url, "zenrows_params": { "mode": "auto" } },
         { "url": url, "zenrows_params": { "js_render": "true" } },
-        { "url": url, "method": "POST" },
+        { "url": url, "method": "POST", "zenrows_params": { "custom_headers": { "a": "b" } } },
     ]);
     assert_eq!(
         serde_json::from_slice::<Value>(&api.hits()[0].body).unwrap(),

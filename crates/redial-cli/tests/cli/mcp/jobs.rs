@@ -100,6 +100,7 @@ fn a_batch_is_steered_read_and_deleted() {
         &made,
         json!({ "ok": true, "job_id": "job-0", "run_id": "run-1", "stats/total": 4 }),
     );
+    assert_has(&session.fields("batch_results", job()), json!({ "count": 4, "partial": true }));
     assert_has(&session.fields("batch_pause", job()), json!({ "paused": true }));
     assert_has(&session.fields("batch_wait", job()), json!({ "paused": true, "timed_out": null }));
     assert_has(&session.fields("batch_resume", job()), json!({ "paused": null }));
@@ -270,5 +271,17 @@ fn a_download_stays_inside_its_folder() {
         assert_has(&download(path, true), json!({ "code": "INVALID_PATH" }));
     }
     assert_eq!(fs::read_dir(&home).unwrap().count(), 1);
+    session.end();
+}
+
+#[test]
+fn a_create_that_ends_in_doubt_gives_the_key_to_repeat_it_with() {
+    let api = Server::start([Reply::status(201)]);
+    let mut session = Session::start(server(&api, "0"));
+    let fields = session.fields("batch_create", urls("a"));
+    assert_has(
+        &fields,
+        json!({ "isError": true, "idempotency_key": api.hits()[0].header("idempotency-key").unwrap() }),
+    );
     session.end();
 }

@@ -16,8 +16,8 @@ use crate::tools::arguments::{Argument, Kind};
 
 const USUAL_RESULTS: usize = 100;
 
-/// The API's pages have no size that can be asked for. A cursor into the middle of one is this, the
-/// rows to skip, a colon and the page's own cursor.
+/// The API's pages have no size that can be asked for. A cursor into the middle of one is
+/// `redial:ROWS_TO_SKIP:CURSOR_OF_THE_PAGE`.
 const WITHIN_PAGE: &str = "redial:";
 
 /// A call that meets more empty pages than this ends early, with a cursor to go on from.
@@ -141,15 +141,15 @@ async fn batch_create(asked: &Asked<'_>) -> Replied {
     let named = asked.pass_on(&["js_render", "premium_proxy", "proxy_country", "response_type"]);
     new.params = named.and_json(others.into_iter().flatten());
     new.auto_mode = !asked.is_off("mode_auto");
-    new.idempotency_key = asked.text("idempotency_key").map(str::to_owned);
+    let key = new.idempotency_key.insert(asked.idempotency_key()).clone();
 
-    let job = asked.jobs.create_batch(&new).await?;
+    let job = asked.jobs.create_batch(&new).await.map_err(|it| Failure::of_making(it, &key))?;
     if !asked.is_on("wait") {
         return fields([describe(&job)]);
     }
     let waited = wait(asked, asked.jobs.batch(&job.job_id), "wait_timeout").await;
     let made = json!({ "job_id": job.job_id, "advice": "The job was made. Call batch_wait." });
-    fields([waited.map_err(|error| Failure::After(error, made))?])
+    fields([waited.map_err(|error| Failure::Advised(error, made))?])
 }
 
 fn tasks(asked: &Asked<'_>) -> Result<Vec<Task>, Failure> {
@@ -189,15 +189,15 @@ async fn batch_resume(asked: &Asked<'_>) -> Replied {
 }
 
 async fn steered(asked: &Asked<'_>, answer: Result<Run, Error>) -> Replied {
-    let run = match answer {
-        Err(error) if error.code() == Some("run_not_stoppable") => None,
-        answer => Some(answer?),
-    };
-    let mut job = asked.batch().get().await?;
-    let had_ended = run.is_none();
-    // The job's own record may lag behind.
-    job.latest_run = run.or(job.latest_run);
-    fields([describe(&job), flag("already_ended", had_ended)])
+    match answer {
+        Err(error) if error.code() == Some("run_not_stoppable") => {
+            fields([describe(&asked.batch().get().await?), flag("already_ended", true)])
+        }
+        // It has been done, even if the job cannot be read now.
+        answer => {
+            fields([describe_run(&answer?), json!({ "job": asked.batch().get().await.ok() })])
+        }
+    }
 }
 
 async fn batch_rerun(asked: &Asked<'_>) -> Replied {
@@ -205,7 +205,12 @@ async fn batch_rerun(asked: &Asked<'_>) -> Replied {
     if statuses.is_empty() != asked.is_on("full") {
         return Err(Failure::usage("give either status or full"));
     }
-    let job = asked.batch().rerun(&statuses, asked.text("idempotency_key")).await?;
+    let key = asked.idempotency_key();
+    let job = asked
+        .batch()
+        .rerun(&statuses, Some(&key))
+        .await
+        .map_err(|it| Failure::of_making(it, &key))?;
     fields([describe(&job), job.more.into()])
 }
 
@@ -213,6 +218,8 @@ async fn batch_results(asked: &Asked<'_>) -> Replied {
     let status = asked.text("status").filter(|it| *it != "all");
     let status = status.and_then(|it| TaskStatus::deserialize(json!(it)).ok());
     let (batch, limit) = (asked.batch(), asked.number("limit").unwrap_or(USUAL_RESULTS));
+    // Asked first, so that a run that ends during the listing is not taken as whole.
+    let is_running = batch.run().await?.is_some_and(|run| !run.status.has_ended());
     let (mut skip, cursor) = place_of(asked.text("cursor"));
     let (mut cursor, mut results) = (cursor.map(str::to_owned), Vec::new());
     for _ in 0..MOST_PAGES {
@@ -227,7 +234,7 @@ async fn batch_results(asked: &Asked<'_>) -> Replied {
             break;
         }
     }
-    let (count, partial) = (results.len(), cursor.is_some());
+    let (count, partial) = (results.len(), cursor.is_some() || is_running);
     fields([
         json!({ "count": count, "next_cursor": cursor, "partial": partial, "results": results }),
     ])
@@ -270,9 +277,11 @@ async fn batch_delete(asked: &Asked<'_>) -> Replied {
 }
 
 fn describe(job: &Job) -> Value {
-    let Some(run) = &job.latest_run else {
-        return json!({ "job_id": job.job_id, "status": job.status, "job": job });
-    };
+    let run = job.latest_run.as_ref().map(describe_run).unwrap_or_default();
+    merged([json!({ "job_id": job.job_id, "status": job.status }), run, json!({ "job": job })])
+}
+
+fn describe_run(run: &Run) -> Value {
     let is_ingesting = run.ingest_status.as_deref() == Some("pending");
     let news = match run.status {
         RunStatus::Failed => {
@@ -287,8 +296,6 @@ fn describe(job: &Job) -> Value {
         _ if !run.status.has_ended() => json!({ "note": "It goes on. batch_wait waits for it." }),
         _ => Value::Null,
     };
-    let state = json!({
-        "job_id": job.job_id, "run_id": run.run_id, "status": run.status, "stats": run.stats, "job": job,
-    });
+    let state = json!({ "run_id": run.run_id, "status": run.status, "stats": run.stats });
     merged([state, flag("ingesting", is_ingesting), news])
 }

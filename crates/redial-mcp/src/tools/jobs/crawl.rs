@@ -98,8 +98,11 @@ impl Asked<'_> {
 }
 
 async fn crawl_create(asked: &Asked<'_>) -> Replied {
-    let new = NewCrawl::deserialize(asked.all()).map_err(|it| Failure::usage(it.to_string()))?;
-    fields([describe(&asked.jobs.create_crawl(&new).await?)])
+    let mut new =
+        NewCrawl::deserialize(asked.all()).map_err(|it| Failure::usage(it.to_string()))?;
+    let key = new.idempotency_key.insert(asked.idempotency_key()).clone();
+    let crawl = asked.jobs.create_crawl(&new).await.map_err(|it| Failure::of_making(it, &key))?;
+    fields([describe(&crawl)])
 }
 
 async fn crawl_get(asked: &Asked<'_>) -> Replied {
@@ -111,20 +114,23 @@ async fn crawl_get(asked: &Asked<'_>) -> Replied {
 async fn crawl_results(asked: &Asked<'_>) -> Replied {
     let (crawl, limit) = (asked.crawl(), asked.result_limit());
     let (mut cursor, mut results) = (asked.text("cursor").map(str::to_owned), Vec::new());
-    let (status, has_more) = loop {
+    let (state, has_more) = loop {
         let (state, page) = crawl.page(cursor.as_deref(), Some(limit - results.len())).await?;
         let has_more = !page.items.is_empty() && page.next_cursor.is_some();
         cursor = page.next_cursor;
         results.extend(page.items);
         if !has_more || results.len() >= limit {
-            break (state.status, has_more);
+            break (state, has_more);
         }
     };
-    let partial = has_more || !status.has_ended();
-    fields([json!({
-        "status": status, "count": results.len(), "partial": partial,
-        "next_cursor": cursor.filter(|_| partial), "results": results,
-    })])
+    let partial = has_more || !state.status.has_ended();
+    fields([
+        news_of(&state),
+        json!({
+            "status": state.status, "count": results.len(), "partial": partial,
+            "next_cursor": cursor.filter(|_| partial), "results": results,
+        }),
+    ])
 }
 
 async fn crawl_content(asked: &Asked<'_>) -> Replied {
@@ -157,7 +163,12 @@ async fn crawl_wait(asked: &Asked<'_>) -> Replied {
 }
 
 fn describe(crawl: &CrawlState) -> Value {
-    let news = match (&crawl.error, &crawl.status) {
+    let state = json!({ "crawl_id": crawl.crawl_id, "status": crawl.status, "crawl": crawl });
+    merged([state, news_of(crawl)])
+}
+
+fn news_of(crawl: &CrawlState) -> Value {
+    match (&crawl.error, &crawl.status) {
         (error @ Some(_), _) | (error, RunStatus::Failed) => {
             let reason = error.as_ref().map(|it| it.code.as_str());
             let code = format!("CRAWL_{}", reason.and_then(ending_of).unwrap_or("FAILED"));
@@ -171,6 +182,5 @@ fn describe(crawl: &CrawlState) -> Value {
             json!({ "note": "It goes on. crawl_wait waits for it." })
         }
         _ => Value::Null,
-    };
-    merged([json!({ "crawl_id": crawl.crawl_id, "status": crawl.status, "crawl": crawl }), news])
+    }
 }

@@ -1,6 +1,6 @@
 //! Errors with the codes of ZenRows' own server.
 
-use redial::{Fate, InvalidInput};
+use redial::InvalidInput;
 use redial_zenrows::jobs::Error;
 use serde_json::{Value, json};
 
@@ -28,8 +28,8 @@ pub(super) enum Failure {
     Api(Error),
     /// A code and a message.
     Own(&'static str, String),
-    /// What went wrong after a job was made, and the fields that name the job.
-    After(Error, Value),
+    /// With more fields, which tell the model what to do about a job that may exist.
+    Advised(Error, Value),
 }
 
 impl From<Error> for Failure {
@@ -55,11 +55,20 @@ impl Failure {
         InvalidInput::new(problem).into()
     }
 
+    /// For the call that makes a job under this idempotency key.
+    pub(super) fn of_making(error: Error, key: &str) -> Self {
+        let advice = "The job may have been made. Try again only with this idempotency_key.";
+        match error.is_in_doubt() {
+            true => Self::Advised(error, json!({ "advice": advice, "idempotency_key": key })),
+            false => Self::Api(error),
+        }
+    }
+
     pub(super) fn fields(self, tool: &str) -> Value {
         match self {
             Self::Own(code, message) => json!({ "code": code, "message": message }),
             Self::Api(error) => describe(&error, tool),
-            Self::After(error, job) => merged([describe(&error, tool), job]),
+            Self::Advised(error, advice) => merged([describe(&error, tool), advice]),
         }
     }
 }
@@ -80,10 +89,6 @@ fn describe(error: &Error, tool: &str) -> Value {
             .into_iter()
             .filter_map(|it| Some((it.0, it.1?)))
             .for_each(|(name, it)| fields[name] = it);
-    }
-    let makes_a_job = tool.ends_with("_create") || tool.ends_with("_rerun");
-    if makes_a_job && error.report().is_some_and(|it| it.worst_fate() == Fate::MaybeServed) {
-        fields["advice"] = "The job may have been made. List the jobs before you try again.".into();
     }
     fields
 }

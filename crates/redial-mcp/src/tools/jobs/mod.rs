@@ -31,7 +31,7 @@ use std::fmt::Display;
 use std::ops::Deref;
 use std::time::Duration;
 
-use redial_zenrows::jobs::Jobs;
+use redial_zenrows::jobs::{Jobs, new_idempotency_key};
 use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::{Value, json};
 
@@ -77,6 +77,10 @@ impl<'a> Asked<'a> {
 
     fn wait(&self, name: &str) -> Option<Duration> {
         Some(Duration::from_secs(self.number(name).unwrap_or(USUAL_WAIT) as u64))
+    }
+
+    fn idempotency_key(&self) -> String {
+        self.text("idempotency_key").map_or_else(new_idempotency_key, str::to_owned)
     }
 
     fn tell(&self, progress: &impl Display) {

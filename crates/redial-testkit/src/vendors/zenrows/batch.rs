@@ -15,6 +15,8 @@ struct Job {
     id: String,
     tasks: Vec<Value>,
     runs: usize,
+    /// The last run of all tasks.
+    full_run: usize,
     status: &'static str,
     polls_left: u32,
     is_paused: bool,
@@ -89,7 +91,15 @@ impl Batches {
             return json(400, &body);
         }
         let (id, polls_left) = (format!("job-{}", self.jobs.len()), polls_of(&body.to_string()));
-        let job = Job { id, tasks, runs: 1, status: "running", polls_left, is_paused: false };
+        let job = Job {
+            id,
+            tasks,
+            runs: 1,
+            full_run: 1,
+            status: "running",
+            polls_left,
+            is_paused: false,
+        };
         let answer = json!({ "job_id": job.id, "status": "closed", "latest_run": job.run(), "accepted_tasks": job.tasks.len() });
         self.jobs.push(job);
         json(201, &answer)
@@ -131,6 +141,7 @@ impl Job {
             return problem(409, "no_matching_tasks");
         }
         (self.runs, self.status, self.is_paused) = (self.runs + 1, "running", false);
+        self.full_run = if is_full { self.runs } else { self.full_run };
         json(
             201,
             &json!({
@@ -161,6 +172,7 @@ impl Job {
             url::form_urlencoded::Serializer::new(String::new()).append_pair("url", url).finish();
         json!({
             "task_id": format!("task-{number}"), "external_id": task["external_id"], "run_id": format!("run-{run}"),
+            "source_run_id": (run > self.full_run && !has(task, "broken")).then(|| format!("run-{}", self.full_run)),
             "url": url, "status": status, "type": if url.contains("pdf") { "pdf" } else { "html" },
             "result_url": (status == "successful").then(|| storage.url(&format!("/page?{query}"))),
             "error": (status == "failed").then(|| problem_body(422, "RESP001")),
