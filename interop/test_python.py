@@ -280,3 +280,40 @@ def test_sockets_are_closed_with_the_transport():
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(lambda number: Awaited(retries=number).get(server.url).status_code, range(100)))
         eventually("they are closed", lambda: gc.collect() >= 0 and len(os.listdir("/proc/self/fd")) <= before, 10)
+
+
+@every_host
+def test_a_rate_holds_for_clients_that_are_made_for_one_call_each(client, library):
+    times = []
+    with scripted(lambda exchange: (times.append(time.monotonic()), exchange.answer())) as server:
+        for _ in range(2):
+            client(rate="1/300ms").get(server.url)
+            gc.collect()
+    assert times[1] - times[0] >= 0.3
+
+
+def test_an_async_on_retry_is_awaited():
+    async def stop(retry):
+        raise LookupError(retry.attempt.status)
+
+    with answering(429, 200) as server, pytest.raises(LookupError, match="429"):
+        Awaited(on_retry=stop).get(server.url)
+
+
+def test_the_policys_timeout_holds_where_the_client_has_none(tmp_path):
+    (tmp_path / "redial.toml").write_text('[policy.mine]\nheader-timeout = "100ms"')
+    with scripted(stalling) as server, pytest.raises(requests.ReadTimeout):
+        session(config=tmp_path / "redial.toml", policy="mine").get(server.url)
+
+
+def test_an_sdks_retry_of_a_form_is_held_back_only_for_the_same_form():
+    def upload(content, tries):
+        client.post(server.url, files={"file": content}, headers={"x-stainless-retry-count": str(tries)})
+
+    client = httpx.Client(transport=redial_http.Transport())
+    with scripted(lambda exchange: b"AAAA" in exchange.body or exchange.answer()) as server:
+        for tries in range(2):
+            with pytest.raises(httpx.RemoteProtocolError):
+                upload(b"AAAA", tries)
+        upload(b"BBBB", 1)
+    assert len(server.hits) == 2

@@ -149,3 +149,24 @@ test("a CommonJS process lives while it waits, outlives its workers, and ends wh
   const { stdout } = await promisify(execFile)(process.execPath, ["--input-type=commonjs", "-e", code], options);
   assert.equal(stdout, "late\n");
 });
+
+test("a Request may stand for the options", async (context) => {
+  const { url, hits } = await serve(context, (request, response) => response.end());
+  await createFetch()(url, new Request(url, { method: "PUT", headers: { "x-a": "b" }, body: "text" }));
+  assert.deepEqual([hits[0].method, hits[0].headers["x-a"], `${hits[0].body}`], ["PUT", "b", "text"]);
+});
+
+test("an async onRetry that rejects ends the call", async (context) => {
+  const { url } = await serve(context, (request, response) => response.writeHead(429).end());
+  const onRetry = () => Promise.reject(new RangeError("stop"));
+  assert.ok((await failureOf(createFetch({ onRetry })(url))) instanceof RangeError);
+});
+
+test("an SDK's retry of a call that it aborted is an abort too, and is not sent", async (context) => {
+  const controller = new AbortController();
+  const { url, hits } = await serve(context, () => controller.abort());
+  const post = (tries, signal) =>
+    createFetch()(url, { method: "POST", headers: { "x-stainless-retry-count": tries }, signal });
+  await failureOf(post("0", controller.signal));
+  assert.deepEqual([(await failureOf(post("1"))).name, hits.length], ["AbortError", 1]);
+});

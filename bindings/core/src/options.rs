@@ -9,7 +9,7 @@ use redial::{Client, ClientBuilder, InvalidInput, Policies};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-/// Those that are keys of a policy too, and are read as such.
+/// The options that `redial.toml` has too. Its parser reads them.
 const SETTINGS: [&str; 10] = [
     "retries",
     "retry-max-wait",

@@ -1,5 +1,6 @@
 //! What a process has once: its thread for calls, and the clients that are in use.
 
+use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex, Weak};
 
@@ -10,17 +11,23 @@ use crate::lock;
 use crate::options::{Options, about};
 use crate::repeats::Repeats;
 
+/// So many clients outlive their engines, so that a program that makes one for each call still keeps
+/// its rates and pauses. Programs use only a few sets of options.
+const KEPT_CLIENTS: usize = 32;
+
 static PROCESS: Mutex<Option<Process>> = Mutex::new(None);
 
 struct Process {
     id: u32,
     runtime: Runtime,
     clients: Vec<(Options, Weak<Shared>)>,
-    /// They outlive their clients, since each must be told the last news before the process exits.
+    /// The clients that were asked for last, the latest at the back.
+    kept: VecDeque<Arc<Shared>>,
+    /// They outlive their clients, so that they can be flushed before the process exits.
     fleets: Vec<(String, Fleet, Notice)>,
 }
 
-/// What a fleet has to say, until a call passes it on.
+/// A fleet's latest message, such as that its store is down, until a call gives it to the host.
 pub(crate) type Notice = Arc<Mutex<Option<String>>>;
 
 /// What the engines with the same options share.
@@ -49,17 +56,27 @@ impl Process {
         let id = std::process::id();
         // Children of one parent would otherwise draw the same name in a fleet.
         fastrand::seed(RandomState::new().hash_one(id));
-        // The host's own code is slower than one thread of ours.
+        // One thread is enough, since the interpreter is the slower side.
         let runtime = Builder::new_multi_thread()
             .worker_threads(1)
             .thread_name("redial")
             .enable_all()
             .build();
         let runtime = runtime.map_err(about("cannot start a thread"))?;
-        Ok(Self { id, runtime, clients: Vec::new(), fleets: Vec::new() })
+        Ok(Self { id, runtime, clients: Vec::new(), kept: VecDeque::new(), fleets: Vec::new() })
     }
 
     fn client(&mut self, options: &Options) -> Result<Arc<Shared>, InvalidInput> {
+        let shared = self.find_or_build(options)?;
+        self.kept.retain(|other| !Arc::ptr_eq(other, &shared));
+        if self.kept.len() == KEPT_CLIENTS {
+            self.kept.pop_front();
+        }
+        self.kept.push_back(shared.clone());
+        Ok(shared)
+    }
+
+    fn find_or_build(&mut self, options: &Options) -> Result<Arc<Shared>, InvalidInput> {
         self.clients.retain(|(_, shared)| shared.strong_count() > 0);
         let mut alike = self.clients.iter().filter(|(other, _)| other == options);
         if let Some(shared) = alike.find_map(|(_, shared)| shared.upgrade()) {

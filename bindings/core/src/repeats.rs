@@ -44,11 +44,16 @@ impl Repeats {
         }
     }
 
-    /// A form gets a new boundary for each try, so only its length counts.
+    /// A form gets a new boundary for each try, so the lines that hold it do not count.
     fn id(&self, request: &Outgoing) -> u64 {
-        let is_form =
-            request.header("content-type").is_some_and(|it| it.starts_with(b"multipart/"));
-        let body = request.body.as_ref().map(|body| (body.len(), Some(body).filter(|_| !is_form)));
+        let kind = String::from_utf8_lossy(request.header("content-type").unwrap_or_default());
+        let boundary =
+            kind.split_once("boundary=").map(|it| format!("--{}", it.1.trim_matches('"')));
+        let is_content =
+            |line: &&[u8]| boundary.as_ref().is_none_or(|it| !line.starts_with(it.as_bytes()));
+        let lines = request.body.as_deref().unwrap_or_default().split(|byte| *byte == b'\n');
+        let body =
+            lines.filter(is_content).fold(0, |hash, line| self.hasher.hash_one((hash, line)));
         let credentials =
             ["authorization", "x-api-key", "api-key"].map(|name| request.header(name));
         self.hasher.hash_one((&request.method, &request.url, credentials, body))

@@ -73,7 +73,7 @@ class Call {
           const message = JSON.parse(event);
           if (message.kind === "head") return message;
           if (message.kind === "failed") throw withReport(this.#errorFor(message), message.report);
-          if (message.kind === "retry") this.#announce(event);
+          if (message.kind === "retry") await this.#announce(event);
           if (message.kind === "notice") process.emitWarning(message.message, "RedialWarning");
           if (message.kind === "more") this.#handle.write((await this.#upload?.next())?.value ?? new Uint8Array());
         }
@@ -97,12 +97,14 @@ class Call {
   #announce(json) {
     const retry = parse(json);
     delete retry.kind;
-    this.#onRetry?.(retry);
+    return this.#onRetry?.(retry);
   }
 
   /** @param {Failed} failed */
   #errorFor({ cause, message }) {
     if (this.#signal?.aborted) return this.#signal.reason;
+    // This is an SDK's retry of a call that it aborted, and it must fail as that one did.
+    if (cause === "cancelled") return new DOMException(message, "AbortError");
     return networkError(message, CODES[cause] ?? cause, cause.startsWith("body-") ? "terminated" : undefined);
   }
 }

@@ -30,7 +30,7 @@ export interface Options {
   /** The path of a PEM file of certificates to trust as well as the system's. */
   rootCertificates?: string | URL;
   /** Is called before the wait of each retry. An exception ends the call. */
-  onRetry?: (retry: Retry) => void;
+  onRetry?: (retry: Retry) => unknown;
 }
 
 export type Fate = "not-sent" | "refused" | "maybe-served" | "served";

@@ -27,7 +27,7 @@ function parse(json) {
  */
 function withReport(outcome, json) {
   if (json && typeof outcome === "object" && outcome !== null) {
-    // The calls that one signal has aborted share its reason, which then tells of the worst.
+    // The calls that one signal has aborted share one error, so it keeps a report that may have been served.
     if (!/"worst_fate":"(maybe-)?served"/.test(reports.get(outcome) ?? "")) reports.set(outcome, json);
   }
   return outcome;

@@ -4,6 +4,7 @@ import itertools
 import json
 import logging
 from collections.abc import AsyncIterator, Callable, Iterator
+from inspect import isawaitable
 from typing import Any, NamedTuple, TypedDict, cast
 
 from . import _native
@@ -49,7 +50,8 @@ class _Call:
         method, url, headers, connect, read, *_ = self._request
         self._handle = engine.start((method, url, headers, body or None, more, connect, read), inbox, number)
 
-    def _note(self, message: dict[str, Any]) -> None:
+    def _note(self, message: dict[str, Any]) -> object:
+        """Returns what `on_retry` returns, if it is called."""
         kind = message.pop("kind")
         if kind == "failed":
             error = self._request.error(message["cause"], message["message"])
@@ -60,7 +62,8 @@ class _Call:
         elif kind == "retry":
             _log.info("%s: %s", message["origin"], message["message"])
             if self._request.on_retry:
-                self._request.on_retry(Retry(attempt=Attempt(**message.pop("attempt")), **message))
+                return self._request.on_retry(Retry(attempt=Attempt(**message.pop("attempt")), **message))
+        return None
 
 
 class Call(_Call):
@@ -123,7 +126,8 @@ class AsyncCall(_Call):
                     return message
                 if message["kind"] == "more":
                     self._handle.write(await self._next_upload())
-                self._note(message)
+                if isawaitable(result := self._note(message)):
+                    await result
         except BaseException:
             self.close()
             raise

@@ -56,7 +56,7 @@ class Transport(_Base):
         return library.response(call.send(self._engine, body), library.body(call))
 
     def close(self) -> None:
-        """Does nothing. Connections are closed when nothing refers to the transport any more."""
+        """Does nothing. Its connections are shared, and close when they have been idle for 90 s."""
 
     def __enter__(self) -> Self:
         return self
@@ -78,7 +78,7 @@ class AsyncTransport(_AsyncBase):
         return library.response(await call.send(self._engine, body), library.async_body(call))
 
     async def aclose(self) -> None:
-        """Does nothing. Connections are closed when nothing refers to the transport any more."""
+        """Does nothing. Its connections are shared, and close when they have been idle for 90 s."""
 
     async def __aenter__(self) -> Self:
         return self

@@ -10,7 +10,7 @@ from . import _native
 
 
 class Inbox:
-    """It is kept for as long as its loop, and holds that only while a task waits."""
+    """One for each event loop. It refers to its loop only while a task waits, so the loop can be collected."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.native, descriptor = _native.Inbox.open()

@@ -14,7 +14,7 @@ OnRetry: TypeAlias = Callable[[Retry], object]
 
 
 class Options(TypedDict, total=False):
-    """Each does what the flag of that name does. A time is seconds, a timedelta, or text such as "2m"."""
+    """One that is also a flag does what that flag does. A time is seconds, a timedelta, or text such as "2m"."""
 
     policy: str | None
     """What the API's answers mean, such as "openai". By default it is chosen by the host."""

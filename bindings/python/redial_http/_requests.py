@@ -24,7 +24,7 @@ else:
 
 _PIECE = 64 << 10
 
-# Any other cause is a ConnectionError. urllib3 makes its own errors of the two for a body.
+# Any other cause is a ConnectionError. Those of a body are built-in types, which urllib3 wraps in its own.
 _ERRORS: dict[str, type[Exception]] = {
     "invalid-request": requests.RequestException,
     "connect-timeout": requests.ConnectTimeout,

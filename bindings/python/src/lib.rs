@@ -57,7 +57,10 @@ impl Engine {
             has_more,
             follows_redirects: false,
             decompresses: false,
-            timeouts: Timeouts::Given { connect: limit(connect), read: limit(read) },
+            timeouts: match (connect, read) {
+                (None, None) => Timeouts::Default(Duration::MAX),
+                _ => Timeouts::Given { connect: limit(connect), read: limit(read) },
+            },
         };
         self.0
             .start(request, inbox.map(|inbox| (inbox.0.clone(), number)))
