@@ -133,7 +133,7 @@ def test_a_batch_is_made_once_and_read_through_drops_and_refusals(transport):
 
             job_id = json.loads(await call("batch_create", urls=["http://site.test/slow"]))["job_id"]
             assert json.loads(await call("batch_wait", job_id=job_id))["status"] == "completed"
-            assert "completed: 1 of 1 tasks done, 0 failed" in progress
+            assert any("503" in line for line in progress), progress
             (result,) = json.loads(await call("batch_results", job_id=job_id))["results"]
             assert await call("batch_content", job_id=job_id, task_id=result["task_id"]) == f"<p>{result['url']}</p>"
             return json.loads(await call("batch_list"))["count"]

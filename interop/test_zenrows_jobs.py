@@ -63,10 +63,11 @@ def test_crawl():
         sdk.list()
 
         redial(ours, f"crawl create {SITE} --depth 2 --max-items 4 --include a --output markdown")
-        for action in ["stop", "wait", "results --concurrency 1"]:
+        for action in ["stop", "wait", "results"]:
             redial(ours, f"crawl {action} crawl-0")
         redial(ours, "crawl list")
-        assert requests_to(ours) == requests_to(theirs)
+        # redial downloads pages side by side.
+        assert sorted(requests_to(ours), key=str) == sorted(requests_to(theirs), key=str)
         assert len(list(sdk.download(crawl).lines)) == 4
 
 
@@ -76,7 +77,7 @@ def test_the_package_reads_the_imitations_errors():
         crawl = ZenRowsCrawlClient("the-key", base_url=f"{api.url}/v1")
         with pytest.raises(BatchAPIError) as rejected:
             batch.submit_regular(["http://site.test/rejected"])
-        assert rejected.value.problem.invalid_tasks[0].index == 0
+        assert rejected.value.problem.extras["invalid_tasks"][0]["index"] == 0
         for _ in range(3):
             crawl.create(SITE)
         with pytest.raises(BatchAPIError) as full:

@@ -9,7 +9,7 @@ use super::pages::Page;
 use super::run::Run;
 use super::source::{Source, WITH_BLANKS, count_of};
 use crate::endpoint::Fallback;
-use crate::query::blank_nodes::{Descent, Lists, START};
+use crate::query::blank_nodes::{Descent, ENTRY};
 use crate::{Endpoint, Error, ErrorKind, Graph};
 
 /// The entries in the first batch. It doubles while the answers are far from the cap.
@@ -24,7 +24,7 @@ const DEEPEST: usize = 128;
 struct Closures<'a> {
     endpoint: Endpoint,
     source: &'a Source,
-    /// Binds [`START`] to each entry once.
+    /// Binds [`ENTRY`] to each entry once.
     entries: String,
     /// The size of the answer that was cut short.
     cap: u64,
@@ -86,8 +86,8 @@ impl<'a> Closures<'a> {
         endpoint.reading.verify = true;
         let triples = source.own_triples();
         let entries = format!(
-            "{{ SELECT DISTINCT {START} {{ {{ SELECT (?o AS {START}) {{ {triples} FILTER(isIRI(?s) && isBlank(?o)) }} }} UNION \
-             {{ SELECT (?s AS {START}) {{ {triples} FILTER(isBlank(?s)) FILTER NOT EXISTS {{ ?above ?link ?s }} }} }} }} ORDER BY {START} }}"
+            "{{ SELECT DISTINCT {ENTRY} {{ {{ SELECT (?o AS {ENTRY}) {{ {triples} FILTER(isIRI(?s) && isBlank(?o)) }} }} UNION \
+             {{ SELECT (?s AS {ENTRY}) {{ {triples} FILTER(isBlank(?s)) FILTER NOT EXISTS {{ ?above ?link ?s }} }} }} }} ORDER BY {ENTRY} }}"
         );
         Self { endpoint, source, entries, cap, depth: FIRST_DEPTH }
     }
@@ -106,13 +106,11 @@ impl<'a> Closures<'a> {
     }
 
     async fn ask(&self, size: u64, offset: u64, depth: usize) -> Result<Graph, Error> {
-        let Descent { template, pattern } = Descent::new(depth, Lists::Whole);
+        let Descent { template, pattern } = Descent::from_entry(depth);
         let batch =
-            format!("{{ SELECT {START} {{ {} }} LIMIT {size} OFFSET {offset} }}", self.entries);
-        let pattern = self
-            .source
-            .within(&format!("{batch}\nOPTIONAL {{ ?s ?p {START} FILTER(isIRI(?s)) }}\n{pattern}"));
-        let query = format!("CONSTRUCT {{ ?s ?p {START} .\n{template}}} WHERE {{ {pattern} }}");
+            format!("{{ SELECT {ENTRY} {{ {} }} LIMIT {size} OFFSET {offset} }}", self.entries);
+        let pattern = self.source.within(&format!("{batch}\n{pattern}"));
+        let query = format!("CONSTRUCT {{ {template}}} WHERE {{ {pattern} }}");
         let fallback = if size > 1 { Fallback::Smaller } else { Fallback::None };
         match self.endpoint.graph(&query, fallback).await? {
             graph if graph.received() < self.cap => Ok(graph),

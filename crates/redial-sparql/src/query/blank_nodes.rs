@@ -13,48 +13,66 @@ const NOTHING: &str = "<urn:redial:nothing>";
 const REST: &str = "<http://www.w3.org/1999/02/22-rdf-syntax-ns#rest>";
 
 /// The variable that a [`Descent`] starts from.
-pub(crate) const START: &str = "?redial_b0";
+const START: &str = "?redial_b0";
 
-/// What is said of the blank node in [`START`], and of those below it.
+/// The variable that [`Descent::from_entry`] starts from.
+pub(crate) const ENTRY: &str = "?redial_entry";
+
+/// The one level whose triple a solution gives, from 1.
+const LEVEL: &str = "?redial_level";
+
+/// The triples of a blank node, and of those below it.
 #[derive(Default)]
 pub(crate) struct Descent {
     pub(crate) template: String,
     pub(crate) pattern: String,
 }
 
-/// How far an RDF list is followed in one level.
-#[derive(Clone, Copy)]
-pub(crate) enum Lists {
-    ByItem,
-    /// By a property path, which Virtuoso does not take here.
-    Whole,
-}
-
 impl Descent {
-    pub(crate) fn new(depth: usize, lists: Lists) -> Self {
+    /// Each item of a list is a level.
+    fn new(depth: usize) -> Self {
         let mut descent = Self::default();
         for level in 0..depth {
-            let [node, cell, predicate, object] =
-                ["b", "c", "p", "o"].map(|it| format!("?redial_{it}{level}"));
-            let (triple, step, goes_on) = match lists {
-                Lists::ByItem => {
-                    let triple = format!("{node} {predicate} {object}");
-                    (triple.clone(), triple, format!("isBlank({object})"))
-                }
-                Lists::Whole => {
-                    let triple = format!("{cell} {predicate} {object}");
-                    let step = format!("{node} {REST}* {cell} . {triple} FILTER(isBlank({cell}))");
-                    (triple, step, format!("isBlank({object}) && {predicate} != {REST}"))
-                }
-            };
-            descent.template += &format!("{triple} .\n");
-            descent.pattern += &format!("OPTIONAL {{ {step} }}\n");
+            let [node, predicate, object] =
+                ["b", "p", "o"].map(|it| format!("?redial_{it}{level}"));
+            descent.template += &format!("{node} {predicate} {object} .\n");
+            descent.pattern += &format!("OPTIONAL {{ {node} {predicate} {object} }}\n");
             if level + 1 < depth {
-                let next = only_if(&goes_on, &object);
+                let next = only_if(&format!("isBlank({object})"), &object);
                 descent.pattern += &format!("BIND({next} AS ?redial_b{})\n", level + 1);
             }
         }
         descent
+    }
+
+    /// The triples that lead from an IRI to [`ENTRY`], and those below it. A whole list is one level,
+    /// by a property path, which Virtuoso does not take here.
+    ///
+    /// Each solution gives one triple. Otherwise a triple would come again for each one below it, and
+    /// a server that sends such repeats would reach its cap early.
+    pub(crate) fn from_entry(depth: usize) -> Self {
+        let levels: Vec<_> = (0..=depth).map(|level| level.to_string()).collect();
+        let mut template = "?s ?p ?redial_led_to .\n".to_owned();
+        let mut pattern = format!(
+            "VALUES {LEVEL} {{ {} }}\nBIND({} AS ?redial_led_to)\nOPTIONAL {{ ?s ?p ?redial_led_to FILTER(isIRI(?s)) }}\n",
+            levels.join(" "),
+            only_if(&format!("{LEVEL} = 0"), ENTRY),
+        );
+        let mut next = only_if(&format!("{LEVEL} > 0"), ENTRY);
+        for level in 1..=depth {
+            let [node, cell, predicate, given, object] =
+                ["b", "c", "p", "g", "o"].map(|it| format!("?redial_{it}{level}"));
+            template += &format!("{cell} {given} {object} .\n");
+            pattern += &format!(
+                "BIND({next} AS {node})\n\
+                 OPTIONAL {{ {node} {REST}* {cell} . {cell} {predicate} {object} FILTER(isBlank({cell})) }}\n\
+                 BIND(IF({LEVEL} = {level}, {predicate}, ?redial_unbound) AS {given})\n"
+            );
+            let goes_on =
+                format!("{LEVEL} > {level} && isBlank({object}) && {predicate} != {REST}");
+            next = only_if(&goes_on, &object);
+        }
+        Self { template, pattern }
     }
 }
 
@@ -95,7 +113,7 @@ pub(super) fn follow(outline: &Outline<'_>, depth: usize) -> Result<String, Inva
         // Its LIMIT counts its own solutions, and not those of the descent.
         solutions = format!("{{ SELECT * {solutions}\n}}");
     }
-    let Descent { template, pattern } = Descent::new(depth, Lists::ByItem);
+    let Descent { template, pattern } = Descent::new(depth);
     Ok(format!(
         "{}CONSTRUCT {{\n{own_template}{template}}} {}WHERE {{ {solutions}\n{numbers}BIND({start} AS {START})\n{pattern}}}",
         outline.prologue(),
