@@ -73,3 +73,14 @@ fn failures_at_any_pace_are_no_limit() {
         holds(scenario, served, 1.5, time);
     }
 }
+
+#[test]
+fn finding_a_limit_after_a_burst_is_not_taken_for_failures_at_any_pace() {
+    for seed in 1..40 {
+        let (round_trip, quirk) =
+            (Duration::from_millis(seed % 8), Quirk::LateTimers(Duration::from_millis(seed)));
+        let limit = Scenario::new(Limit::Bucket(50.0, 10), 503, 1);
+        let score = Scenario { seed, round_trip, quirk, calls: 300, ..limit }.run();
+        assert!(score.served == 1.0 && score.requests_per_call <= 1.3, "seed {seed}: {score:?}");
+    }
+}

@@ -16,6 +16,12 @@ const SETTLED: f64 = 120.0;
 /// only lose calls.
 const MOST_NOISE: f64 = 0.42;
 
+/// So many refusals in one cycle, if they are also more than that share, prove a limit.
+const PROOF_OF_LIMIT: f64 = 8.0;
+
+/// For this many attempts after such a proof, a falling pace is only finding that limit.
+const FINDING: f64 = 24.0;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[cfg_attr(
     feature = "serde",
@@ -30,12 +36,21 @@ pub(in crate::gate) struct Decline {
     /// Counted from the first step.
     accepted: f64,
     refused: f64,
+    /// What is left of `FINDING`.
+    finding: f64,
 }
 
 impl Decline {
     /// Returns the share of attempts that fail at any pace, once there is proof of it.
     pub(super) fn note(&mut self, cycle: &Review) -> Option<f64> {
-        self.since_step += cycle.accepted + cycle.refused;
+        let attempts = cycle.accepted + cycle.refused;
+        let proves_limit = cycle.refused >= PROOF_OF_LIMIT.max(MOST_NOISE * attempts);
+        let finding = if proves_limit { FINDING } else { self.finding - attempts };
+        if finding > 0.0 {
+            *self = Self { finding, ..Self::default() };
+            return None;
+        }
+        (self.finding, self.since_step) = (0.0, self.since_step + attempts);
         if self.gap == 0.0 || cycle.recovery.gap * STEP < self.gap || self.since_step > SETTLED {
             *self = Self { gap: cycle.recovery.gap, ..Self::default() };
         } else if self.steps > 0 {
