@@ -31,7 +31,7 @@ impl Jar {
         }
     }
 
-    /// They take the place of the caller's cookies with the same names.
+    /// Adds the stored cookies to a request, replacing any of the caller's with the same name.
     pub(crate) fn add_to(&self, Message { url, headers, .. }: &mut Message) {
         let may_go =
             |cookie: &&Cookie| cookie.is_for(url) && (!cookie.is_secure || url.scheme() == "https");

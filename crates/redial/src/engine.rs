@@ -251,7 +251,8 @@ impl<'a> Call<'a> {
             .ok_or(Stop::WindingDown)
     }
 
-    /// The last word before a request leaves.
+    /// The final check for a cancel or a shutdown before sending. It also runs the `on_send` hook,
+    /// which may itself cancel the call.
     fn may_send(&self) -> Result<(), Stop> {
         if !is_cancelled(&self.hooks.cancel) {
             if is_cancelled(&self.engine.wind_down) {
@@ -341,7 +342,8 @@ impl<'a> Call<'a> {
     }
 }
 
-/// The start of the body, and whether it failed to come. A body known to be an answer is not waited for.
+/// Returns the start of the body, and whether reading it failed or timed out. There is no wait if
+/// the inspector has already judged the response as served.
 async fn peek(response: &mut Response<Streaming>, verdict: Verdict) -> (Vec<u8>, bool) {
     let is_lacking = verdict != Verdict::Served
         && (timeout(PEEK_TIME, response.body.fill(Received::BODY_BYTES)).await.is_err()

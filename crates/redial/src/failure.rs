@@ -39,7 +39,8 @@ impl Failure {
         Self { cause, source: Some(source.into()) }
     }
 
-    /// For an error that came in place of a response. What is not known to be less is a drop.
+    /// Classifies an error that came instead of a response. An unrecognised error counts as a
+    /// dropped connection, since the request may have been served.
     pub(crate) fn of_request(error: impl Into<BoxError>) -> Self {
         let error: BoxError = match error.into().downcast::<reqwest::Error>() {
             Ok(error) => error.without_url().into(),
@@ -80,7 +81,7 @@ fn connect_cause(error: &(dyn Error + 'static)) -> Cause {
     }
 }
 
-/// For what other crates mark by its message alone.
+/// Matches on message text, for errors to which other crates give no type of their own.
 fn says(error: &(dyn Error + 'static), phrases: &[&str]) -> bool {
     chain(error).map(ToString::to_string).any(|text| phrases.iter().any(|it| text.contains(it)))
 }

@@ -6,7 +6,8 @@ use redial_policy::Outcome;
 
 use crate::{Cause, Fate, Stop, Wait};
 
-/// A shorter wait is over before its message is read, and a longer one is a server's mistake.
+/// The waits for which a message names the reset time. A shorter one is over before the message is
+/// read, and a longer one is a server's mistake.
 const WORTH_TELLING: Range<Duration> = Duration::from_secs(2)..Duration::from_hours(24 * 366);
 
 /// Every attempt of one call, and why it stopped.

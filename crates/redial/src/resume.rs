@@ -37,7 +37,8 @@ pub(crate) struct Resume {
     /// The bytes that the caller has, now and when the last try began.
     offset: u64,
     tried_from: u64,
-    /// Where the bytes on the wire are. It is behind the offset if the server started afresh.
+    /// The offset of the next byte from the server. It is below `offset` if the server restarted
+    /// from the beginning.
     position: u64,
 }
 

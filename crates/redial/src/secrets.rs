@@ -34,7 +34,7 @@ const SECRET_NAMES: [&str; 13] = [
     "token",
 ];
 
-/// How such a name starts if it holds a place in a list, or the like, and no credential.
+/// Prefixes of names that look like credentials but are not, such as `page_token` or `sort_key`.
 const PLAIN_NAMES: [&str; 7] =
     ["continuation", "idempotency", "next", "order", "page", "partition", "sort"];
 
@@ -202,7 +202,7 @@ impl Secrets {
         Box::pin(Blanked { secrets: self, undecided, rest: Some(rest) })
     }
 
-    /// Takes off the longest end of `bytes` with which a secret begins.
+    /// Splits off the longest suffix of `bytes` that could be the start of a secret.
     fn split_undecided(&self, bytes: &mut BytesMut) -> BytesMut {
         let overlap = |secret: &String| {
             (1..secret.len()).rev().find(|length| bytes.ends_with(&secret.as_bytes()[..*length]))

@@ -68,11 +68,12 @@ impl Given {
                 (timeouts.whole.unwrap_or(LONGEST_TIMEOUT), Some(read));
         }
         if self.connect_timeout.or(self.read_timeout).is_some() {
-            // It must fire first, since no other timeout can tell that nothing was sent.
+            // The connect timeout must fire first, since only it proves that nothing was sent.
             let others =
                 timeouts.headers.min(self.read_timeout.unwrap_or(LONGEST_TIMEOUT)) * 9 / 10;
             let connect = self.connect_timeout.unwrap_or(timeouts.connect).min(others);
-            // Each connect timeout has its own connections, so those that count down to a deadline are rounded.
+            // Each distinct connect timeout gets its own connection pool. Round down, so that
+            // timeouts computed from a deadline do not create a pool for each request.
             timeouts.connect = if connect.as_secs() > 1 {
                 Duration::from_secs(connect.as_secs())
             } else {
@@ -82,7 +83,7 @@ impl Given {
         timeouts
     }
 
-    /// Whether `policy` would look into the body for what has not been said.
+    /// Whether `policy` needs the body to find a scope or a cost that the caller has not given.
     pub(crate) fn leaves_body_to(&self, policy: &Policy) -> bool {
         let splits_by_json = policy.gate_by().iter().any(|part| matches!(part, Part::Json(_)));
         (self.scope.is_none() && splits_by_json) || (self.cost.is_none() && policy.counts_tokens())

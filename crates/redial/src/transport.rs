@@ -36,8 +36,8 @@ pub(crate) struct Transport {
 
 #[derive(Debug, Default)]
 pub(crate) struct Pools {
-    /// By the origin, and by what reqwest cannot set for one request: the time to connect, which is
-    /// in the origin's hash, and compression.
+    /// Keyed by a hash of the origin and the connect timeout, and by compression. reqwest sets the
+    /// last two for a whole client, not for a request.
     by_host: BTreeMap<(u64, bool), Pool>,
     uses: u64,
 }

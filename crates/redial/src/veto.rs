@@ -1,4 +1,4 @@
-//! A caller's say on each address of a call.
+//! Lets the caller forbid or rate-limit each URL of a call, redirects included.
 
 use std::sync::Arc;
 

@@ -47,7 +47,7 @@ use crate::{Bytes, Cause, Client, Error, Inspect, InvalidInput, Url};
 pub struct RetryLayer {
     client: Client,
     new_inspector: Option<Arc<dyn Fn() -> Box<dyn AnyInspect> + Send + Sync>>,
-    /// The first origin that it was asked for. Most layers have only one, and parsing it is dear.
+    /// The first request's origin, parsed. Most layers see only one origin, and parsing is slow.
     first_origin: Arc<OnceLock<(String, Url)>>,
 }
 

@@ -23,7 +23,7 @@ use crate::inspect::AnyInspect;
 use crate::target::{Given, Target};
 use crate::{Bytes, Client, Error, Hooks, Policy, Report, Response, Streaming, Url, Verdict};
 
-/// A request and someone else's means to send it.
+/// A request, and the user's own client or service that sends it.
 trait Foreign {
     type Body: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static;
 
@@ -38,7 +38,7 @@ struct Adapted<'a, F> {
     url: &'a Url,
     foreign: &'a mut F,
     inspector: Option<Box<dyn AnyInspect>>,
-    /// Those of the last response.
+    /// The extensions of the last response.
     extensions: Extensions,
 }
 
@@ -46,7 +46,7 @@ impl<F: Foreign> Exchange for Adapted<'_, F> {
     async fn send(&mut self, now: Instant) -> Result<Box<Response<Streaming>>, Failure> {
         let (head, body) = self.foreign.send().await?.into_parts();
         let mut body = Streaming::new(Box::pin(body.map_err(Into::into)), self.client.0.body_limit);
-        // It covers what is read inside the attempt. The caller reads the rest with no limit.
+        // The deadline covers reads during the attempt. The caller reads the rest with no limit.
         body.deadline = Some(now + self.policy.timeouts().headers);
         self.extensions = head.extensions;
         Ok(Response::new(head.status, head.version, head.headers, self.url.clone(), body))

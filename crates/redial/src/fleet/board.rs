@@ -50,7 +50,8 @@ impl Board {
         member
     }
 
-    /// Puts it back. Times are renewed only when half spent, so that most polls write nothing.
+    /// Stores this process's entry. Its lease and claim are extended only when half spent, so that
+    /// most polls need no write.
     pub(super) fn put(&mut self, now: Duration, id: u64, mut member: Member, waiting: bool) {
         let renewed = |end: Duration, length: Duration| {
             if end < now + length / 2 { now + length } else { end }
@@ -80,7 +81,7 @@ impl Board {
     }
 }
 
-/// `gate` with the pause of a stored `state` of which the rest is not understood.
+/// Copies the pause from a stored `state` in an unknown format into `gate`, if it ends later.
 pub(super) fn with_pause_of(state: &str, gate: &Gate) -> Option<Gate> {
     let theirs: Value = serde_json::from_str(state).ok()?;
     let mut ours = serde_json::to_value(gate).ok()?;

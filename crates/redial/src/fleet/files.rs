@@ -57,7 +57,7 @@ impl Files {
         Ok(Swap { clock, conflict: None })
     }
 
-    /// It does not wait for good, since a process that was suspended may be holding it.
+    /// Locks the folder, with a timeout because a suspended process may be holding the lock.
     fn lock(&self) -> io::Result<File> {
         let open =
             || File::options().create(true).truncate(false).write(true).open(self.0.join("lock"));

@@ -30,7 +30,7 @@ struct Link {
     id: u64,
     writes: u64,
     stored: Stored,
-    /// When the board last heard from it, if it ever has.
+    /// When this link last completed a compare-and-swap with the store.
     last_swap: Option<Instant>,
 }
 
@@ -87,7 +87,8 @@ impl Link {
             self.gates.change(self.key, |line, _| {
                 if let (None, Some(tie)) = (rest, &mut line.tie) {
                     if tie.live {
-                        // If each took the whole limit, they would refuse each other's last attempts.
+                        // Keep only this process's share of the limit. If every process used all
+                        // of it, they would exceed it together and lose calls.
                         let last_seen = serde_json::from_str::<Board>(&self.stored.state);
                         line.gate.divide(last_seen.map_or(1, |board| board.size()));
                     }

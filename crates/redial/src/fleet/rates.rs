@@ -11,8 +11,8 @@ use super::Fleet;
 use super::store::Stored;
 use crate::gates::Key;
 
-/// A time further ahead is not reserved, since it is lost if its process leaves. The process asks
-/// again when it is half as far.
+/// How far ahead a send time may be reserved, since a reservation is wasted if its process exits.
+/// A process with a longer wait asks again when half of this remains.
 const FURTHEST: Duration = Duration::from_secs(60);
 
 /// How long a process counts as a member after its last reservation.
@@ -30,7 +30,7 @@ struct Ledger {
 /// The fleet's answer to a process that wants to send.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Grant {
-    /// How long until it may, or else until it is to ask again.
+    /// The wait until the reserved time or, with no reservation, until it should ask again.
     pub(crate) wait: Duration,
     pub(crate) is_reserved: bool,
     pub(crate) members: u32,

@@ -52,8 +52,9 @@ impl Store {
         self.up.load(Relaxed)
     }
 
-    /// What is assumed of a gate that has not been read. That nothing is stored saves a round trip,
-    /// but the first write is then by this machine's clock. No state has the other version.
+    /// The state assumed for a gate that has not been read yet. Assuming an empty store saves a
+    /// round trip, but the first write then uses this machine's clock. So unless the clocks are
+    /// known to agree, this gives a version that never matches, which forces a read.
     pub(super) fn first_guess(&self) -> Stored {
         let version = if self.same_clock.load(Relaxed) { "" } else { "unread" };
         Stored { version: version.into(), state: String::new() }

@@ -10,11 +10,11 @@ use super::Key;
 use super::permit::Permit;
 use crate::Policy;
 
-/// The most by which the first request, which has to connect, is taken to have arrived late.
+/// The cap on the delay that the pacer allows for the first request's connection setup.
 const LONGEST_CONNECTING: Duration = Duration::from_millis(500);
 
-/// An attempt goes when both its own gate and this allow it. There is none for an account that has
-/// one gate and no declared rate.
+/// The limits shared by all gates of an account. An attempt needs the consent of both its own gate
+/// and the account. An account with one gate and no declared rate has no `Account`.
 #[derive(Debug)]
 pub(super) struct Account {
     /// Knows of outages, and of the refusals that cover every scope.
@@ -62,7 +62,8 @@ impl Account {
         }
     }
 
-    /// Every attempt counts as a first one here, since its own gate has looked after its rank.
+    /// Whether the account lets an attempt go. Rank is ignored here, since the attempt's own gate
+    /// has already applied it.
     pub(super) fn next(&mut self, now: Duration, tokens: u64) -> Next {
         let mut queue = Queue::default();
         (queue.first, queue.alone) = (true, !self.shared);
@@ -107,7 +108,7 @@ impl Account {
         self.gate.pause(now)
     }
 
-    /// Until when forgetting it could break a rate or a pause.
+    /// The time until which this state must be kept, or a rate or a pause could be violated.
     pub(super) fn needed_until(&self, now: Duration) -> Duration {
         let paused =
             Some(self.pause(now)).filter(|it| !it.is_zero()).map(|it| now.saturating_add(it));

@@ -23,7 +23,8 @@ pub(crate) struct Waiter {
     reply: oneshot::Sender<Reply>,
     route: Names,
     tokens: u64,
-    /// Where its timer can run. Whatever makes one necessary may be outside any runtime.
+    /// The runtime on which to spawn its timer. The code that sets the timer, such as a `Drop`,
+    /// may run outside any runtime.
     pub(super) runtime: Handle,
 }
 
@@ -47,9 +48,9 @@ pub(super) struct Pass {
 pub(crate) struct Line {
     pub(super) origin: String,
     pub(super) account: Key,
-    /// What it is for, in words that may be shown, unless it is the whole account's.
+    /// A label for status output, with no secrets. `None` for an account's main gate.
     pub(super) scope: Option<String>,
-    /// Whether it is among those that take turns at that account.
+    /// Whether this line is in its account's round-robin queue.
     pub(super) is_held_by_account: bool,
     /// The policy's budget, if it uses the gate.
     pub(super) budget: Option<Duration>,
@@ -66,7 +67,7 @@ pub(crate) struct Line {
     /// Whether two calls have met here since it was last idle.
     pub(crate) shared: bool,
     pub(super) last_used: Duration,
-    /// The timer that will have it looked at again.
+    /// The timer for this line's next dispatch, and when it fires.
     pub(super) alarm: Option<(Duration, AbortHandle)>,
     pub(crate) tie: Option<Tie>,
 }
@@ -89,7 +90,7 @@ pub(crate) struct Tie {
 #[derive(Debug)]
 pub(crate) enum Event {
     Answered(Duration, Ticket, Signal),
-    /// What an attempt has learnt that went through another gate.
+    /// The outcome of an attempt that was sent through another gate.
     Told(Duration, Signal),
     Ended {
         taken: bool,
@@ -196,14 +197,15 @@ impl Line {
         ((rank, self.arrivals), ticket)
     }
 
-    /// Who goes next of this rank.
+    /// The next waiter of this rank.
     fn head(&self, rank: Rank) -> Option<(&Place, &Waiter)> {
-        // The newest probes, in case it is only the URLs at the front that fail.
+        // In an outage the newest call probes, in case only the oldest URLs are failing.
         let probes = rank == Rank::First && self.gate.is_stalled();
         if probes { self.of_rank(rank).next_back() } else { self.of_rank(rank).next() }
     }
 
-    /// What the next of this rank costs. Nobody passes it, so a large call is not starved.
+    /// The token cost of the next waiter of this rank. Cheaper calls never overtake it, so a large
+    /// call is not starved.
     pub(super) fn cost_of(&self, rank: Rank) -> u64 {
         self.head(rank).map_or(0, |(_, waiter)| waiter.tokens)
     }

@@ -139,12 +139,12 @@ impl Gates {
         self.table.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Changes a line, and lets go everyone who then may.
+    /// Changes a line, then admits every waiter that can now go.
     pub(crate) fn change(self: &Arc<Self>, key: Key, change: impl FnOnce(&mut Line, Duration)) {
         self.update(|table, now| _ = table.change(now, key, |line| change(line, now)));
     }
 
-    /// Changes the table, and lets go everyone who then may.
+    /// Changes the table, then admits every waiter that can now go.
     pub(crate) fn update(self: &Arc<Self>, update: impl FnOnce(&mut Table, Duration)) {
         let mut table = self.lock();
         let now = self.now();

@@ -86,7 +86,8 @@ impl Permit {
         };
     }
 
-    /// Uses it up, and tells how many times over the request counts against the process's own rates.
+    /// Consumes the permit, and returns the request's weight in the local pacer: 1, or the number
+    /// of processes while the fleet is unreachable, so that each keeps to its share.
     pub(super) fn spend(&mut self) -> u32 {
         match self.state {
             State::Alone(_) => return self.members.max(1),

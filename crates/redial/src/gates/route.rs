@@ -1,4 +1,4 @@
-//! Which requests are taken to be counted against the same limit as one that has been answered.
+//! Maps a request's route to the gate of the limit that earlier responses have named for it.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
@@ -19,8 +19,8 @@ pub(crate) struct Route<'a> {
     pub(crate) path: &'a str,
 }
 
-/// The names under which a route may be known, the most exact first: itself, its kind (its first
-/// segment with its last that is no id), and its branch (its first segment).
+/// Hashes by which a route is looked up, most specific first: the route itself, its kind (the
+/// first segment plus the last that is not an id), and its branch (the first segment).
 pub(super) type Names = [u64; 3];
 
 impl Route<'_> {
@@ -94,7 +94,7 @@ fn hash(value: impl Hash) -> u64 {
 #[derive(Debug, Default)]
 pub(super) struct Routes {
     gates: HashMap<u64, Key>,
-    /// The one kind of route that has put a branch in a resource so far, by branch and resource.
+    /// For each branch and resource, the first kind of route that was seen to link the two.
     witnesses: HashMap<(u64, Key), u64>,
 }
 
@@ -108,8 +108,9 @@ impl Routes {
         names.iter().find_map(|name| self.gates.get(name)).copied()
     }
 
-    /// A resource is taken to cover a kind of route at once, and a branch when two kinds agree. One
-    /// is not enough, since a spent quota sends nothing that could correct a wrong guess.
+    /// Records the gate of a route. A named resource also covers the route's kind, and its whole
+    /// branch once two kinds agree. A wrong guess is costly: while the quota is spent, no request
+    /// goes out whose response could correct it.
     pub(super) fn learn(&mut self, route: &Route<'_>, counted: Option<Counted<'_>>, key: Key) {
         self.make_room();
         let [itself, kind, branch] = route.names();

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-/// A branch is split off if a limit on everything would hit it so often in a row with less than this chance.
+/// The significance level: a branch gets its own gate if an API-wide limit would cause its streak
+/// of refusals with less than this probability.
 const UNLIKELY: f64 = 0.05;
 
 /// Each wrong guess divides that chance by this.

@@ -22,8 +22,8 @@ pub(crate) struct Table {
     pub(super) lines: BTreeMap<Key, Line>,
     pub(super) accounts: BTreeMap<Key, Account>,
     pub(super) routes: Routes,
-    /// The lines that may have someone to let go, by their requests in flight. The first is served
-    /// first, so that a slow origin cannot gather all of the client's slots.
+    /// Lines that may have a waiter to admit, ordered by slots in use. The line with the fewest
+    /// goes first, so that a slow origin cannot take all of the client's slots.
     ready: BTreeSet<(usize, Key)>,
     free_slots: usize,
     /// Whether declared rates are a fleet's.
@@ -137,7 +137,8 @@ impl Table {
         Some(result)
     }
 
-    /// Marks the line whose turn it is at this account, past those that need none any more.
+    /// Marks the first line in the account's round-robin queue as ready, after removing lines at
+    /// the front that no longer want a slot.
     pub(super) fn call_front(&mut self, account: Key) {
         let Some(account) = self.accounts.get_mut(&account) else { return };
         while let Some(&key) = account.held.front() {
@@ -222,7 +223,7 @@ impl Table {
             .max(self.accounts.get(&line.account).map_or(Duration::ZERO, |it| it.pause(now)))
     }
 
-    /// Lets go everyone who may, and tells `wake` when to look at a line again.
+    /// Admits every waiter that can go, and calls `wake` for each line that needs a timer.
     pub(super) fn dispatch(
         &mut self,
         now: Duration,
@@ -243,7 +244,8 @@ impl Table {
             };
             let own = match (own, line.tokens.due(tokens)) {
                 (Next::Send(_), due) if due > now => Next::Wait(Some(due)),
-                // The cost is taken only once the fleet has answered, so it is asked for one at a time.
+                // Tokens are charged only after the fleet answers, so ask for one attempt at a
+                // time.
                 (Next::Send(_), _) if tokens > 0 && line.lent() > 0 => continue,
                 _ => own,
             };

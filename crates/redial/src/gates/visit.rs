@@ -40,7 +40,8 @@ impl<'a> Visit<'a> {
         }
         let (mut table, now) = (gates.lock(), gates.now());
         let key = table.enter(now, target);
-        // An estimate may be far too high, as for a picture, so that is left to the server to judge.
+        // Only a cost given by the caller is rejected here. An estimate may be far too high, as
+        // for an image, so the server decides.
         let stated = target.is_cost_given.then(|| table.lines.get(&key)?.tokens.limit()).flatten();
         if let Some(limit) = stated.filter(|limit| *limit < target.tokens) {
             table.leave(key);
@@ -139,7 +140,7 @@ impl Slot {
         let covers_all = match outcome.covers {
             Some(covers) => covers == Covers::Account,
             None if outcome.status == Some(StatusCode::SERVICE_UNAVAILABLE) => true,
-            // A limit that an answer names, and that is not spent, is not the one that refused it.
+            // If the named quota is not spent, a wider limit must have caused the refusal.
             None => !(target.is_scoped() || (counted.is_some() && signal.is_spent())),
         };
 
@@ -208,7 +209,7 @@ fn limited_branch(
     Some(route.branch_key()).filter(|branch| table.routes.gate_of(route) == *branch)
 }
 
-/// Sends on those who wait at this gate for a route that is now known to belong to another.
+/// Wakes the waiters whose route now maps to another gate, so that they queue there.
 fn move_waiters(table: &mut Table, now: Duration, key: Key) {
     let routes = std::mem::take(&mut table.routes);
     table.change(now, key, |line| {
