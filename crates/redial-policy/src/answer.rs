@@ -49,7 +49,8 @@ impl<'a> Answer<'a> {
         }))
     }
 
-    /// Whether its body could be a small error. A success is not held up for anything else.
+    /// Whether the body is worth reading for an error. A 2xx is delayed for that only if it is
+    /// JSON and not known to be large.
     pub(crate) fn may_be_small_error(&self) -> bool {
         let header = |name| self.headers.get(name).and_then(|value| value.to_str().ok());
         let is_json = header("content-type").is_some_and(|kind| kind.contains("json"));

@@ -107,7 +107,7 @@ impl Pacer {
         }
     }
 
-    /// When it will be as good as a new one.
+    /// When the last request leaves every window, after which this state can be dropped.
     pub fn forgets_at(&self) -> Duration {
         let ends = self
             .windows
@@ -131,7 +131,7 @@ impl Window {
         if self.counts_tokens { tokens.min(self.limit) } else { 1 }
     }
 
-    /// When enough has left it, unless there is room already.
+    /// When enough usage has expired for this request to fit, or `None` if it fits already.
     fn due(&self, tokens: u64) -> Option<Duration> {
         let excess = self.used.saturating_add(self.amount(tokens)).saturating_sub(self.limit);
         let mut freed = 0_u64;

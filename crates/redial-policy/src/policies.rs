@@ -32,7 +32,8 @@ pub struct Policies {
     /// The longest upstream comes first.
     apis: Vec<(Arc<Api>, Policy)>,
     fallback: Policy,
-    /// The patterns by which one is chosen: each with its last letter, and its policy's place.
+    /// Host patterns, each with its last byte for quick rejection and its policy's index in
+    /// `named`.
     hosts: Vec<(u8, String, usize)>,
 }
 
@@ -57,7 +58,7 @@ impl Policies {
     ///
     /// # Errors
     ///
-    /// With the line and the mend, if the text is not such a file.
+    /// If the text is not a valid policy file. The message gives the line and how to fix it.
     pub fn from_toml(text: &str) -> Result<Self, ConfigError> {
         let file = File::parse(text)?;
         let mut named = file.policies(&built_in::ALL)?;

@@ -9,7 +9,7 @@ use crate::Signal;
 /// Requests that leave this close together may reach the server in either order.
 const REORDERING: Duration = Duration::from_millis(50);
 
-/// As English text has.
+/// The average for English text.
 const BYTES_PER_TOKEN: u64 = 4;
 
 /// A longer run of base64 is a picture or the like, which costs about as much as this much text.
@@ -66,7 +66,7 @@ struct Bucket {
     level: f64,
     at: Duration,
     per_second: f64,
-    /// For one whose size is not known: when all that it says is out of date.
+    /// When the bucket's state expires, if its refill rate is unknown.
     reset_at: Duration,
 }
 
@@ -94,7 +94,8 @@ impl Tokens {
     /// When a request of this `cost` may go. One above the limit waits for all of the quota.
     pub fn due(&self, cost: u64) -> Duration {
         let Some(bucket) = self.bucket else { return Duration::ZERO };
-        // A request that travels faster than the one before it finds a little less.
+        // Keep a reserve, since a request that travels faster than the previous one arrives before
+        // the bucket has refilled as much.
         let reserve = bucket.per_second * REORDERING.as_secs_f64();
         let short = (cost as f64 + reserve).min(bucket.size()) - bucket.level;
         match Duration::try_from_secs_f64(short / bucket.per_second) {

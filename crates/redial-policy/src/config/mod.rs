@@ -102,7 +102,8 @@ impl<'a> File<'a> {
         Ok(Self { text, sections })
     }
 
-    /// Its policies. A name that it does not define, or a policy's own, is looked up in `earlier`.
+    /// The file's policies. A base that the file does not define, or that has the policy's own
+    /// name, is looked up in `earlier`.
     pub(crate) fn policies(&self, earlier: &[Named]) -> Result<Vec<Named>, ConfigError> {
         let named = |(name, section): (&Spanned<String>, &Section)| {
             self.forbid(&section.upstream, "upstream belongs under [api.NAME]")?;
@@ -213,7 +214,8 @@ impl<'a> File<'a> {
         Ok(apis)
     }
 
-    /// The tables of one policy. All of the file, if it is written in another way.
+    /// The TOML tables that define one policy, or the whole file if none has a `[policy.NAME]`
+    /// header.
     fn lines_of(&self, name: &str) -> String {
         let mut is_inside = false;
         let lines = self.text.split_inclusive('\n').filter(|line| {

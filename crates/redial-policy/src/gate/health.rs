@@ -30,7 +30,7 @@ pub(super) struct Health {
     pub(super) newest: u64,
     /// The share of attempts that this server was found to fail at any pace.
     pub(super) noise: f64,
-    /// A running mean of the share that fails, which brings that down when the server has mended.
+    /// A moving average of the failure rate, which lowers `noise` once the server improves.
     pub(super) recent_share: f64,
     /// The first attempts that have failed since a later one was accepted, and the last of them.
     pub(super) new_calls_failed: u32,

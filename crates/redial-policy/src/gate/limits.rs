@@ -22,7 +22,7 @@ pub(super) struct Quota {
     pub(super) refill: Option<Refill>,
     /// What the next window will allow, and the longest that this one was seen to last.
     pub(super) window: Option<(u64, Seconds)>,
-    /// Whether it is only taken from the window before, and no answer has spoken of it yet.
+    /// Whether it is predicted from the previous window, and no response has confirmed it yet.
     pub(super) is_expected: bool,
 }
 
@@ -83,8 +83,8 @@ impl Limits {
         }
     }
 
-    /// Answers overtake each other, so any request in flight may be one that has yet to be counted.
-    /// What is certain is the least that any answer has left, less all that has no answer.
+    /// Responses arrive out of order, so the server may not yet have counted any request in
+    /// flight. The safe estimate is the lowest remainder reported, minus all unanswered requests.
     fn note_window(&mut self, now: Seconds, left: Left, ended: u64) {
         let (last, length) = (ended.saturating_add(left.requests), left.reset.as_secs_f64());
         let (most, longest) = self.quota.and_then(|known| known.window).unwrap_or_default();
@@ -96,7 +96,8 @@ impl Limits {
             ..Quota::default()
         };
         self.quota = Some(match self.quota.filter(|known| !known.is_expected) {
-            // This answer was overtaken by one that left less, whose count already took this request in.
+            // A stale response: an earlier one reported less remaining, and already counted this
+            // request.
             Some(known) if last > known.last.saturating_add(1) => {
                 Quota { last: known.last + 1, reset: known.reset, ..stated }
             }

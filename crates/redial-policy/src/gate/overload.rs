@@ -15,7 +15,7 @@ const STEP: f64 = 0.2;
 /// An answer that takes this many times what its place in the queue explains is slow for another reason.
 const UNEXPLAINED: f64 = 2.0;
 
-/// So many more such answers than others undo the cut.
+/// The cut is undone when unexplained slow answers outnumber the others by this many.
 const DOUBTS: u32 = 6;
 
 /// After that no cut is made for this long, since the server is slow however little it is sent.
@@ -47,7 +47,7 @@ struct Cut {
     after: u64,
     /// When the server last showed a queue.
     confirmed: Seconds,
-    /// How long an answer took for each request in flight, when it was made.
+    /// The latency per request in flight, measured when the cut was made.
     wait_each: Seconds,
     /// When the first attempt after it was answered, so that the server had got rid of its backlog.
     drained: Option<Seconds>,
@@ -83,7 +83,7 @@ impl Overload {
 
     /// `sent` counts all attempts so far.
     pub(super) fn timed_out(&mut self, now: Seconds, ticket: &Ticket, sent: u64) {
-        // In a queue nothing is overtaken, so then it is this URL that hangs.
+        // A queue answers in order. If a later attempt was answered, only this URL is hanging.
         let Some((newest, at)) = self.answered.filter(|(it, _)| it.number < ticket.number) else {
             return;
         };

@@ -107,7 +107,7 @@ impl Gate {
     /// Only a last attempt has a `last_chance`.
     fn turn(&self, now: Seconds, rank: Rank, last_chance: Option<Seconds>) -> Turn {
         let Traffic { in_flight, slot_freed, last_due, .. } = self.traffic;
-        // These end with an answer or a timeout, and no probe could lift them.
+        // Stated and overload limits are never probed, so wait until a request ends.
         if self
             .limits
             .own_slots()

@@ -53,14 +53,15 @@ impl Signal {
         self.answer == Answer::Limited || self.quota.is_some()
     }
 
-    /// What it tells a gate that it does not concern at all.
+    /// This signal without its outcome, pause and quotas, for a gate that the response is not
+    /// about.
     #[must_use]
     pub fn muted(self) -> Self {
         Self { answer: Answer::Unknown, pause: None, quota: None, tokens: None, ..self }
     }
 
-    /// What it tells a gate whose own limit it is not about. A failure is everyone's news, and so is
-    /// a refusal that `covers_all`.
+    /// This signal as seen by a gate with a different limit. Failures pass through, as does a
+    /// refusal that `covers_all`; any other refusal counts as accepted.
     #[must_use]
     pub fn for_others(self, covers_all: bool) -> Self {
         let shared = Self { quota: None, tokens: None, ..self };

@@ -14,7 +14,8 @@ const OUTAGE_GAPS: f64 = 4.0;
 /// A pause longer than this is more than a rounded-up second, and likely names the end of a fixed window.
 const LONG_PAUSE: Seconds = 1.5;
 
-/// A server that is full stays so, to within this share of the level at which it began to refuse.
+/// The server counts as still full if its last refusal came with at least this share of the
+/// requests in flight at its first.
 const STILL_FULL: f64 = 0.85;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -87,14 +88,15 @@ impl Cycle {
 }
 
 impl Review {
-    /// Whether the server took one as soon as it had fewer, which is the mark of a limit on slots.
+    /// Whether the server accepted a request as soon as fewer were in flight, which indicates a
+    /// concurrency limit.
     pub(super) fn was_full(&self) -> bool {
         let Recovery { level, first, .. } = self.recovery;
         self.probe.level < level && f64::from(level) >= STILL_FULL * f64::from(first.level)
     }
 
-    /// Whether the server refused a last attempt, which goes when that is safest, and no new call.
-    /// That URL is likely to be refused at any pace.
+    /// Whether the refusals began with a call's last attempt and hit no first attempt. Last
+    /// attempts go at the safest moments, so that URL would probably be refused at any pace.
     pub(super) fn was_for_one_call(&self) -> bool {
         self.recovery.first.rank == Rank::Last && !self.recovery.has_new_call
     }

@@ -1,4 +1,4 @@
-//! Works out a limit whose refusals are too dear to be met often.
+//! Estimates a limit from few refusals, for servers where each refusal costs a pause.
 //!
 //! The first refusal shows the burst that the server takes. A *search* then starts slowly and doubles
 //! the rate until the second, which shows what kind of limit it is:
@@ -27,7 +27,8 @@ const LEAST_LOSS: f64 = 0.3;
 /// An outage is taken for a penalty on a bucket if that allows this many times the rate of waiting it out.
 const PENALTY_GAIN: f64 = 1.5;
 
-/// That takes this many accepted attempts, since a search across two fixed windows looks much the same.
+/// The accepted attempts needed to infer such a penalty. With fewer, a search that spans two fixed
+/// windows looks the same.
 const PENALTY_ATTEMPTS: f64 = 20.0;
 
 /// A rate below this has been measured on too few attempts to count as proven.
@@ -107,7 +108,8 @@ impl Estimator {
         self.fallback.take()
     }
 
-    /// A pause empties quick slots, so they show only in the level at which refusals begin.
+    /// Infers a concurrency limit. Short requests all finish during a pause, so the limit then
+    /// shows only in how many were in flight when the refusals began.
     fn slots(&self, review: &Review, window: Option<Window>) -> Option<u32> {
         let (recovery, level) = (&review.recovery, review.recovery.first.level);
         let is_same =
@@ -153,7 +155,7 @@ impl Estimator {
         pace
     }
 
-    /// There is none if a new search is the better course.
+    /// The estimated rate limit, or `None` if a new search should start instead.
     fn rate_after_pause(
         &self,
         review: &Review,

@@ -29,7 +29,7 @@ const TICK: Seconds = 0.001;
 /// A cycle with fewer attempts is too short to measure, so its pace is taken to have spaced them.
 const SHORT_CYCLE: u64 = 20;
 
-/// In a longer one the pace is taken so if the attempts reached this share of it.
+/// In a longer cycle, the pace counts as the bottleneck if the peak rate reached this share of it.
 const BINDING: f64 = 0.5;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -47,7 +47,7 @@ pub(super) struct Controller {
 }
 
 impl Controller {
-    /// One that knows nothing, and takes no notice of the attempts up to this one.
+    /// A fresh controller that ignores refusals of attempts numbered up to `after`.
     pub(super) fn starting_after(after: u64) -> Self {
         Self { cycle: Cycle { after, ..Cycle::default() }, ..Self::default() }
     }
@@ -91,7 +91,8 @@ impl Controller {
         }
     }
 
-    /// Returns whether it is news. One beyond the window is not, nor one from an earlier cycle.
+    /// Counts a refusal, and returns whether it may start a recovery. A refused probe beyond the
+    /// window does not, nor does an attempt from an earlier cycle.
     pub(super) fn refused(&mut self, ticket: &Ticket, pause: Seconds) -> bool {
         if ticket.number <= self.cycle.after {
             return false;
@@ -108,7 +109,8 @@ impl Controller {
         probe: &Ticket,
         patience: Seconds,
     ) -> Option<f64> {
-        // The server took a new call and refused none, so it is the old ones that it dislikes.
+        // Only retries were refused and a first attempt was accepted, so those URLs are the cause
+        // and the rate is not.
         if !recovery.has_new_call && probe.rank == Rank::First && recovery.pause == 0.0 {
             return None;
         }

@@ -15,7 +15,7 @@ const WIDEST_GAP: Seconds = 20.0;
 /// The attempts in a round. One refusal a round is the price of knowing where the limit is.
 const ROUND: f64 = 24.0;
 
-/// A round needs fewer attempts if they would take longer than this, so a crawl does not last.
+/// A round needs fewer attempts if they would take longer than this, so a very slow pace recovers.
 const LONGEST_ROUND: Seconds = 60.0;
 
 /// The rate grows by this share a round, times one more than the square of the rounds so far.
@@ -33,7 +33,7 @@ const REOPENING_ROUND: Seconds = 0.1;
 /// A search starts at this many times the least possible rate.
 const SEARCH_START: f64 = 1.4;
 
-/// It adds this many attempts for each pause's length, so that it never starts from nothing.
+/// A search's starting rate also gains this many attempts per pause length, so it is never zero.
 const SEARCH_HEAD_START: f64 = 2.0;
 
 /// After a long pause it starts at this many times the least rate, so that a fixed window is used up early.
@@ -51,13 +51,14 @@ const SHORTEST_SEARCH_ROUND: f64 = 0.17;
 /// Where a refusal costs a pause, the rate stays at this share of the limit.
 const HEADROOM: f64 = 0.95;
 
-/// There a round lasts this many times what a refusal costs, so that probing wastes little.
+/// Where a refusal costs a pause, a round lasts this many times that cost, so probing wastes
+/// little.
 const COSTS_A_ROUND: f64 = 8.0;
 
 /// A limit that is met again where it was makes rounds twice as long, up to this many times that cost.
 const MOST_COSTS_A_ROUND: f64 = 32.0;
 
-/// It is where it was if the pace had grown for so many rounds.
+/// A limit counts as unchanged if it is met again after a number of rounds in this range.
 const SAME_LIMIT: Range<f64> = 0.5..2.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -88,7 +89,8 @@ impl Pace {
                 cycle.round_time(),
             );
         }
-        // The fewer refusals the cycle cost, the less its mean says against the pace that it had.
+        // The rarer the refusals, the more weight the previous pace keeps against the cycle's
+        // mean.
         let weight = (ROUND * cycle.refused / cycle.accepted).min(1.0);
         let gap = cycle.recovery.gap.powf(1.0 - weight) * cycle.mean_gap.powf(weight);
         let rounds = before.map_or(0.0, |it| it.rounds.min(DOUBLING_ROUND)) * (1.0 - weight);

@@ -30,19 +30,21 @@ const MOST_GROWTH: u32 = 4;
 /// A refusal with less than this share of the window in flight is not for want of slots.
 const DEEPEST_CUT: f64 = 0.3;
 
-/// Nor is one that comes after this many cuts in a row, since they have not helped.
+/// After this many cuts in a row, refusals are no longer blamed on concurrency: cutting has not
+/// helped.
 const MOST_CUTS: u32 = 2;
 
 /// A window that has been filled this often with no refusal is no coincidence.
 const PROOF: u64 = 6;
 
-/// Refusals at one level below this are often a coincidence, so the first probe does not rest.
+/// A new window below this size is often a coincidence, so its first probe is not delayed.
 const SMALL: u32 = 4;
 
 /// One slot is left free this often, for any other client of the same limit.
 const YIELD_EVERY: Seconds = 50.0;
 
-/// It stays free for a little longer than lies between another gate's probes.
+/// How long that slot stays free: slightly more than the longest gap between another gate's
+/// probes.
 const YIELD: Seconds = 3.2;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -52,7 +54,7 @@ pub(in crate::gate) struct Window {
     pub(in crate::gate) known: u32,
     /// The probe that is out and has not been refused.
     pub(in crate::gate) probe: Option<Ticket>,
-    /// An answer has come since, so the probe may have taken that one's slot.
+    /// A request has finished since the probe was sent, so the probe may just have taken its slot.
     pub(in crate::gate) is_blurred: bool,
     /// The next probe waits for both this attempt and this time.
     pub(in crate::gate) next_probe: (u64, Seconds),
@@ -61,7 +63,7 @@ pub(in crate::gate) struct Window {
     pub(in crate::gate) refused: u32,
     /// How often it has been cut since a probe last showed it to be right.
     pub(in crate::gate) cuts: u32,
-    /// If no attempt up to this one is refused, it was right.
+    /// The window counts as confirmed once attempts up to this number have gone unrefused.
     pub(in crate::gate) proven_after: u64,
     /// The time between the last two attempts.
     pub(in crate::gate) last_gap: Seconds,
@@ -118,7 +120,8 @@ impl Window {
         }
     }
 
-    /// A client that refills each slot at once is never refused, and starves any other.
+    /// Leaves one slot free from time to time. A client that refills every slot at once would
+    /// starve other clients of the same limit.
     pub(in crate::gate) fn yield_if_due(&mut self, now: Seconds, in_flight: u32) {
         if self.yields_until == 0.0 {
             self.yields_until = now;
@@ -156,7 +159,8 @@ impl Window {
         self.refused == 0 && !self.is_blurred
     }
 
-    /// Returns whether it was beyond the known size, and so says nothing of the pace.
+    /// Shrinks the window after a refused probe. Returns whether the attempt exceeded the known
+    /// size, in which case the refusal says nothing about the rate.
     pub(super) fn refused(&mut self, ticket: &Ticket, pause: Seconds) -> bool {
         self.probe.take_if(|probe| probe.number == ticket.number);
         // A window that has run far ahead of the level was not what held the attempts back.
