@@ -73,7 +73,7 @@ struct Inner {
 
 #[derive(Debug, Default)]
 struct State {
-    /// The journal's last word is that it is sending.
+    /// The journal's last entry for this row is `Sending`.
     open: bool,
     has_sent: bool,
     /// The engine's account of the request in progress, and of any that the job made before it.
@@ -156,7 +156,8 @@ impl Call {
         }
     }
 
-    /// Waits until its site is given up while it has sent nothing, and says why.
+    /// Resolves with the reason when the site is given up, unless this call has already sent a
+    /// request.
     pub(crate) async fn needless(&self) -> &str {
         let why = self.0.site.given_up().await;
         if self.0.state().has_sent { std::future::pending().await } else { why }
@@ -165,7 +166,7 @@ impl Call {
     /// Writes down how it ended, and returns whether it sent anything.
     pub(crate) fn end(&self, outcome: Outcome, record: &RawValue, digest: Option<&str>) -> bool {
         let state = self.0.state();
-        // A failure that is the run's doing says nothing of the server.
+        // A cancel or a failed write is our doing, so it is not journalled as the server's error.
         let is_cut_off = state.lost || self.0.cancel.is_cancelled();
         let ending = match (outcome, state.worst_fate()) {
             (Outcome::Ok, _) => Ending::Saved,

@@ -254,7 +254,8 @@ fn tidy(folder: &Path, history: &History) -> io::Result<HashMap<Id, PathBuf>> {
     Ok(found)
 }
 
-/// An empty file is most likely the one that the shell has just made for stdout.
+/// Renames a records file that this journal did not write. An empty file is left alone, since the
+/// shell has probably just created it for stdout.
 fn move_aside(records: &Path, own_lengths: &[Option<u64>]) -> io::Result<Option<PathBuf>> {
     if !fs::metadata(records)
         .is_ok_and(|file| file.len() > 0 && !own_lengths.contains(&Some(file.len())))

@@ -109,7 +109,7 @@ impl History {
         self.endings.chunk_by(|(id, _), (next, _)| id == next).count()
     }
 
-    /// Saved if it ever was, and otherwise the latest.
+    /// A row's outcome: a successful one if there is any, and otherwise the latest.
     pub(crate) fn trace(&self, id: Id) -> Option<Trace> {
         self.traces(id)
             .iter()
@@ -117,8 +117,8 @@ impl History {
             .max_by_key(|trace| trace.ending() == Ending::Saved)
     }
 
-    /// Version 1 has all repeats of a key under one id, and so tells only how many were called. This
-    /// is the trace of a `repeat` among the entries before `end`, of which the first row has one.
+    /// The trace of a repeated row in a version 1 journal, whose entries stop at offset `end`.
+    /// Version 1 gave all repeats of a key one id, so its entries are dealt out among them.
     pub(crate) fn trace_of_old_repeat(&self, id: Id, repeat: usize, end: u64) -> Option<Trace> {
         let traces = self.traces(id);
         let old = &traces[..traces.partition_point(|(_, trace)| trace.offset() < end)];

@@ -12,10 +12,10 @@ const READ_AHEAD: usize = 8 << 20;
 /// No further call starts while those under way hold this much.
 const LIVE_BYTES: usize = 256 << 20;
 
-/// Beyond so many sites with failures and no call, a further one's are forgotten.
+/// The most idle sites whose failures are remembered.
 const MOST_TROUBLED: usize = 65_536;
 
-/// The rows from far down a list that may be live beyond a lane's own limit.
+/// How many extra calls a lane may start from its backlog to probe an apparent outage.
 const MOST_SCOUTS: usize = 200;
 
 /// A row that is to be called.
@@ -39,8 +39,8 @@ struct Lane<T> {
 #[derive(Debug)]
 pub(crate) struct Lanes<T> {
     lanes: HashMap<String, Lane<T>>,
-    /// More calls than slots are live, so that sleepers leave no slot empty and the gate has first
-    /// attempts to probe with.
+    /// The most calls in progress for one site. It normally exceeds the concurrency, so that calls
+    /// in back-off leave no slot idle and the gate has first attempts to probe with.
     most_in_lane: usize,
     most_live: usize,
     most_scouts: usize,
@@ -51,7 +51,8 @@ pub(crate) struct Lanes<T> {
 }
 
 impl<T> Lanes<T> {
-    /// Where `is_wary`, no call waits for a slot, since it would go before the last had been counted.
+    /// With `is_wary`, no more calls start than there are slots. A queued call would otherwise be
+    /// sent before the previous failure had counted towards `--stop-after`.
     pub(crate) fn new(concurrency: usize, is_wary: bool) -> Self {
         let most_in_lane = if is_wary { concurrency } else { 2 * concurrency + 16 };
         Self {
@@ -106,8 +107,8 @@ impl<T> Lanes<T> {
         self.lanes.values_mut().flat_map(|lane| lane.backlog.drain(..)).collect()
     }
 
-    /// A row from anywhere in the backlog of each lane that stands still. To the gate, a block of
-    /// URLs that always fail looks like an outage until one from beyond the block succeeds.
+    /// Picks a random waiting row from each lane that has made no progress. To the gate, a block
+    /// of URLs that always fail looks like an outage until a URL outside the block succeeds.
     pub(crate) fn scouts(&mut self) -> Vec<(String, Task<T>)> {
         let mut scouts = Vec::new();
         for (site, lane) in &mut self.lanes {

@@ -26,7 +26,7 @@ pub(crate) struct Running<J: Job, O> {
     pub(crate) again: Vec<Ending>,
     pub(crate) stop_after: Option<u32>,
     pub(crate) accounts_for_all: bool,
-    /// As far as the input has been read, and unless the run is stopped.
+    /// Whether every row read so far has or will get a record, unless the run is stopped.
     pub(crate) has_every_record: bool,
     shared: Arc<Shared>,
     seen: Seen,

@@ -1,4 +1,5 @@
-//! The fleet that this process is in, which must be told the last news before it exits.
+//! The fleet that this process has joined. It is global so that `main` can flush it before
+//! exiting.
 
 use redial::ClientBuilder;
 

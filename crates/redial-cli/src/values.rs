@@ -1,4 +1,5 @@
-//! Parsers for flag values. Clap names the flag and the value; these name the mend.
+//! Parsers for flag values. Clap's error names the flag and the value; these say what to write
+//! instead.
 
 use std::env::{self, VarError};
 use std::fs::File;

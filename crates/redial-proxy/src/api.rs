@@ -25,7 +25,7 @@ const HELD_TIME: Duration = Duration::from_secs(2);
 /// An API that a [`Proxy`](crate::Proxy) serves.
 #[derive(Debug)]
 pub struct Api {
-    /// It is empty if this is the proxy's only API, and has all of its paths.
+    /// Empty if this is the proxy's only API, which then serves every path.
     pub(crate) name: String,
     pub(crate) upstream: Upstream,
     pub(crate) policy: Policy,
@@ -137,7 +137,7 @@ impl Api {
         let report = error.report();
         let why = format!("{error}; {}", report.why_stopped());
         let mut answer = Answer::own(Some(self), status, &why, Summary::of(report));
-        // An outage names no end, and has lasted a whole budget already.
+        // An outage has no stated end. It has lasted a whole budget, so suggest waiting another.
         let outage = (report.stop() == Stop::GateShut).then(|| self.policy.budget());
         if let Some(wait) = report.retry_after().or(outage) {
             answer

@@ -19,8 +19,8 @@ const SMALL: usize = 64 << 10;
 /// How long a client may take to send the part of its body that is kept, with any wait for memory.
 const UPLOAD_TIME: Duration = Duration::from_secs(300);
 
-/// Clones have the same bytes if it is [whole](Self::is_whole). If not, the first to be read takes
-/// the rest.
+/// A request's body. A [fully buffered](Self::is_whole) one can be cloned for retries. Otherwise
+/// only the first clone to be read gets the unbuffered rest.
 #[derive(Debug, Default)]
 pub(crate) struct Kept {
     pub(crate) start: Bytes,

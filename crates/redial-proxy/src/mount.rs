@@ -11,7 +11,7 @@ pub(crate) fn split(target: &str) -> (&str, &str) {
     target.split_at(target.find(['/', '?']).unwrap_or(target.len()))
 }
 
-/// Whether any server might take a segment of `path` for the parent of the one before it.
+/// Whether any server might read a segment of `path` as `..`, which would allow path traversal.
 pub(crate) fn may_climb(path: &str) -> bool {
     let mut path = path.as_bytes().to_vec();
     for _ in 0..DECODINGS {

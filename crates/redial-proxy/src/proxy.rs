@@ -14,7 +14,8 @@ use crate::body::{Keeper, Unread};
 use crate::headers::{add_summary, request_id};
 use crate::{Api, Replay, links, mount};
 
-/// A call's place among those in progress, which a call that outlives its client shares.
+/// A call's permit under `--max-calls`. It is shared, since a recorded call may outlive its
+/// client.
 pub(crate) type Place = Arc<OwnedSemaphorePermit>;
 
 /// A reverse proxy for one upstream, or for several under their names.
@@ -32,7 +33,7 @@ struct Settings {
     replay: Option<Replay>,
 }
 
-/// The API that a request came nearest to, and the status and the reason that it is answered with.
+/// A routing failure: the matched API, if any, and the status and message to answer with.
 type Unroutable<'a> = (Option<&'a Api>, StatusCode, &'static str);
 
 struct Serving {

@@ -30,8 +30,8 @@ pub fn reply(
     response
 }
 
-/// A JSON body of about `bytes`. Escaping a page is most of a hosted call's time, and the crate that needs it is
-/// optimised for size, so it is compiled here.
+/// Serialises `value` into a buffer with a capacity of `bytes`. JSON escaping dominates a hosted
+/// MCP call, and that crate is optimised for size, so the hot code is compiled here instead.
 #[inline(never)]
 pub fn json(value: &serde_json::Value, bytes: usize) -> Vec<u8> {
     let mut json = Vec::with_capacity(bytes);

@@ -14,7 +14,7 @@ pub struct Memory(Arc<Pool>);
 struct Pool {
     total: usize,
     used: AtomicUsize,
-    /// Held by the longest waiting, so that small bodies cannot starve a large one.
+    /// Queues waiters in arrival order, so that small bodies cannot starve a large one.
     turn: Mutex<()>,
     freed: Notify,
 }
@@ -48,8 +48,8 @@ pub struct Share {
 impl Share {
     /// Grows to `bytes`, for a body that may come to `at_most`.
     ///
-    /// While half of the total is free, it takes just that. Beyond it, it waits for room for the whole
-    /// body, so that bodies which are half read cannot fill the memory and wait for each other.
+    /// While half of the pool is free, only `bytes` are reserved. Otherwise this waits until the
+    /// whole body fits, so that half-read bodies cannot fill the pool and deadlock.
     pub async fn grow(&self, bytes: usize, at_most: usize) {
         let (pool, own) = (&self.pool, self.bytes.load(SeqCst));
         let half = pool.total / 2;
@@ -72,7 +72,8 @@ impl Share {
         if length > buffer.capacity() {
             let capacity = length.saturating_mul(2).min(at_most).max(length);
             self.grow(capacity, at_most).await;
-            // Each move leaves pages with the allocator, so it takes all that it has room for.
+            // Reallocating leaves freed pages with the allocator, so grow to the whole share at
+            // once.
             buffer.reserve_exact(self.bytes.load(SeqCst).max(capacity) - buffer.len());
         }
         buffer.extend_from_slice(chunk);
@@ -96,7 +97,7 @@ impl Drop for Share {
     }
 }
 
-/// `bytes` that keep `guard` for as long as they are held anywhere, as in a socket's queue.
+/// Wraps `bytes` so that `guard` lives until their last clone is dropped, even in a write queue.
 pub fn guarded(bytes: Vec<u8>, guard: impl Send + 'static) -> Bytes {
     struct Guarded<T>(Vec<u8>, T);
 

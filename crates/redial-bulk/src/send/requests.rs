@@ -40,8 +40,9 @@ pub struct Request {
     pub(super) headers: HeaderMap,
     /// With its type, unless a header says otherwise.
     pub(super) body: Option<(Bytes, &'static str)>,
-    /// A hash of all that it asks for, however the row is laid out. A row with a `custom_id` stays the
-    /// same when its credential is renewed. Without one, that may be all that tells two rows apart.
+    /// A hash of the request, independent of JSON layout. With a `custom_id`, credentials are left
+    /// out so that they can be renewed. Without one they count, since two rows may differ in
+    /// nothing else.
     pub(super) digest: String,
     pub(super) size: usize,
 }
@@ -225,7 +226,7 @@ fn bytes_of(body: &RawValue) -> (Bytes, &'static str) {
     (text.into(), if is_json { "application/json" } else { "text/plain; charset=utf-8" })
 }
 
-/// Journals hold these, so the same request must always give the same.
+/// Hashes a request. Journals store the result, so it must not change between releases.
 fn digest(
     method: &Method,
     address: &str,

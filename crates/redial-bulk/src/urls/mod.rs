@@ -177,7 +177,8 @@ impl<R> fmt::Debug for Urls<R> {
     }
 }
 
-/// A URL may hold a comma, but seldom in its path, as often as the next one does, or at its end.
+/// Whether a line is a table row and not a URL with a comma in it: it has a separator before any
+/// query, and either ends with a separator or has as many columns as the next line.
 fn looks_like_a_row(first: &str, lines: &mut Lines<impl Read>) -> io::Result<bool> {
     let path = first.split('?').next().unwrap_or_default();
     if unquoted(first) != first || !path.contains([',', ';', '|']) {

@@ -2,7 +2,8 @@
 
 use redial::{Url, without_credentials};
 
-/// Longer ones are more likely the end of a name, such as a user's or a package's.
+/// A longer suffix is more likely part of a name, such as a user's or a package's, than an
+/// extension.
 const LONGEST_EXTENSION: usize = "safetensors".len();
 
 /// The ends of the path's last segment that may be extensions, such as `tar.gz`.

@@ -10,7 +10,7 @@ use redial_bulk::{Ending, Event, Halt, Summary};
 use crate::console::note;
 use crate::exit::Exit;
 
-/// So many calls in a row that are not let in mean a bad key or a ban, and not a few private pages.
+/// This many 401s or 403s in a row suggest a bad key or a ban, and not a few private pages.
 const DENIALS: u32 = 10;
 
 const FATES: [Fate; 4] = [Fate::Served, Fate::MaybeServed, Fate::Refused, Fate::NotSent];
@@ -46,7 +46,7 @@ pub(super) struct Tally {
     unjournalled: u64,
     failed_earlier: u64,
     unknown_earlier: u64,
-    /// In, out and in all.
+    /// Input, output and total tokens.
     tokens: [u64; 3],
     /// The calls in a row that got 401 or 403, until there has been a warning.
     denials: u32,

@@ -17,7 +17,7 @@ pub(super) enum Next {
     Page(Url),
     End,
     Loop,
-    /// It is on this origin, to which the headers must not go.
+    /// The next page is on this other origin, which must not receive the user's headers.
     Elsewhere(String),
 }
 

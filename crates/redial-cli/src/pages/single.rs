@@ -94,7 +94,7 @@ fn asks_for_binary(job: &Job) -> bool {
     job.params.is_on("screenshot") || job.params.get("response_type") == Some("pdf")
 }
 
-/// A page that another follows ends its line.
+/// Writes a page, and ends it with a newline if another page follows.
 async fn copy(
     caller: &Caller,
     page: Page,

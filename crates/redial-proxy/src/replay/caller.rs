@@ -66,7 +66,8 @@ const INCIDENTAL_WORDS: [&str; 26] = [
 
 pub(super) type Hash = [u8; 32];
 
-/// What follows from a request. Without its credential and key, its entry cannot be found or read.
+/// Hashes derived from a request: its entry's name, encryption secret and fingerprint. The entry
+/// cannot be found or read without the caller's credentials and idempotency key.
 #[derive(Clone, Copy)]
 pub(super) struct Claim {
     pub(super) name: Hash,
@@ -76,7 +77,7 @@ pub(super) struct Claim {
 }
 
 impl Claim {
-    /// Stores hold these hashes, so the same request must always give the same.
+    /// Stored entries depend on these hashes, so they must not change between releases.
     pub(super) fn of(api: &Api, request: &Request<Kept>, salt: &[u8]) -> Self {
         let named = |name: &str| api.policy.account_by().iter().any(|part| part.is_named(name));
         let is_credential = |name: &str| named(name) || has_any(name, &CREDENTIAL_WORDS);

@@ -20,7 +20,7 @@ pub(super) const LARGEST_CONTENT: usize = 256 << 10;
 /// What a record adds to its content.
 pub(super) const OVERHEAD: usize = HEAD_BYTES + TAG_BYTES;
 
-/// The numbers are stored.
+/// A record's type. The numbers are part of the file format, and must not change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
     /// The request's fingerprint, which comes first.

@@ -57,7 +57,8 @@ impl Recording {
         mut request: Request<Kept>,
         client: oneshot::Sender<Answer>,
     ) {
-        // Under --replay a key says nothing of the upstream, and must not make a request look safe to resend.
+        // Hide the key from the policy: the upstream may ignore it, so it must not make the
+        // request look safe to resend.
         let key = request.headers_mut().remove(KEY).map(|key| (KEY, key));
         request.extensions_mut().insert(Unseen(key.into_iter().collect()));
         let (recording, unwritten) = (Arc::new(Mutex::new(self)), CancellationToken::new());
@@ -80,7 +81,8 @@ impl Recording {
 
         let (timeouts, mut last) = (api.policy.timeouts(), None);
         let ending = loop {
-            // A client may wait for as long as it likes, but nobody else would end a silent stream.
+            // A silent stream times out only once its client has left, since nothing else would
+            // end it.
             let frame = match timeout(timeouts.idle.unwrap_or(timeouts.headers), body.frame()).await
             {
                 Ok(Some(Ok(frame))) => frame,
@@ -95,7 +97,8 @@ impl Recording {
             let mut pieces =
                 frame.data_ref().into_iter().flat_map(|data| data.chunks(LARGEST_CONTENT));
             let is_kept = pieces.all(|piece| lock(&recording).append(Kind::Data, piece));
-            // A client that has all of a stated length must find the answer whole if it asks again.
+            // Record the end before relaying the last frame, so that a client which repeats the
+            // request at once finds a complete entry.
             if http_body::Body::is_end_stream(&body) {
                 last = Some(Ok(frame));
                 break Kind::End;

@@ -23,7 +23,7 @@ const BLOCK: u64 = 4096;
 /// A call is let in only if so much is free for its answer.
 const ROOM: u64 = 256 << 10;
 
-/// In a small store, one part in so many is enough.
+/// A small store reserves only its size divided by this, if that is less than `ROOM`.
 const SMALL_ROOM_PART: u64 = 128;
 
 #[derive(Serialize, Deserialize)]
@@ -50,7 +50,8 @@ pub(super) struct Store {
 
 #[derive(Debug)]
 struct Entry {
-    /// What it counts for, which while it is live is at least its room.
+    /// The bytes charged to the store, including the space reserved while the entry is being
+    /// written.
     size: u64,
     state: State,
 }
@@ -62,7 +63,7 @@ enum State {
     Ended(SystemTime),
 }
 
-/// An entry's file, and its news if it is still being written.
+/// An entry's file and, while it is being written, a channel that signals each new record.
 type Found = (File, Option<watch::Receiver<()>>);
 
 impl Store {

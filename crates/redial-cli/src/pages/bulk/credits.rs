@@ -83,7 +83,7 @@ impl Credits {
 }
 
 impl Reservation<'_> {
-    /// If it is not known what was `charged`, it was the most.
+    /// Records the cost of the call. If it is unknown, the maximum price is assumed.
     pub(super) fn settle(mut self, charged: Option<u64>) {
         self.charged = charged.unwrap_or(self.credits.price);
     }

@@ -74,7 +74,7 @@ impl Job for Pages {
             reservation.settle(record.credits.or(is_free.then_some(0)));
         }
 
-        // Such an answer is free, and many of them get a key banned.
+        // A bad key or spent credits: nothing was charged, but repeating it gets the key banned.
         if let Some(error) = api_error.filter(|error| is_about_account(error)) {
             call.halt(error.to_string());
             return (record, Outcome::Unanswered);
