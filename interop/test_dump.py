@@ -218,3 +218,36 @@ def test_typed_rows_go_back_as_they_came_or_with_a_warning(tmp_path):
         result = construct(endpoint, tmp_path, "SELECT ?o { ?s ?p ?o }")
     assert re.search("warning: rows with a floating-point number.*: 1", result.stderr), result.stderr
     assert {it.split()[0][-2] for it in triples(tmp_path / "all.ttl")} == {"a", "b", "c"}
+
+
+def select(endpoint, folder, query):
+    (folder / "s.rq").write_text(f"PREFIX d: <http://data.test/> {query}")
+    return run(REDIAL, "select", "--endpoint", endpoint, "--query", folder / "s.rq")
+
+
+@pytest.mark.parametrize("server", ["oxigraph", "virtuoso"])
+def test_values_after_a_select_choose_its_rows(server, request, tmp_path):
+    query = "SELECT ?s { GRAPH ?g { ?s a d:Book } } VALUES ?s { d:book1 d:book2 }"
+    result = select(request.getfixturevalue(server), tmp_path, query)
+    assert (len(result.stdout.splitlines()), "warning" in result.stderr) == (3, False), result.stderr
+
+
+@pytest.mark.parametrize(
+    ("query", "advice"),
+    [
+        ("SELECT ?o { d:wide d:has ?o } ORDER BY RAND()", "differ from page to page"),
+        ("SELECT ?o STR(?o) { d:wide d:has ?o }", "needs a name"),
+    ],
+)
+def test_a_select_that_cannot_be_paged_fails(query, advice, virtuoso, tmp_path):
+    result = select(virtuoso, tmp_path, query)
+    assert (result.returncode, result.stdout, advice in result.stderr) == (1, "", True), result.stderr
+
+
+def test_strings_that_virtuoso_holds_twice_and_numbers_that_it_rounds(tmp_path):
+    twins = (f'd:s{n} d:p "v{n}", "v{n}"^^xsd:string .' for n in range(12_000))
+    with stores.virtuoso({BOOKS: write(tmp_path / "a.ttl", [*twins, "d:a d:n 52.370215712345e0 ."])}) as endpoint:
+        result = run(*dump(endpoint, tmp_path), "--graph", BOOKS)
+        assert result.returncode == 0 and len(dumped(tmp_path / "all.nq.gz")) == 12_001, result.stderr
+        assert "rounded" in select(endpoint, tmp_path, "SELECT ?n { ?s d:n ?n }").stderr
+        assert "rounded" in construct(endpoint, tmp_path, "SELECT ?s { ?s d:n ?n }").stderr

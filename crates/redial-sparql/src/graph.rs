@@ -18,6 +18,8 @@ pub struct Graph {
     /// The blank objects that are no subject in it.
     pub(crate) empty_blank_nodes: u64,
     pub(crate) has_floats: bool,
+    /// Whether those came from a server that rounds them.
+    pub(crate) is_rounded: bool,
     pub(crate) end_is_proven: bool,
     pub(crate) verified: bool,
 }
@@ -31,6 +33,7 @@ impl Graph {
             distinct: 0,
             empty_blank_nodes: 0,
             has_floats: false,
+            is_rounded: false,
             end_is_proven: true,
             verified: false,
         }

@@ -27,6 +27,8 @@ pub struct Summary {
     pub blank_rows: u64,
     /// The rows of a harvest with a floating-point number, which the endpoint may not find again.
     pub inexact_rows: u64,
+    /// The responses of this run in which the server has rounded floating-point numbers.
+    pub rounded: u64,
     /// The blank nodes that a harvest wrote as objects, with nothing about them.
     pub empty_blank_nodes: u64,
     /// The responses whose [end is not proven](crate::Graph::end_is_proven), or the one of a

@@ -162,6 +162,7 @@ fn summarise(summary: &Summary, seconds: f64) -> Exit {
     outcome::tell(&[
         (summary.rows, "rows of the SELECT"),
         (summary.splits, "batches that were too much, and were halved"),
+        (summary.rounded, outcome::ROUNDED),
         (summary.skipped_triples, "invalid triples skipped"),
         (summary.skipped_rows - summary.blank_rows, "invalid rows skipped"),
         (

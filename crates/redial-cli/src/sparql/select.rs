@@ -52,6 +52,9 @@ enum FormatFlag {
 impl SelectArgs {
     fn format(&self) -> Result<TableFormat, Usage> {
         match (self.format, self.out.as_deref().filter(|path| path.extension().is_some())) {
+            (_, Some(path)) if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("gz")) => {
+                Err(Usage::new("select does not compress; leave --out off, and pipe it to gzip"))
+            }
             (Some(FormatFlag::Csv), _) | (None, None) => Ok(TableFormat::Csv),
             (Some(FormatFlag::Tsv), _) => Ok(TableFormat::Tsv),
             (Some(FormatFlag::Jsonl), _) => Ok(TableFormat::JsonLines),
@@ -85,10 +88,16 @@ pub(crate) async fn run(args: SelectArgs) -> Result<Exit, Usage> {
     };
 
     note!("{} rows in {seconds:.1} s: responses {}", summary.rows, summary.responses);
-    outcome::tell(&[(
-        summary.blank_rows,
-        "warning: rows with a blank node, whose label some servers change from page to page",
-    )]);
+    outcome::tell(&[
+        (summary.rounded, outcome::ROUNDED),
+        (
+            summary.blank_rows,
+            "warning: rows with a blank node, whose label some servers change from page to page",
+        ),
+    ]);
+    if summary.rows == 0 && args.graph.is_some() {
+        note!("warning: there are no rows; check that the endpoint has this --graph");
+    }
     if summary.unproven > 0 {
         note!(
             "warning: the endpoint could not count the rows, so a cap of an unusual size would go unseen"

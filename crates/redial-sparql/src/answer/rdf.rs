@@ -10,8 +10,8 @@ use redial::{Response, Streaming};
 use tokio::sync::mpsc;
 
 use super::readers::Download;
-use super::spool;
 use super::{Reader, body_error, is_gzipped};
+use super::{signs, spool};
 use crate::{Error, ErrorKind, Graph};
 
 /// How responses are read.
@@ -73,6 +73,7 @@ impl Reader for Rdf<'_> {
             || has("transfer-encoding")
             || response.version() >= Version::HTTP_2;
         graph.end_is_proven = ends_itself || is_framed || response.status() == 204;
+        graph.is_rounded = graph.has_floats && signs::is_virtuoso(response.headers());
         Ok(graph)
     }
 }

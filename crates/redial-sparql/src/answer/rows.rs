@@ -17,6 +17,8 @@ pub(crate) struct Table {
     pub(crate) rows: Vec<Row>,
     /// Whether it has a sign of a cap.
     pub(crate) looks_capped: bool,
+    /// Whether it has floating-point numbers from a server that rounds them.
+    pub(crate) is_rounded: bool,
 }
 
 #[derive(Deserialize)]
@@ -77,7 +79,9 @@ impl Reader for Rows {
         })?;
         let looks_capped =
             signs::cap(response.headers(), results.bindings.len() as u64, None).is_some();
-        Ok(Table { variables: head.vars, rows: results.bindings, looks_capped })
+        let is_rounded = signs::is_virtuoso(response.headers())
+            && results.bindings.iter().flat_map(Row::terms).any(Term::is_float);
+        Ok(Table { variables: head.vars, rows: results.bindings, looks_capped, is_rounded })
     }
 }
 

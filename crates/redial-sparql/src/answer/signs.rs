@@ -167,23 +167,25 @@ pub(super) fn after_syntax_error(text: &str) -> Option<Error> {
     ))
 }
 
+pub(crate) fn is_virtuoso(headers: &HeaderMap) -> bool {
+    headers.get(SERVER).is_some_and(|server| server.as_bytes().starts_with(b"Virtuoso"))
+}
+
 /// Why a result of this many triples looks capped. Virtuoso gives one more than its cap, and no sign.
 pub(crate) fn cap(headers: &HeaderMap, triples: u64, known_cap: Option<u64>) -> Option<String> {
-    let is_virtuoso =
-        headers.get(SERVER).is_some_and(|server| server.as_bytes().starts_with(b"Virtuoso"));
     let is_round = |count: u64| count > 0 && (count.is_multiple_of(1000) || count == 1 << 20);
     let at_cap = match known_cap {
         Some(0) => false,
         Some(cap) => triples >= cap,
         None => {
             (10_000..=10_001).contains(&triples)
-                || (is_virtuoso && is_round(triples.saturating_sub(1)))
+                || (is_virtuoso(headers) && is_round(triples.saturating_sub(1)))
         }
     };
     let stated = headers
         .get("x-sparql-maxrows")
         .map(|rows| format!("X-SPARQL-MaxRows: {}", String::from_utf8_lossy(rows.as_bytes())));
     stated.or_else(|| {
-        at_cap.then(|| format!("{triples} triples is where servers stop without a word"))
+        at_cap.then(|| format!("the result has {triples} triples, which is a common silent cap"))
     })
 }

@@ -32,7 +32,7 @@ pub(crate) enum TermKind {
 /// Why a term or a row cannot go into a query.
 pub(crate) enum Unsendable {
     Blank,
-    /// The words go on from "the row".
+    /// With the rest of a sentence that starts "the row".
     Invalid(String),
 }
 

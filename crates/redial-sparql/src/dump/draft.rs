@@ -67,7 +67,7 @@ impl Draft {
         self.note(entry)
     }
 
-    /// Adds the lines of an answer that the step under way lacks, and ends these steps with them.
+    /// Adds those of an answer's lines that are new to this step, and marks the steps in `ends` as done.
     pub(super) async fn add(
         &mut self,
         source: &Source,

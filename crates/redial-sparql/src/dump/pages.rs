@@ -1,4 +1,4 @@
-//! Asks for the triples that a pattern matches, with their numbers exact.
+//! Asks for the triples that a pattern matches, with as many digits as the server gives.
 
 use futures_util::TryStreamExt;
 use tokio::sync::OnceCell;
@@ -46,7 +46,7 @@ impl Reader {
         Self { endpoint, rounds_floats: OnceCell::new() }
     }
 
-    /// Virtuoso writes six digits of a floating-point number, but all of its text. That form costs
+    /// Virtuoso writes six digits of a floating-point number, but 16 in its `STR`. That form costs
     /// it twice the time, so only an answer with such numbers is asked for again.
     pub(super) async fn read(&self, page: Page<'_>, fallback: Fallback) -> Result<Graph, Error> {
         let graph = self.endpoint.graph(&page.query(false), fallback).await?;

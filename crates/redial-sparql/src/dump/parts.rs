@@ -8,7 +8,7 @@ use futures_util::{StreamExt, stream};
 
 use super::pages::Page;
 use super::run::{Run, miscount};
-use super::source::Source;
+use super::source::{Source, count_of};
 use super::survey::Tally;
 use crate::endpoint::Fallback;
 use crate::{Error, ErrorKind};
@@ -59,6 +59,9 @@ impl Run<'_> {
             let sorted = format!("{{ SELECT ?s ?p ?o {{ {pattern} }} ORDER BY ?s ?p ?o }}");
             unwritten = self.pass(source, &sorted, count, 0).await?;
         }
+        if self.accounted_for(unwritten) < count {
+            unwritten.merged = count.saturating_sub(self.count_different(pattern).await?);
+        }
         match self.accounted_for(unwritten) {
             received if received == count => {
                 Ok(self.draft.end(source.id(pattern), unwritten.invalid, unwritten.merged)?)
@@ -69,6 +72,15 @@ impl Run<'_> {
                 "the data has changed, or the endpoint does not page",
             )),
         }
+    }
+
+    /// Virtuoso holds `"s"` and `"s"^^xsd:string` apart, and the two may come on different pages.
+    async fn count_different(&self, pattern: &str) -> Result<u64, Error> {
+        let is_string = "isLiteral(?o) && DATATYPE(?o) = <http://www.w3.org/2001/XMLSchema#string>";
+        let different = format!(
+            "{{ SELECT DISTINCT ?s ?p ?plain {{ {pattern} BIND(IF({is_string}, STR(?o), ?o) AS ?plain) }} }}"
+        );
+        self.reader.endpoint.count(&count_of(&different), Fallback::None).await
     }
 
     fn accounted_for(&self, unwritten: Unwritten) -> u64 {

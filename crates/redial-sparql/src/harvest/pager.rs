@@ -127,7 +127,7 @@ impl Pager {
 
         let this_page = fingerprint(rows.join("\n").as_bytes());
         if std::mem::replace(&mut self.last_page, this_page) == this_page && !rows.is_empty() {
-            // An endpoint that does not page at all has given everything, if no cap could be so low.
+            // The endpoint ignores OFFSET. A page too short to have been capped is the whole result.
             if length < self.size.min(LOWEST_CAP) && self.offset == 2 * length {
                 return Ok(None);
             }

@@ -16,7 +16,7 @@ use crate::{Endpoint, Error, ErrorKind, Graph, Mend, Summary, fingerprint};
 struct Run<'a> {
     harvest: &'a Harvest,
     endpoint: Arc<Endpoint>,
-    /// Away while a thread writes to it.
+    /// `None` while it has been moved to a blocking thread for a write.
     sink: Option<Sink>,
 }
 
@@ -109,6 +109,7 @@ impl Run<'_> {
         let ids: Vec<_> = rows.iter().map(|row| fingerprint(row.as_bytes())).collect();
         let mut sink = self.sink.take().ok_or(io::ErrorKind::BrokenPipe)?;
         let progress = self.harvest.progress.clone();
+        progress.update(|summary| summary.rounded += u64::from(graph.is_rounded));
         let (added, sink) =
             spawn_blocking(move || (sink.add(graph, &ids, &progress), sink)).await?;
         self.sink = Some(sink);

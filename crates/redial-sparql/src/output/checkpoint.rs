@@ -82,7 +82,7 @@ pub(crate) struct Done {
     pub(crate) has_unverified: bool,
     /// It had every response, and was ended while it gave the file its name.
     pub(crate) is_complete: bool,
-    /// Where in the draft the responses start that have ended nothing yet.
+    /// The offset in the draft at which a dump's unfinished step starts.
     pub(crate) unfinished_from: u64,
     length: u64,
 }

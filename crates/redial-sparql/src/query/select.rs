@@ -6,6 +6,9 @@ use redial::InvalidInput;
 
 use super::bind::bind;
 use super::outline::Outline;
+use super::tokens::Token;
+
+const RANDOM: [&str; 3] = ["RAND", "UUID", "STRUUID"];
 
 /// A `SELECT` query. Make one with `parse`.
 #[derive(Clone, Debug)]
@@ -54,13 +57,31 @@ impl Select {
             let problem = || InvalidInput::new(format!("the SELECT's {word} is not a number"));
             outline.modifier(&[word]).map(|at| after(at).ok_or_else(problem)).transpose()
         };
+        let count = |word: &str| {
+            let projection = outline.tokens[outline.form..outline.dataset].iter();
+            projection.filter(|it| it.is(word) && (word == "AS" || it.depth == 0)).count()
+        };
+        let mut pattern = outline.between(outline.where_clause(), order).to_owned();
+        let mut values = outline.between(values, end).to_owned();
+        // Virtuoso finds nothing for a subquery that ends in VALUES. With no aggregate, it may go first.
+        if !values.is_empty() && count("(") == 0 && outline.pattern.1 + 1 == order {
+            let group = outline.between(outline.pattern.0, order);
+            pattern = format!("WHERE {{ {}\n{group}\n}}", std::mem::take(&mut values));
+        }
+        let is_random = |token: &Token<'_>| RANDOM.iter().any(|it| token.is(it));
+        let unpageable = if outline.tokens.iter().any(is_random) {
+            Some("RAND, UUID and STRUUID differ from page to page; leave them out, or add a LIMIT")
+        } else {
+            (count("(") > count("AS")).then_some("each expression needs a name: (... AS ?name)")
+        };
         Ok(Paged {
+            unpageable,
             prologue: outline.prologue().to_owned(),
             dataset: outline.between(outline.dataset, outline.where_clause()).to_owned(),
             projection: outline.between(outline.form, outline.dataset).to_owned(),
-            pattern: outline.between(outline.where_clause(), order).to_owned(),
+            pattern,
             order: outline.between(order, slice).to_owned(),
-            values: outline.between(values, end).to_owned(),
+            values,
             limit: number("LIMIT")?,
             offset: number("OFFSET")?.unwrap_or(0),
             variables: self.variables()?,
@@ -83,6 +104,8 @@ pub(crate) struct Paged {
     offset: u64,
     /// What its pages are sorted by, after its own order.
     pub(crate) variables: Vec<String>,
+    /// Why its pages would not make up its result.
+    pub(crate) unpageable: Option<&'static str>,
 }
 
 impl Paged {

@@ -1,8 +1,9 @@
 //! Gets every row of a `SELECT`: in one answer if a `COUNT` proves that whole, or else in pages.
 
 use std::collections::HashSet;
+use std::fmt::Display;
 
-use crate::answer::{Row, TermKind};
+use crate::answer::{Row, Table, TermKind};
 use crate::endpoint::Fallback;
 use crate::query::{Paged, is_variable_name};
 use crate::{Endpoint, Error, ErrorKind, Select, Summary, short_hash};
@@ -40,22 +41,34 @@ impl<'a> Pages<'a> {
         match endpoint.count(&pages.select.count(), Fallback::Smaller).await {
             Ok(count) => pages.start_counted(&query, count).await?,
             Err(error) if is_unavailable(&error) => return Err(error),
-            Err(error) => pages.start_uncounted(&query, &error).await?,
+            // The query itself says best what is wrong with it.
+            Err(error) => {
+                pages.take_uncounted(endpoint.table(&query.text, Fallback::None).await?, &error)?;
+            }
         }
         Ok(pages)
     }
 
     async fn start_counted(&mut self, query: &Select, count: u64) -> Result<(), Error> {
         self.summary.expected = count;
-        if count <= LARGEST_PAGE {
+        if count <= LARGEST_PAGE || self.select.unpageable.is_some() {
             match self.endpoint.table(&query.text, Fallback::Smaller).await {
                 Ok(table) if table.rows.len() as u64 == count => {
-                    self.take_whole(table.variables, table.rows);
+                    self.take_whole(table);
                     return Ok(());
+                }
+                Ok(table) if table.rows.len() as u64 > count => {
+                    return self.take_uncounted(table, &format!("it gave only {count}"));
                 }
                 Err(error) if error.kind() != ErrorKind::TooMuch => return Err(error),
                 _ => {}
             }
+        }
+        if let Some(why) = self.select.unpageable {
+            return Err(Error::new(
+                ErrorKind::TooMuch,
+                format!("the {count} rows must be paged, and {why}"),
+            ));
         }
         if self.select.variables.is_empty() {
             self.select.variables =
@@ -71,9 +84,8 @@ impl<'a> Pages<'a> {
         Ok(())
     }
 
-    /// The query itself says best what is wrong with it. If it works, only its answer can be judged.
-    async fn start_uncounted(&mut self, query: &Select, why: &Error) -> Result<(), Error> {
-        let table = self.endpoint.table(&query.text, Fallback::None).await?;
+    /// With no count that can be believed, only the answer itself can be judged.
+    fn take_uncounted(&mut self, table: Table, why: &dyn Display) -> Result<(), Error> {
         let rows = table.rows.len() as u64;
         let is_at_own_limit = self.select.ends_at(rows);
         if table.looks_capped && !is_at_own_limit {
@@ -83,11 +95,12 @@ impl<'a> Pages<'a> {
             return Err(Error::new(ErrorKind::TooMuch, message));
         }
         (self.summary.expected, self.summary.unproven) = (rows, u64::from(!is_at_own_limit));
-        self.take_whole(table.variables, table.rows);
+        self.take_whole(table);
         Ok(())
     }
 
-    fn take_whole(&mut self, variables: Vec<String>, rows: Vec<Row>) {
+    fn take_whole(&mut self, Table { variables, rows, is_rounded, .. }: Table) {
+        self.summary.rounded = is_rounded.into();
         if !variables.is_empty() {
             self.select.variables = variables;
         }
@@ -108,7 +121,7 @@ impl<'a> Pages<'a> {
         if self.whole.is_some() || self.summary.rows == self.summary.expected {
             return Ok(self.whole.take());
         }
-        let rows = loop {
+        let Table { rows, is_rounded, .. } = loop {
             match self
                 .endpoint
                 .table(&self.select.page(self.size, self.summary.rows), Fallback::Smaller)
@@ -120,9 +133,10 @@ impl<'a> Pages<'a> {
                 Err(error) if error.kind() == ErrorKind::TooMuch => {
                     return Err(error.and("even a small page is too much, so narrow the SELECT"));
                 }
-                table => break table?.rows,
+                table => break table?,
             }
         };
+        self.summary.rounded += u64::from(is_rounded);
         self.note(&rows);
         let Summary { rows: received, expected, .. } = self.summary;
         if rows.is_empty() || received > expected {
