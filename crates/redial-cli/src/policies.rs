@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
-use redial::{InvalidInput, Part, Policies, PolicyBuilder, Rate};
+use redial::{InvalidInput, Part, Policies, Policy, PolicyBuilder, Rate};
 
 use crate::exit::{Exit, Usage};
 use crate::retry_flags::{RetryFlags, set};
@@ -15,7 +15,7 @@ Examples:
   redial policy show github > redial.toml";
 
 #[derive(Debug, Args)]
-struct ConfigFlag {
+pub(crate) struct ConfigFlag {
     /// A redial.toml with policies of your own, and settings for each API [env: REDIAL_CONFIG]
     #[arg(long, value_name = "FILE", global = true)]
     config: Option<PathBuf>,
@@ -68,7 +68,7 @@ pub(crate) fn run(args: &PolicyArgs) -> Result<Exit, Usage> {
             policies.source(name).map_err(|it| Usage::new(it.to_string()))?.to_owned()
         }
         PolicyCommand::List => {
-            let line = |(name, hosts): (&str, &[String])| format!("{name:<11} {}", hosts.join(" "));
+            let line = |(name, hosts): (&str, &[String])| format!("{name:<13} {}", hosts.join(" "));
             policies.names().map(|named| line(named).trim_end().to_owned() + "\n").collect()
         }
     };
@@ -100,6 +100,11 @@ impl PolicyFlags {
 }
 
 impl ConfigFlag {
+    /// The policy of a command that always follows the one with this name.
+    pub(crate) fn policy(&self, name: &str, retry: &RetryFlags) -> Result<Policy, Usage> {
+        retry.apply(self.load()?.get(name).map_err(|it| Usage::new(it.to_string()))?.clone())
+    }
+
     fn load(&self) -> Result<Policies, Usage> {
         match (&self.config, values::variable("REDIAL_CONFIG")?) {
             (Some(path), _) => read("--config", path),

@@ -14,6 +14,9 @@ pub enum Fate {
 }
 
 impl Fate {
+    /// Every fate, from the least that a server may have done to the most.
+    pub const ALL: [Self; 4] = [Self::NotSent, Self::Refused, Self::MaybeServed, Self::Served];
+
     /// The name used in JSON, headers and logs, such as `maybe-served`.
     pub fn as_str(self) -> &'static str {
         match self {

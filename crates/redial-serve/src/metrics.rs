@@ -85,7 +85,7 @@ fn render(apis: &[Watched], calls: usize) -> String {
     let mut text = heading("calls", "Calls in progress.") + &sample("calls", &[], calls as f64);
     text += &heading("attempts_total", "Attempts that have ended, by fate.");
     for (api, stats) in &apis {
-        for fate in [Fate::NotSent, Fate::Refused, Fate::MaybeServed, Fate::Served] {
+        for fate in Fate::ALL {
             text += &sample(
                 "attempts_total",
                 &[("api", api), ("fate", fate.as_str())],

@@ -160,7 +160,8 @@ impl RunFlags {
             watched.lock().map(|tally| tally.progress(seconds)).unwrap_or_default()
         });
 
-        let run = Run::new(job).concurrency(self.concurrency).stop_after(self.stop_after);
+        let concurrency = self.concurrency.min(open_files::most_requests());
+        let run = Run::new(job).concurrency(concurrency).stop_after(self.stop_after);
         let run = run.wind_down_on(wind_down).interrupt_on(interrupt.clone(), self.grace);
         let run = self.again.iter().fold(run, |run, again| match again {
             Again::MaybeServed => run.again(Ending::MaybeServed),

@@ -13,8 +13,6 @@ use crate::exit::Exit;
 /// This many 401s or 403s in a row suggest a bad key or a ban, and not a few private pages.
 const DENIALS: u32 = 10;
 
-const FATES: [Fate; 4] = [Fate::Served, Fate::MaybeServed, Fate::Refused, Fate::NotSent];
-
 /// A job's record.
 pub(crate) trait Counted {
     fn counts(&self) -> Counts<'_>;
@@ -173,7 +171,7 @@ impl Tally {
         if !statuses.is_empty() {
             note!("answers by status: {}", statuses.join(", "));
         }
-        let fates = FATES.iter().filter(|fate| self.fates[**fate as usize] > 0);
+        let fates = Fate::ALL.iter().rev().filter(|fate| self.fates[**fate as usize] > 0);
         let fates: String =
             fates.map(|fate| format!(", {fate} {}", self.fates[*fate as usize])).collect();
         let credits =

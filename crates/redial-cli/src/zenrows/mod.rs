@@ -12,6 +12,7 @@ use redial_zenrows::jobs::DomainStatus;
 pub(crate) use self::client::{base_url, builder};
 use self::session::{Ended, Session, WaitFlags, print};
 use crate::exit::{Exit, Usage};
+use crate::policies::ConfigFlag;
 use crate::retry_flags::RetryFlags;
 
 const EXAMPLES: &str = "\
@@ -29,6 +30,9 @@ Examples:
 pub(crate) struct ZenRowsArgs {
     #[command(subcommand)]
     command: Command,
+
+    #[command(flatten)]
+    config: ConfigFlag,
 
     #[command(flatten)]
     retry: RetryFlags,
@@ -59,7 +63,7 @@ enum Command {
 }
 
 pub(crate) async fn run(args: ZenRowsArgs) -> Result<Exit, Usage> {
-    let session = Session::new(&args.retry)?;
+    let session = Session::new(args.config.policy("zenrows-jobs", &args.retry)?, &args.retry)?;
     let ended = match args.command {
         Command::Batch(command) => command.run(&session).await,
         Command::Crawl(command) => command.run(&session).await,

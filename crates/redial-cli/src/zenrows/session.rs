@@ -68,13 +68,13 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub(super) fn new(retry: &RetryFlags) -> Result<Self, Usage> {
+    pub(super) fn new(policy: Policy, retry: &RetryFlags) -> Result<Self, Usage> {
         let key = values::variable("ZENROWS_API_KEY")?;
         let key = key.ok_or_else(|| Usage::new("set ZENROWS_API_KEY to your key"))?;
         let wind_down = CancellationToken::new();
         let engine = retry.engine()?.wind_down_on(wind_down.clone());
         let builder = super::builder(&key)?.engine(engine.on_retry(|retry| note!("{retry}")));
-        let zenrows = builder.jobs_policy(retry.apply(Policy::zenrows_jobs())?).build()?;
+        let zenrows = builder.jobs_policy(policy).build()?;
         Ok(Self { uninterrupted: zenrows.jobs(), wind_down })
     }
 

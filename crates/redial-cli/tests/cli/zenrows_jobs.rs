@@ -158,3 +158,15 @@ fn a_record_has_the_cost_and_the_targets_headers() {
         json!({ "content-type": "text/html", "set-cookie": ["a=1"] })
     );
 }
+
+#[test]
+fn a_policy_of_the_same_name_takes_the_built_in_ones_place() {
+    let (api, folder) = (Server::answering(|_| Reply::status(503)), tempdir().unwrap());
+    fs::write(
+        folder.path().join("r.toml"),
+        "[policy.zenrows-jobs]\nbased-on = 'zenrows-jobs'\nretries = 1",
+    )
+    .unwrap();
+    let run = zenrows(&api, "usage --config r.toml").current_dir(&folder).run();
+    assert_eq!((run.code, api.hit_count()), (75, 2), "{run:?}");
+}

@@ -6,8 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::answer::{Answer, Payload, Summary};
 
-const FATES: [Fate; 4] = [Fate::NotSent, Fate::Refused, Fate::MaybeServed, Fate::Served];
-
 #[derive(Serialize, Deserialize)]
 struct Head {
     status: u16,
@@ -39,7 +37,7 @@ pub(super) fn decode(bytes: &[u8], body: Payload) -> Option<Answer> {
             HeaderValue::try_from(value.chars().map(|char| char as u8).collect::<Vec<_>>()).ok()?;
         response.headers_mut().try_append(HeaderName::try_from(name).ok()?, value).ok()?;
     }
-    let fate = |name: String| FATES.into_iter().find(|fate| fate.as_str() == name);
+    let fate = |name: String| Fate::ALL.into_iter().find(|fate| fate.as_str() == name);
     let summary =
         Summary { worst_fate: fate(head.worst_fate)?, ..Summary::without_call(fate(head.fate)?) };
     Some(Answer { response, summary })

@@ -60,10 +60,7 @@ impl Fleet {
 
     /// The fleet of the processes on this machine that name the same `folder`, which is made when it
     /// is needed. It passes no [cancels](Self::cancel).
-    pub fn local(
-        folder: impl Into<PathBuf>,
-        on_change: impl Fn(&str) + Send + Sync + 'static,
-    ) -> Self {
+    fn local(folder: impl Into<PathBuf>, on_change: impl Fn(&str) + Send + Sync + 'static) -> Self {
         Self::on(Backend::Files(Files(folder.into())), Box::new(on_change))
     }
 
