@@ -29,7 +29,7 @@ fn a_vendor_is_chosen_by_its_host_and_by_no_lookalike() {
 #[test]
 fn each_built_in_policy_is_a_file_that_a_user_could_have_written() {
     let built_in = Policies::built_in();
-    assert_eq!(built_in.names().count(), 12);
+    assert_eq!(built_in.names().count(), 13);
     for (name, _) in built_in.names().filter(|(name, _)| *name != "standard") {
         let copy = built_in.source(name).unwrap().replace(&format!("policy.{name}"), "policy.copy");
         assert_eq!(Policies::from_toml(&copy).unwrap().get("copy"), built_in.get(name), "{name}");
