@@ -2,7 +2,7 @@
 
 #![no_main]
 
-#[allow(dead_code)]
+#[allow(dead_code, unused_imports)]
 #[path = "../../crates/redial-sparql/src/query/mod.rs"]
 mod query;
 
@@ -17,7 +17,10 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         }
     }
     if let Ok(select) = format!("SELECT {text}").parse::<Select>() {
-        let _ = (select.in_graph("a:g"), select.page(10, 20));
+        let _ = select.in_graph("a:g");
+        if let Ok(paged) = select.paged() {
+            let _ = (paged.count(), paged.count_distinct(), paged.page(10, 20));
+        }
     }
     let _ = text.parse::<Construct>();
 });
