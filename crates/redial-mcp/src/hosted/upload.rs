@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use http_body_util::BodyExt;
-use hyper::body::{Body, Incoming};
+use hyper::body::Body;
 use redial::Bytes;
 use redial_serve::{Memory, Share};
 use tokio::time::{Instant, timeout_at};
@@ -48,9 +48,13 @@ impl Uploads {
         Self { arriving: Memory::new(ARRIVING), arrived: Memory::new(ARRIVED) }
     }
 
-    pub(super) async fn read(&self, mut body: Incoming) -> Result<Upload, Unread> {
+    pub(super) async fn read(
+        &self,
+        mut body: impl Body<Data = Bytes> + Unpin,
+    ) -> Result<Upload, Unread> {
         let (deadline, mut bytes, arriving) =
             (Instant::now() + UPLOAD_TIME, Vec::new(), self.arriving.share());
+        let mut held_back = Duration::ZERO;
         loop {
             if body.size_hint().lower().saturating_add(bytes.len() as u64) > LARGEST_MESSAGE as u64
             {
@@ -59,13 +63,17 @@ impl Uploads {
             let chunk = match timeout_at(deadline, body.frame()).await {
                 Ok(Some(Ok(frame))) => frame.into_data().unwrap_or_default(),
                 Ok(None) => break,
+                // The client is not at fault if the wait for memory took most of its time.
+                Err(_) if held_back > UPLOAD_TIME / 2 => return Err(Unread::NoRoom),
                 _ => return Err(Unread::Broken),
             };
             if bytes.len() + chunk.len() <= SMALL {
                 bytes.extend_from_slice(&chunk);
             } else {
+                let began = Instant::now();
                 let keeping = arriving.extend(&mut bytes, &chunk, LARGEST_MESSAGE);
                 timeout_at(deadline, keeping).await.map_err(|_| Unread::NoRoom)?;
+                held_back += began.elapsed();
             }
         }
         let (share, parsed) =
@@ -86,5 +94,35 @@ impl Upload {
     /// Keeps only the share that the call's arguments need.
     pub(super) fn into_arguments(self) -> Option<Share> {
         self.share.inspect(|share| share.resize(RUNNING * self.bytes.len()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+
+    use futures_util::{StreamExt, stream};
+    use http_body_util::StreamBody;
+    use hyper::body::Frame;
+
+    use super::*;
+
+    async fn unfinished_after_waiting(seconds: u64) -> Result<Upload, Unread> {
+        let uploads = Uploads::new();
+        let others = uploads.arriving.share();
+        others.resize(ARRIVING);
+        let start = Ok::<_, Infallible>(Frame::data(Bytes::from(vec![b' '; 2 * SMALL])));
+        let body = StreamBody::new(stream::iter([start]).chain(stream::pending()));
+        let make_room = async move {
+            tokio::time::sleep(Duration::from_secs(seconds)).await;
+            drop(others);
+        };
+        tokio::join!(uploads.read(body), make_room).0
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_late_message_is_blamed_on_whoever_took_most_of_its_time() {
+        assert!(matches!(unfinished_after_waiting(1).await, Err(Unread::Broken)));
+        assert!(matches!(unfinished_after_waiting(29).await, Err(Unread::NoRoom)));
     }
 }
