@@ -1,7 +1,7 @@
 import js from "./interop/peers/node_modules/@eslint/js/src/index.js";
 
-const globals = `AbortController AbortSignal Blob Buffer FormData ReadableStream Request Response TextDecoder URL
-  URLSearchParams __dirname console fetch performance process`.split(/\s+/);
+const globals = `AbortController AbortSignal Blob Buffer DOMException FormData ReadableStream Request Response
+  TextDecoder URL URLSearchParams __dirname console fetch performance process`.split(/\s+/);
 
 export default [
   { ignores: ["target"] },

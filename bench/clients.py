@@ -89,7 +89,12 @@ def markdown(folder: Path) -> str:
         with nginx(f"root {folder}; default_type text/html;") as site:
             peak = cost(REDIAL, "fetch", "--direct", "--main", f"{site.url}/page.html").peak_mib
         milliseconds = min(ours("main", page) for _ in range(5)) * 1000
-        return [f"{size} MB of {kind}", f"{milliseconds:.0f}", f"{peak:.0f}", f"{peak * 2**20 / page.stat().st_size:.1f}"]
+        return [
+            f"{size} MB of {kind}",
+            f"{milliseconds:.0f}",
+            f"{peak:.0f}",
+            f"{peak * 2**20 / page.stat().st_size:.1f}",
+        ]
 
     row = '<tr><td>12</td><td>ab</td><td><a href="/x">c</a></td></tr>'
     large = [(1, "a manual", "", pages[0]), (10, "a manual", "", pages[0]), (10, "short cells", "<table>", row)]
@@ -98,7 +103,8 @@ def markdown(folder: Path) -> str:
             speed("markdown", "markdownify", markdownify, "The whole page"),
             speed("main", "trafilatura", trafilatura.extract, "Main content"),
             table(
-                ["One page of", "Milliseconds", "Peak MiB of `fetch --main`", "Times the page"], (grown_to(*page) for page in large)
+                ["One page of", "Milliseconds", "Peak MiB of `fetch --main`", "Times the page"],
+                (grown_to(*page) for page in large),
             ),
         ]
     )

@@ -273,12 +273,14 @@ threads[0].join(0.3)
     assert len(server.hits) > 1
 
 
-def test_sockets_are_closed_with_the_transport():
+def test_sockets_are_closed_once_other_options_have_taken_their_place():
     with scripted(lambda exchange: exchange.answer()) as server:
         Awaited().get(server.url)
         before = len(os.listdir("/proc/self/fd"))
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(lambda number: Awaited(retries=number).get(server.url).status_code, range(100)))
+        for number in range(32):
+            redial_http.Transport(retries=100 + number)
         eventually("they are closed", lambda: gc.collect() >= 0 and len(os.listdir("/proc/self/fd")) <= before, 10)
 
 

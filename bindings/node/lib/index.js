@@ -22,7 +22,7 @@ function createFetch(options = {}) {
 
   return async function fetch(input, init) {
     // Its fields are getters, which a spread would lose.
-    if (init instanceof Request) return fetch(new Request(input, init));
+    if (init instanceof Request) return fetch(new Request(input, init), {});
     const signal = (init?.signal === undefined && input instanceof Request ? input.signal : init?.signal) ?? undefined;
     // Text needs no stream, which would take longer to make than the rest of the request.
     const text = typeof init?.body === "string" ? init.body : undefined;
