@@ -1,4 +1,5 @@
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -288,7 +289,8 @@ impl Request {
         let (mut response, failure) = answer;
         if self.resumable {
             response.resume =
-                Resume::of(&response, &message, &call, &client, self.given, self.compression);
+                Resume::of(&response, &message, &call, &client, self.given, self.compression)
+                    .map(AssertUnwindSafe);
         }
         (response.report, response.body.cancel) = (call.report, call.hooks.cancel);
         secrets.blank_url(&mut response.url);

@@ -1,5 +1,6 @@
 use std::borrow::Cow;
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 
 use bytes::Bytes;
 use http::header::{IF_MODIFIED_SINCE, IF_NONE_MATCH};
@@ -21,7 +22,8 @@ pub struct Response<B = Bytes> {
     pub(crate) report: Report,
     pub(crate) body: B,
     pub(crate) asked: Option<Box<Asked>>,
-    pub(crate) resume: Option<Box<Resume>>,
+    /// Only a streaming response has one, so it must not cost the others their `UnwindSafe`.
+    pub(crate) resume: Option<AssertUnwindSafe<Box<Resume>>>,
 }
 
 /// The parts of a request that may hold credentials. They are searched only when that is needed.
