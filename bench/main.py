@@ -19,7 +19,6 @@ from kit.process import ROOT, keep_to_loopback
 PARTS = {
     "workloads": gate.workloads,
     "vendors": vendors.vendors,
-    "sweep": gate.sweep,
     "fleet": gate.fleet,
     "library": clients.library,
     "bindings": bindings.bindings,
@@ -33,8 +32,9 @@ PARTS = {
     "proxy": servers.proxy,
 }
 
-# Each of these can take a quarter of an hour, so they run only when they are named.
-SLOW_PARTS = {"million": clients.million, "build": build.build}
+# These run only when they are named. The sweep changes only with the gate, and each of the others can
+# take a quarter of an hour.
+SLOW_PARTS = {"sweep": gate.sweep, "million": clients.million, "build": build.build}
 
 
 def main() -> None:
