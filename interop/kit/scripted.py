@@ -28,12 +28,26 @@ class Exchange(BaseHTTPRequestHandler):
         self.close_connection = False
 
     def do_GET(self) -> None:
-        self.close_connection, self.body = True, self._read_body()
+        self.close_connection = True
+        if fault := self._fault():
+            return self.server.faults.append(fault)
+        self.body = self._read_body()
         self.server.hits.append(self)
         with suppress(OSError):
             self.server.script(self)
 
     do_POST = do_PUT = do_HEAD = do_GET
+
+    def _fault(self) -> str | None:
+        """What a careful server would refuse."""
+        hosts, lengths, codings = (
+            self.headers.get_all(it, []) for it in ["host", "content-length", "transfer-encoding"]
+        )
+        if len(hosts) != 1:
+            return f"Host is {hosts}"
+        if len(lengths + codings) > 1 or not all(map(str.isdigit, lengths)) or codings not in ([], ["chunked"]):
+            return f"Content-Length is {lengths} and Transfer-Encoding is {codings}"
+        return None
 
     def _read_body(self) -> bytes:
         if "transfer-encoding" not in self.headers:
@@ -51,6 +65,7 @@ class Scripted(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Exchange)
         self.script, self.url = script, f"http://127.0.0.1:{self.server_port}"
         self.hits: list[Exchange] = []
+        self.faults: list[str] = []
 
 
 @contextmanager
@@ -61,3 +76,4 @@ def scripted(script: Callable[[Exchange], object]) -> Iterator[Scripted]:
             yield server
         finally:
             server.shutdown()
+            assert not server.faults, f"malformed requests: {server.faults}"

@@ -7,7 +7,7 @@ pub struct Hit {
     pub index: usize,
     /// When it arrived.
     pub at: Instant,
-    /// Its method. Empty over HTTP/2, where headers are not decoded.
+    /// Its method.
     pub method: String,
     /// Its path and query, as sent.
     pub target: String,
@@ -26,6 +26,12 @@ impl Hit {
     /// The first header with this lower-case name.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    /// Every header with this lower-case name.
+    pub fn all(&self, name: &str) -> Vec<&str> {
+        let named = self.headers.iter().filter(|(key, _)| key == name);
+        named.map(|(_, value)| value.as_str()).collect()
     }
 
     /// The target without its query.

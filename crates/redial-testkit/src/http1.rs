@@ -7,6 +7,7 @@ use tokio::io::{AsyncWriteExt, BufReader};
 
 use crate::reply::Action;
 use crate::server::Script;
+use crate::strict::{self, Framing};
 use crate::{Hit, Reply};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -21,7 +22,11 @@ pub(crate) async fn serve(
 ) -> io::Result<Ending> {
     let mut socket = BufReader::new(socket);
     loop {
-        let hit = read_request(&mut socket).await?;
+        let hit = read_request(&mut socket, script).await?;
+        // No client here sends a request before it has the last one's answer.
+        if !socket.buffer().is_empty() {
+            return Err(script.fault("bytes follow the end of the body"));
+        }
         let head_only = hit.method == "HEAD";
         let reply = script.reply_to(hit);
         if !reply.delay.is_zero() {
@@ -60,14 +65,19 @@ fn response(reply: &Reply, body_bytes: usize) -> Vec<u8> {
     bytes
 }
 
-async fn read_request(socket: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Hit> {
+async fn read_request(
+    socket: &mut (impl AsyncBufRead + Unpin),
+    script: &Script,
+) -> io::Result<Hit> {
     let mut head = Vec::new();
     while !head.ends_with(b"\r\n\r\n") {
         head.extend(read_line(socket).await?);
     }
     let mut headers = [httparse::EMPTY_HEADER; 100];
     let mut request = httparse::Request::new(&mut headers);
-    request.parse(&head).map_err(io::Error::other)?;
+    request
+        .parse(&head)
+        .map_err(|error| script.fault(format!("the head cannot be parsed: {error}")))?;
 
     let line = |header: &httparse::Header| {
         (header.name.to_lowercase(), String::from_utf8_lossy(header.value).into_owned())
@@ -78,35 +88,40 @@ async fn read_request(socket: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Hi
         headers: request.headers.iter().map(line).collect(),
         ..Hit::blank()
     };
-    if hit.header("transfer-encoding").is_some() {
-        hit.body = read_chunks(socket).await?;
-    } else if let Some(length) = hit.header("content-length") {
-        hit.body = vec![0; length.parse().map_err(io::Error::other)?];
-        socket.read_exact(&mut hit.body).await?;
+    match strict::http1(&hit).map_err(|fault| script.fault(fault))? {
+        Framing::Chunks => hit.body = read_chunks(socket, script).await?,
+        Framing::Length(length) => {
+            hit.body = vec![0; length];
+            socket.read_exact(&mut hit.body).await?;
+        }
     }
     Ok(hit)
 }
 
-async fn read_chunks(socket: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Vec<u8>> {
+async fn read_chunks(
+    socket: &mut (impl AsyncBufRead + Unpin),
+    script: &Script,
+) -> io::Result<Vec<u8>> {
     let mut body = Vec::new();
     loop {
         let Ok(httparse::Status::Complete((_, size))) =
             httparse::parse_chunk_size(&read_line(socket).await?)
         else {
-            return Err(ErrorKind::InvalidData.into());
+            return Err(script.fault("a chunk has no size"));
         };
         socket.take(size).read_to_end(&mut body).await?;
-        read_line(socket).await?;
         if size == 0 {
+            while read_line(socket).await? != b"\r\n" {}
             return Ok(body);
+        }
+        if read_line(socket).await? != b"\r\n" {
+            return Err(script.fault("a chunk is longer than its size"));
         }
     }
 }
 
 async fn read_line(socket: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Vec<u8>> {
     let mut line = Vec::new();
-    match socket.read_until(b'\n', &mut line).await? {
-        0 => Err(ErrorKind::UnexpectedEof.into()),
-        _ => Ok(line),
-    }
+    socket.read_until(b'\n', &mut line).await?;
+    if line.ends_with(b"\n") { Ok(line) } else { Err(ErrorKind::UnexpectedEof.into()) }
 }

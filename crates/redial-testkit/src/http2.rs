@@ -6,7 +6,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use crate::reply::Action;
 use crate::server::Script;
-use crate::{Hit, Reply};
+use crate::{Hit, Reply, strict};
 
 const PREFACE_BYTES: usize = 24;
 
@@ -30,7 +30,7 @@ pub(crate) async fn serve(
     socket.read_exact(&mut [0; PREFACE_BYTES]).await?;
     socket.write_all(&frame(SETTINGS, 0, 0, &[])).await?;
 
-    let mut hit = Hit::blank();
+    let (mut hit, mut decoder) = (Hit::blank(), loona_hpack::Decoder::new());
     loop {
         socket.flush().await?;
         let [length @ .., kind] = socket.read_u32().await?.to_be_bytes();
@@ -40,6 +40,7 @@ pub(crate) async fn serve(
 
         match kind {
             SETTINGS if flags & ACK == 0 => socket.write_all(&frame(SETTINGS, ACK, 0, &[])).await?,
+            HEADERS => hit = head(decoder.decode(&payload).map_err(|it| script.fault(it))?),
             DATA => hit.body.extend(payload),
             _ => {}
         }
@@ -47,6 +48,7 @@ pub(crate) async fn serve(
             continue;
         }
 
+        strict::http2(&hit).map_err(|fault| script.fault(fault))?;
         let reply = script.reply_to(std::mem::replace(&mut hit, Hit::blank()));
         tokio::time::sleep(reply.delay).await;
         let bytes = match reply.action {
@@ -64,6 +66,14 @@ pub(crate) async fn serve(
         };
         socket.write_all(&bytes).await?;
     }
+}
+
+fn head(fields: Vec<(Vec<u8>, Vec<u8>)>) -> Hit {
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    let headers = fields.iter().map(|(name, value)| (text(name), text(value))).collect();
+    let hit = Hit { headers, ..Hit::blank() };
+    let [method, target] = [":method", ":path"].map(|it| hit.header(it).unwrap_or_default().into());
+    Hit { method, target, ..hit }
 }
 
 /// Headers go as HPACK literals, which need no table. Each string must be under 127 bytes.

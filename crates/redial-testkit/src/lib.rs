@@ -2,6 +2,9 @@
 //!
 //! A [`Server`] answers each request with the next [`Reply`] of its script and records what it got
 //! as a [`Hit`]. It runs on a thread of its own, so it serves blocking and async tests alike.
+//!
+//! It is strict. A request that a careful server would refuse, or could read in two ways, is not
+//! answered, and fails the test when the server is dropped.
 
 #![allow(clippy::unwrap_used, reason = "a test server that cannot work should fail the test")]
 
@@ -11,6 +14,7 @@ mod http2;
 mod limit;
 mod reply;
 mod server;
+mod strict;
 mod tls;
 pub mod vendors;
 

@@ -1,8 +1,8 @@
-use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
+use std::{fmt, io};
 
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::oneshot;
@@ -30,6 +30,7 @@ enum Protocol {
 pub(crate) struct Script {
     answer: Box<dyn Fn(&Hit) -> Reply + Send + Sync>,
     hits: Mutex<Vec<Hit>>,
+    faults: Mutex<Vec<String>>,
     connections: AtomicUsize,
     open_connections: AtomicUsize,
 }
@@ -41,6 +42,20 @@ impl Script {
         let reply = (self.answer)(&hit);
         hits.push(hit);
         reply
+    }
+
+    /// Notes what is wrong with a request, and gives the error that ends its connection.
+    pub(crate) fn fault(&self, fault: impl fmt::Display) -> io::Error {
+        eprintln!("the test server refuses a request: {fault}");
+        self.faults.lock().unwrap().push(fault.to_string());
+        io::ErrorKind::InvalidData.into()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let faults = self.script.faults.lock().unwrap().clone();
+        assert!(faults.is_empty() || std::thread::panicking(), "malformed requests: {faults:?}");
     }
 }
 
@@ -92,9 +107,14 @@ impl Server {
             let _context = runtime.enter();
             socket.listen(4096).unwrap()
         };
-        let (hits, connections, open_connections) = Default::default();
-        let script =
-            Arc::new(Script { answer: Box::new(answer), hits, connections, open_connections });
+        let (hits, faults, connections, open_connections) = Default::default();
+        let script = Arc::new(Script {
+            answer: Box::new(answer),
+            hits,
+            faults,
+            connections,
+            open_connections,
+        });
         let (_stop, stopped) = oneshot::channel();
 
         runtime.spawn(accept(listener, protocol, script.clone()));
@@ -180,11 +200,7 @@ async fn accept(listener: TcpListener, protocol: Protocol, script: Arc<Script>) 
     }
 }
 
-async fn converse(
-    mut socket: TcpStream,
-    protocol: Protocol,
-    script: &Script,
-) -> std::io::Result<()> {
+async fn converse(mut socket: TcpStream, protocol: Protocol, script: &Script) -> io::Result<()> {
     socket.set_nodelay(true)?;
     let ending = match protocol {
         Protocol::Plain => http1::serve(&mut socket, script).await?,

@@ -36,6 +36,8 @@ pub enum Billed {
 pub fn named(name: &str) -> Option<Box<dyn Vendor>> {
     Some(match name {
         "openai" => Box::new(OpenAi::new(50, 6000)),
+        // For a limiter in front of it to be the only one.
+        "openai-roomy" => Box::new(OpenAi::new(100_000, 100_000_000)),
         "anthropic" => Box::new(Anthropic::new(50, 0.1)),
         "github" => Box::new(GitHub::new(100, Duration::from_secs(2), 20)),
         "discord" => Box::new(Discord::new(Duration::from_secs(1))),
