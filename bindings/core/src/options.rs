@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 /// The options that `redial.toml` has too. Its parser reads them.
-const SETTINGS: [&str; 10] = [
+const SETTINGS: [&str; 11] = [
     "retries",
     "retry-max-wait",
     "retry-max-hint",
@@ -20,6 +20,7 @@ const SETTINGS: [&str; 10] = [
     "no-gate",
     "rate",
     "token-rate",
+    "rate-by",
     "gate-by",
 ];
 

@@ -27,7 +27,7 @@ struct Process {
     fleets: Vec<(String, Fleet, Notice)>,
 }
 
-/// A fleet's latest message, such as that its store is down, until a call gives it to the host.
+/// The latest warning, such as that a fleet's store is down, until a call gives it to the host.
 pub(crate) type Notice = Arc<Mutex<Option<String>>>;
 
 /// What the engines with the same options share.
@@ -88,6 +88,8 @@ impl Process {
             (fleet, notice) = self.fleet(address).map_err(about(name))?;
             client = client.fleet(fleet);
         }
+        let written = notice.clone();
+        let client = client.on_warning(move |warning| *lock(&written) = Some(warning.into()));
         let shared = Arc::new(Shared {
             process_id: self.id,
             runtime: self.runtime.handle().clone(),

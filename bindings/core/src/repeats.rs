@@ -8,6 +8,8 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use redial::credentials::Field;
+
 use crate::event::Message;
 use crate::{Outgoing, lock};
 
@@ -54,8 +56,8 @@ impl Repeats {
         let lines = request.body.as_deref().unwrap_or_default().split(|byte| *byte == b'\n');
         let body =
             lines.filter(is_content).fold(0, |hash, line| self.hasher.hash_one((hash, line)));
-        let credentials =
-            ["authorization", "x-api-key", "api-key"].map(|name| request.header(name));
+        let fields = request.headers.iter().map(|(name, value)| Field::header(name, value));
+        let credentials: Vec<_> = fields.filter_map(Field::account).collect();
         self.hasher.hash_one((&request.method, &request.url, credentials, body))
     }
 }

@@ -5,20 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use redial::http::header::TRANSFER_ENCODING;
 use redial::http::{HeaderMap, Method};
-use redial::{
-    Body, Bytes, Client, Cost, Error, Hooks, InvalidInput, Policy, Redirects, Request, Scope,
-};
+use redial::{Body, Bytes, Client, Error, Hooks, InvalidInput, Policy, Redirects, Request};
 
 use crate::call::Host;
 use crate::event::Message;
 use crate::lock;
 use crate::process::Shared;
-
-/// Headers by which a caller speaks to the engine through any SDK. They are not sent.
-const SCOPE: &str = "redial-scope";
-const COST: &str = "redial-cost";
 
 const SHOULD_RETRY: &str = "x-should-retry";
 
@@ -73,25 +66,14 @@ impl Outgoing {
         let mut headers = HeaderMap::new();
         for (name, value) in &self.headers {
             let (name, value) = redial::parse_header(name, value)?;
-            // The connection names its own host, and HTTP/2 servers may refuse a second.
-            if name != TRANSFER_ENCODING && !(name == "host" && value == url.authority()) {
-                headers
-                    .try_append(name, value)
-                    .map_err(|_| InvalidInput::new("there are too many headers"))?;
-            }
+            headers
+                .try_append(name, value)
+                .map_err(|_| InvalidInput::new("there are too many headers"))?;
         }
         let policy = client.policy_for(&url);
         let is_idempotent = policy.is_idempotent(&method, &headers);
 
         let mut request = client.request(method, url).compression(self.decompresses);
-        if let Some(scope) = headers.remove(SCOPE) {
-            request = request.scope(Scope::new(&String::from_utf8_lossy(scope.as_bytes())));
-        }
-        if let Some(cost) = headers.remove(COST) {
-            let tokens = cost.to_str().ok().and_then(|text| text.parse().ok());
-            request = request
-                .cost(Cost(tokens.ok_or(InvalidInput::new("Redial-Cost must be a whole number"))?));
-        }
         request = match self.timeouts {
             Timeouts::Given { connect, read } => {
                 request.connect_timeout(connect).read_timeout(read)

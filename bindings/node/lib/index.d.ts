@@ -10,6 +10,8 @@ export interface Options {
   /** Never send more than this to one API with one key, such as "3/s". */
   rate?: string | readonly string[];
   tokenRate?: string | readonly string[];
+  /** Whether each credential has the rates to itself, as is the default, or all at an origin share them. */
+  rateBy?: "account" | "origin";
   /** Gives each value of "path:N", "json:FIELD", "header:NAME" or "query:NAME" a gate of its own. */
   gateBy?: string | readonly string[];
   retries?: number;

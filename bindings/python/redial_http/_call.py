@@ -42,6 +42,8 @@ class _Call:
     def __init__(self, request: Outgoing) -> None:
         self._request = request
         self._has_ended = False
+        self.held: bytes | None = None
+        """All of a body that came as a stream, for the library to send again after a redirect."""
 
     def close(self) -> None:
         self._handle.cancel()
@@ -49,6 +51,16 @@ class _Call:
     def _start(self, engine: _native.Engine, body: bytes, inbox: _native.Inbox | None, number: int, more: bool) -> None:
         method, url, headers, connect, read, *_ = self._request
         self._handle = engine.start((method, url, headers, body or None, more, connect, read), inbox, number)
+
+    def _hold(self, start: bytearray) -> tuple[bytes, bool]:
+        """The start of a streamed body, and whether there is more."""
+        if len(start) > _LARGEST_REPLAYED:
+            return bytes(start), True
+        stated = [value for name, value in self._request.headers if name.lower() == "content-length"]
+        if stated and not start and stated != [b"0"]:
+            raise self._request.error("invalid-request", "the body has a length, but its stream has been read already")
+        self.held = bytes(start)
+        return self.held, False
 
     def _note(self, message: dict[str, Any]) -> object:
         """Returns what `on_retry` returns, if it is called."""
@@ -73,7 +85,7 @@ class Call(_Call):
             self._upload, start = filter(None, body), bytearray()
             while len(start) <= _LARGEST_REPLAYED and (piece := next(self._upload, None)):
                 start += piece
-            body, has_more = bytes(start), len(start) > _LARGEST_REPLAYED
+            body, has_more = self._hold(start)
         self._start(engine, body, None, 0, has_more)
         return cast(Head, self._next())
 
@@ -105,7 +117,7 @@ class AsyncCall(_Call):
             self._upload, start = body, bytearray()
             while len(start) <= _LARGEST_REPLAYED and (piece := await self._next_upload()):
                 start += piece
-            body, has_more = bytes(start), len(start) > _LARGEST_REPLAYED
+            body, has_more = self._hold(start)
         self._start(engine, body, self._inbox.native, self._number, has_more)
         return cast(Head, await self._next())
 

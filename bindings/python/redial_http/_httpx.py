@@ -53,7 +53,9 @@ class Transport(_Base):
         library = _library_of(request.__class__)
         call = Call(library.outgoing(request, self._on_retry))
         body = request.read() if library.is_in_memory(request) else iter(request.stream)
-        return library.response(call.send(self._engine, body), library.body(call))
+        head = call.send(self._engine, body)
+        library.keep_body(request, call.held)
+        return library.response(head, library.body(call))
 
     def close(self) -> None:
         """Does nothing. Its connections are shared, and close when they have been idle for 90 s."""
@@ -75,7 +77,9 @@ class AsyncTransport(_AsyncBase):
         library = _library_of(request.__class__)
         call = AsyncCall(library.outgoing(request, self._on_retry))
         body = request.read() if library.is_in_memory(request) else aiter(request.stream)
-        return library.response(await call.send(self._engine, body), library.async_body(call))
+        head = await call.send(self._engine, body)
+        library.keep_body(request, call.held)
+        return library.response(head, library.async_body(call))
 
     async def aclose(self) -> None:
         """Does nothing. Its connections are shared, and close when they have been idle for 90 s."""
@@ -118,6 +122,10 @@ class _Library:
 
     def is_in_memory(self, request: Any) -> bool:
         return isinstance(request.stream, self._module.ByteStream)
+
+    def keep_body(self, request: Any, body: bytes | None) -> None:
+        if body is not None:
+            request.stream = self._module.ByteStream(body)
 
     def outgoing(self, request: Any, on_retry: OnRetry | None) -> Outgoing:
         url, timeouts = str(request.url), request.extensions.get("timeout", {})

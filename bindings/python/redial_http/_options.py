@@ -23,6 +23,8 @@ class Options(TypedDict, total=False):
     rate: str | Sequence[str] | None
     """Never send more than this to one API with one key, such as "3/s"."""
     token_rate: str | Sequence[str] | None
+    rate_by: Literal["account", "origin"] | None
+    """Whether each credential has the rates to itself, as is the default, or all at an origin share them."""
     gate_by: str | Sequence[str] | None
     """Gives each value of "path:N", "json:FIELD", "header:NAME" or "query:NAME" a gate of its own."""
     retries: int | None

@@ -74,6 +74,9 @@ class Adapter(HTTPAdapter):
 
         call = Call(Outgoing(request.method or "GET", url, headers, connect, read, on_retry, error))
         head = call.send(engine, _pieces(request.body))
+        # requests rewinds a file by itself.
+        if call.held is not None and not hasattr(request.body, "seek"):
+            request.body = call.held
         response = self.build_response(request, _Raw(call, head, request.method))
         setattr(response, KEY, head["report"])
         return response

@@ -1,8 +1,9 @@
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use redial::{Client, ClientBuilder, PolicyBuilder, Rate, Resend};
+use redial::{Client, ClientBuilder, PolicyBuilder, Rate, RateBy, Resend};
 
+use crate::console::note;
 use crate::exit::Usage;
 use crate::{fleet, values};
 
@@ -13,6 +14,10 @@ pub(crate) struct RetryFlags {
     /// Never send more than this to one API with one key, such as 3/s or 5000/h; may be repeated
     #[arg(long, value_name = "N/PERIOD")]
     rate: Vec<Rate>,
+
+    /// Whether each credential has the rates to itself, or all at an origin share them [default: account]
+    #[arg(long, value_name = "WHOSE", ignore_case = true)]
+    rate_by: Option<RateByFlag>,
 
     /// How many times a call may be sent again [default: 2, or the vendor's; 3 for SPARQL and zenrows; 0 for mcp]
     #[arg(long, value_name = "N", value_parser = values::count, allow_negative_numbers = true)]
@@ -55,11 +60,21 @@ enum ResendFlag {
     Idempotent,
 }
 
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum RateByFlag {
+    Account,
+    Origin,
+}
+
 impl RetryFlags {
     /// Starts a client, in the fleet if there is one.
     pub(crate) fn engine(&self) -> Result<ClientBuilder, Usage> {
         let url = self.fleet.clone().or(values::variable("REDIAL_FLEET")?);
-        url.map_or(Ok(Client::builder()), |url| fleet::join(Client::builder(), &url))
+        let client = Client::builder().on_warning(|warning| note!("warning: {warning}"));
+        match url {
+            Some(url) => fleet::join(client, &url),
+            None => Ok(client),
+        }
     }
 
     pub(crate) fn apply(&self, preset: redial::Policy) -> Result<redial::Policy, Usage> {
@@ -72,6 +87,11 @@ impl RetryFlags {
             ResendFlag::Never => Resend::Never,
             ResendFlag::Idempotent => Resend::Idempotent,
         });
+        let rate_by = self.rate_by.map(|flag| match flag {
+            RateByFlag::Account => RateBy::Account,
+            RateByFlag::Origin => RateBy::Origin,
+        });
+        policy = set(policy, PolicyBuilder::rate_by, rate_by);
         policy = set(policy, PolicyBuilder::gate, self.no_gate.then_some(false));
         policy =
             set(policy, PolicyBuilder::rates, Some(self.rate.clone()).filter(|it| !it.is_empty()));

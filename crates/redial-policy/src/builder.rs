@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::rule::Rule;
-use crate::{Fate, HintForm, Part, Policy, Rate, Resend};
+use crate::{Fate, HintForm, Part, Policy, Rate, RateBy, Resend};
 
 /// Far above any real setting, and low enough that adding it to a clock cannot overflow.
 pub(crate) const LONGEST_SETTING: Duration = Duration::from_secs(365 * 24 * 60 * 60);
@@ -156,6 +156,12 @@ impl PolicyBuilder {
         self
     }
 
+    /// Whose requests the rates count. Each credential keeps a gate of its own either way.
+    pub fn rate_by(mut self, whose: RateBy) -> Self {
+        self.0.rate_by = Some(whose);
+        self
+    }
+
     /// Limits each attempt from its start to the end of the body.
     pub fn timeout(mut self, limit: Duration) -> Self {
         self.0.timeouts.headers = limit;
@@ -163,7 +169,8 @@ impl PolicyBuilder {
         self
     }
 
-    /// Limits each attempt from its start to the headers, in place of [`timeout`](Self::timeout).
+    /// Limits the wait for the headers, in place of [`timeout`](Self::timeout). It starts anew
+    /// whenever the server takes more of the request's body.
     pub fn header_timeout(mut self, limit: Duration) -> Self {
         self.0.timeouts.headers = limit;
         self.0.timeouts.whole = None;

@@ -61,7 +61,7 @@ pub use part::Part;
 pub use policies::Policies;
 pub use policy::{Counted, Policy, Resend, Timeouts};
 pub use proxying::Proxying;
-pub use rate::Rate;
+pub use rate::{Rate, RateBy};
 pub use rule::Covers;
 pub use stop::Stop;
 pub use tokens::{Reservation, Tokens};

@@ -6,7 +6,7 @@ use url::Url;
 
 use crate::hint::Source;
 use crate::rule::Rule;
-use crate::{HintForm, Part, PolicyBuilder, Proxying, Rate, built_in};
+use crate::{HintForm, Part, PolicyBuilder, Proxying, Rate, RateBy, built_in};
 
 /// When to send a request again, and how long to wait first.
 ///
@@ -43,6 +43,7 @@ pub struct Policy {
     pub(crate) gate_by: Vec<Part>,
     pub(crate) rates: Vec<Rate>,
     pub(crate) token_rates: Vec<Rate>,
+    pub(crate) rate_by: Option<RateBy>,
     pub(crate) signs: Arc<Signs>,
 }
 
@@ -92,7 +93,8 @@ pub enum Resend {
 pub struct Timeouts {
     /// For making the connection.
     pub connect: Duration,
-    /// From the start of the attempt to the response's headers.
+    /// To the response's headers, from the start of the attempt or from when the server last took
+    /// more of the request's body.
     pub headers: Duration,
     /// From the start of the attempt to the end of the response's body.
     pub whole: Option<Duration>,
@@ -146,6 +148,7 @@ impl Policy {
             gate_by: Vec::new(),
             rates: Vec::new(),
             token_rates: Vec::new(),
+            rate_by: None,
             signs: Arc::default(),
             timeouts: Timeouts { whole: None, ..Timeouts::whole(seconds(60), Some(seconds(60))) },
         }
@@ -244,9 +247,21 @@ impl Policy {
         &self.rates
     }
 
-    /// The same policy with one more rate, such as one that a site asks for.
+    /// The same policy with one more rate, such as one that a site asks for. A site asks it of all
+    /// requests, so the rates are then counted [by origin](RateBy::Origin).
     pub fn with_rate(&self, rate: Rate) -> Self {
-        Self { rates: [&self.rates[..], &[rate]].concat(), ..self.clone() }
+        let rates = [&self.rates[..], &[rate]].concat();
+        Self { rates, rate_by: Some(RateBy::Origin), ..self.clone() }
+    }
+
+    /// Whether it has a rate, of requests or of tokens.
+    pub fn has_rates(&self) -> bool {
+        !self.rates.is_empty() || !self.token_rates.is_empty()
+    }
+
+    /// Whose requests the rates count, if that was said. By default they are an account's.
+    pub fn rate_by(&self) -> Option<RateBy> {
+        self.rate_by
     }
 
     /// The rates of tokens that are never passed.

@@ -15,6 +15,17 @@ pub struct Rate {
     pub(crate) period: Duration,
 }
 
+/// Whose requests a declared [`Rate`] counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum RateBy {
+    /// Those to one origin with one credential.
+    Account,
+    /// All to one origin.
+    Origin,
+}
+
 impl FromStr for Rate {
     type Err = PolicyError;
 

@@ -290,7 +290,7 @@ impl Page {
 /// A `?key=` may be an ordinary word, which is no secret where it turns up in a path.
 fn with_blanked_query(url: &str, response: &Response<Streaming>) -> String {
     let (address, query) = url.split_at(url.find('?').unwrap_or(url.len()));
-    redial::without_credentials(address) + &response.blank(query)
+    redial::without_password(address) + &response.blank(query)
 }
 
 impl Source {

@@ -6,8 +6,8 @@ use std::{fmt, fs, io};
 use bytes::Bytes;
 use futures_util::TryStream;
 
-use crate::InvalidInput;
 use crate::failure::BoxError;
+use crate::{InvalidInput, UploadProgress};
 
 /// A request's body. Bytes and files can be sent again; a stream is sent once.
 #[derive(Clone)]
@@ -41,7 +41,8 @@ impl Body {
         Ok(Self(Source::File { path, version }))
     }
 
-    /// A stream. A call that would need it twice stops with [`Stop::CannotBeReplayed`].
+    /// A stream. It goes in chunks, unless the request has a `Content-Length`, which it must then
+    /// keep to. A call that would need it twice stops with [`Stop::CannotBeReplayed`].
     ///
     /// [`Stop::CannotBeReplayed`]: crate::Stop::CannotBeReplayed
     pub fn stream<S>(stream: S) -> Self
@@ -51,6 +52,11 @@ impl Body {
         Bytes: From<S::Ok>,
     {
         Self(Source::Stream(Arc::new(Mutex::new(Some(reqwest::Body::wrap_stream(stream))))))
+    }
+
+    /// Whether it is in memory, and so small that it leaves at once.
+    pub(crate) fn is_one_piece(&self) -> bool {
+        matches!(&self.0, Source::Bytes(bytes) if bytes.len() <= UploadProgress::PIECE)
     }
 
     /// The bytes for one attempt, with their length if it is known.

@@ -6,6 +6,7 @@ use rustls::pki_types::pem::PemObject;
 
 use crate::engine::Engine;
 use crate::gates::Gates;
+use crate::hooks::Warner;
 use crate::retry::Observer;
 use crate::transport::Transport;
 use crate::{
@@ -39,6 +40,7 @@ impl Client {
             policies: None,
             concurrency: usize::MAX,
             observer: None,
+            on_warning: None,
             wind_down: None,
             public_only: false,
             #[cfg(feature = "fleet")]
@@ -104,6 +106,7 @@ pub struct ClientBuilder {
     policies: Option<Policies>,
     concurrency: usize,
     observer: Option<Observer>,
+    on_warning: Option<Warner>,
     wind_down: Option<CancellationToken>,
     public_only: bool,
     #[cfg(feature = "fleet")]
@@ -132,6 +135,12 @@ impl ClientBuilder {
     /// Calls `observer` before the wait of each retry. It must not block.
     pub fn on_retry(self, observer: impl Fn(&Retry<'_>) + Send + Sync + 'static) -> Self {
         Self { observer: Some(Observer(Arc::new(observer))), ..self }
+    }
+
+    /// Gives `observer` each warning, such as that a declared rate does not hold as it was probably
+    /// meant. It must not block. Without one, warnings go to `tracing`.
+    pub fn on_warning(self, observer: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { on_warning: Some(Warner(Arc::new(observer))), ..self }
     }
 
     /// Starts no attempt once `token` is cancelled, and lets those in flight finish. A waiting call
@@ -212,7 +221,8 @@ impl ClientBuilder {
             tls: Default::default(),
             pools: Default::default(),
         };
-        let gates = Gates::new(concurrency);
+        let mut gates = Gates::new(concurrency);
+        gates.on_warning = self.on_warning;
         #[cfg(feature = "fleet")]
         let gates = gates.in_fleet(self.fleet);
         Client(Arc::new(Shared {

@@ -15,7 +15,7 @@ use crate::target::Target;
 use crate::{
     Attempt, CancellationToken, Cause, Fate, Hooks, Policies, Policy, Report, Retry, Stop,
 };
-use crate::{Response, Streaming, Verdict, Wait};
+use crate::{Response, Streaming, Timeouts, UploadProgress, Verdict, Wait};
 
 #[cfg(test)]
 mod tests;
@@ -42,6 +42,11 @@ pub(crate) struct Engine {
 pub(crate) trait Exchange {
     /// Puts the request on the wire once, and returns when the response's headers are in.
     async fn send(&mut self, now: Instant) -> Result<Box<Response<Streaming>>, Failure>;
+
+    /// What the request's body marks as it leaves, if it may take a while.
+    fn progress(&self) -> Option<UploadProgress> {
+        None
+    }
 
     /// Reads as much of the body as it takes to know the response's fate.
     async fn inspect(&mut self, _response: &mut Response<Streaming>) -> Verdict {
@@ -278,8 +283,7 @@ impl<'a> Call<'a> {
         let policy = target.policy;
         slot.fate = Some(Fate::MaybeServed);
         let judged = pin!(async {
-            let sending = timeout_at(sent + target.timeouts.headers, exchange.send(sent));
-            let mut response = sending.await.map_err(|_| Failure::from(Cause::Timeout))??;
+            let mut response = send_in_time(exchange, target.timeouts, sent).await?;
             let (took, now) = (sent.elapsed(), SystemTime::now());
             let verdict = exchange.inspect(&mut response).await;
             let wants_body = policy.wants_body(&received(target, &response, took, now));
@@ -338,6 +342,28 @@ impl<'a> Call<'a> {
         self.engine.gates.counters.retry(wait.duration);
         for Observer(observer) in self.engine.observer.iter().chain(&self.hooks.on_retry) {
             observer(&retry);
+        }
+    }
+}
+
+/// Waits for the response's headers until the server has been silent for too long.
+async fn send_in_time(
+    exchange: &mut impl Exchange,
+    timeouts: Timeouts,
+    sent: Instant,
+) -> Result<Box<Response<Streaming>>, Failure> {
+    let progress = exchange.progress();
+    let deadline = || {
+        let moved = progress.as_ref().and_then(UploadProgress::last);
+        let silence_ends = moved.unwrap_or(sent).max(sent) + timeouts.headers;
+        timeouts.whole.map_or(silence_ends, |whole| silence_ends.min(sent + whole))
+    };
+    let mut sending = pin!(exchange.send(sent));
+    loop {
+        match timeout_at(deadline(), &mut sending).await {
+            Ok(answer) => return answer,
+            Err(_) if deadline() <= Instant::now() => return Err(Cause::Timeout.into()),
+            Err(_) => {}
         }
     }
 }

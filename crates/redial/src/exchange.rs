@@ -1,6 +1,6 @@
 //! One request to one address, sent through reqwest.
 
-use http::header::CONTENT_LENGTH;
+use http::header::HOST;
 use http::{HeaderMap, Method};
 use tokio::time::Instant;
 use url::Url;
@@ -9,10 +9,12 @@ use crate::client::Shared;
 use crate::engine::Exchange;
 use crate::failure::Failure;
 use crate::inspect::AnyInspect;
-use crate::silence::Silence;
 use crate::target::Target;
-use crate::transport::Download;
-use crate::{Body, Cause, Response, Streaming, Verdict, public};
+use crate::transport::{Download, Settings};
+use crate::upload::Upload;
+use crate::{
+    Body, Cause, InvalidInput, Response, Streaming, UploadProgress, Verdict, framing, public,
+};
 
 pub(crate) struct Message {
     pub(crate) method: Method,
@@ -29,20 +31,30 @@ impl Message {
         }
     }
 
-    /// `body` is this message's, opened, with its length if that is known.
-    fn to_request(&self, body: Option<(reqwest::Body, Option<u64>)>) -> reqwest::Request {
+    pub(crate) fn new_progress(&self) -> Option<UploadProgress> {
+        self.body.as_ref().filter(|body| !body.is_one_piece()).map(|_| UploadProgress::default())
+    }
+
+    async fn to_request(
+        &self,
+        progress: Option<UploadProgress>,
+    ) -> Result<reqwest::Request, InvalidInput> {
         let mut request = reqwest::Request::new(self.method.clone(), self.url.clone());
         *request.headers_mut() = self.headers.clone();
-        if let Some((body, length)) = body {
-            *request.body_mut() = Some(body);
-            request.headers_mut().extend(length.map(|length| (CONTENT_LENGTH, length.into())));
-        } else if [Method::POST, Method::PUT, Method::PATCH].contains(&self.method) {
-            // Many servers answer 411 to these methods without a length.
-            request.headers_mut().insert(CONTENT_LENGTH, 0.into());
-        } else {
-            request.headers_mut().remove(CONTENT_LENGTH);
-        }
-        request
+        let Some(body) = &self.body else {
+            framing::of_no_body(request.headers_mut(), &self.method);
+            return Ok(request);
+        };
+        // hyper would not look into a stream that is said to be empty.
+        let stated = framing::stated_length(&self.headers)?.filter(|length| *length > 0);
+        let (body, known) = Box::pin(body.open()).await?;
+        let length = known.or(stated);
+        framing::of_body(request.headers_mut(), length);
+        *request.body_mut() = Some(match progress {
+            Some(progress) => Upload::wrap(body, length, progress),
+            None => body,
+        });
+        Ok(request)
     }
 }
 
@@ -52,40 +64,37 @@ pub(crate) struct Hop<'a, 'i> {
     pub(crate) message: &'a Message,
     pub(crate) compression: bool,
     pub(crate) inspector: &'a mut Option<&'i mut dyn AnyInspect>,
+    /// Only a body that may take a while has one.
+    pub(crate) progress: Option<UploadProgress>,
 }
 
 impl Exchange for Hop<'_, '_> {
     async fn send(&mut self, now: Instant) -> Result<Box<Response<Streaming>>, Failure> {
-        let Message { url, body, .. } = self.message;
+        let Message { url, headers, .. } = self.message;
         if self.client.transport.public_only {
             public::check_literal(url)
                 .map_err(|error| Failure::new(Cause::PrivateAddress, error))?;
         }
-        let body = match body {
-            Some(body) => Some(Box::pin(body.open()).await?),
-            None => None,
-        };
+        let request = self.message.to_request(self.progress.clone()).await?;
         let timeouts = self.target.timeouts;
-        let transport = self.client.transport.client(self.compression, timeouts.connect, url)?;
-        let sent = match self.target.read_timeout {
-            None => transport.execute(self.message.to_request(body)).await,
-            Some(limit) => {
-                let silence = Silence::starting(now);
-                let body = body.map(|(body, length)| (silence.broken_by(body), length));
-                tokio::select! {
-                    biased;
-                    sent = transport.execute(self.message.to_request(body)) => sent,
-                    () = Box::pin(silence.has_lasted(limit)) => return Err(Cause::Timeout.into()),
-                }
-            }
+        let settings = Settings {
+            compression: self.compression,
+            connect_timeout: timeouts.connect,
+            // Over HTTP/2, hyper can name no other host than the one that it connects to.
+            is_http1_only: headers.contains_key(HOST),
         };
-        let mut response = sent.map_err(Failure::of_request)?;
+        let transport = self.client.transport.client(settings, url)?;
+        let mut response = transport.execute(request).await.map_err(Failure::of_request)?;
         let (status, version) = (response.status(), response.version());
         let headers = std::mem::take(response.headers_mut());
         let download = Box::pin(Download { response, _client: transport });
         let mut body = Streaming::new(download, self.client.body_limit);
         (body.deadline, body.idle) = (timeouts.whole.map(|whole| now + whole), timeouts.idle);
         Ok(Response::new(status, version, headers, url.clone(), body))
+    }
+
+    fn progress(&self) -> Option<UploadProgress> {
+        self.progress.clone()
     }
 
     async fn inspect(&mut self, response: &mut Response<Streaming>) -> Verdict {

@@ -58,6 +58,7 @@ mod adapters;
 mod body;
 mod client;
 mod cookies;
+pub mod credentials;
 mod decode;
 mod engine;
 mod error;
@@ -65,6 +66,7 @@ mod exchange;
 mod failure;
 #[cfg(feature = "fleet")]
 mod fleet;
+mod framing;
 mod gates;
 mod hooks;
 mod input;
@@ -77,11 +79,11 @@ mod response;
 mod resume;
 mod retry;
 mod secrets;
-mod silence;
 mod stats;
 mod stream;
 mod target;
 mod transport;
+mod upload;
 mod veto;
 
 #[cfg(feature = "middleware")]
@@ -98,17 +100,18 @@ pub use input::{parse_header, parse_url};
 pub use inspect::Inspect;
 pub use redial_policy::{
     Cause, ConfigError, Fate, HintForm, Part, Policies, Policy, PolicyBuilder, PolicyError,
-    Proxying, Rate, Resend, Stop, Timeouts, Verdict, Wait,
+    Proxying, Rate, RateBy, Resend, Stop, Timeouts, Verdict, Wait,
 };
 pub use redirect::Redirects;
 pub use report::{Attempt, Report};
 pub use request::Request;
 pub use response::Response;
 pub use retry::Retry;
-pub use secrets::without_credentials;
+pub use secrets::{without_credentials, without_password};
 pub use stats::{GateStats, Stats};
 pub use stream::Streaming;
 pub use target::{Cost, Scope};
 pub use tokio_util::sync::CancellationToken;
+pub use upload::UploadProgress;
 pub use veto::Veto;
 pub use {bytes::Bytes, http, url::Url};

@@ -23,7 +23,7 @@ use crate::target::{Given, LONGEST_TIMEOUT, Target};
 use crate::veto::Vetting;
 use crate::{Body, CancellationToken, Cause, Client, Error, Inspect, InvalidInput, Redirects};
 use crate::{Cost, Hooks, Report, Response, Scope, Stop, Streaming, parse_header, parse_url};
-use crate::{Rate, Url, Veto};
+use crate::{Rate, Url, Veto, framing};
 
 type Answered = Result<Box<Response<Streaming>>, Error>;
 
@@ -223,9 +223,11 @@ impl Request {
 
     /// Runs the retry loop for each address that the redirects lead to.
     async fn follow_redirects(self, mut inspector: Option<&mut dyn AnyInspect>) -> Answered {
-        let Self { client, compression, secrets, mut jar, .. } = self;
+        let Self { client, compression, secrets, mut jar, mut given, .. } = self;
         let mut message = self.message?;
         move_credentials(&mut message)?;
+        framing::settle_host(&mut message.headers, &message.url)?;
+        given.take_from(&mut message.headers)?;
         let mut call = Call::new(&client.0.engine, self.hooks);
         if let Some(earlier) = self.earlier {
             call.follow(earlier);
@@ -244,18 +246,19 @@ impl Request {
             };
             let policy = stricter.as_deref().unwrap_or(policy);
             let Message { method, url, headers, body } = &*message;
-            let body = match body.as_ref().filter(|_| self.given.leaves_body_to(policy)) {
+            let body = match body.as_ref().filter(|_| given.leaves_body_to(policy)) {
                 Some(body) => Box::pin(body.bytes()).await,
                 None => None,
             };
             let target =
-                Target::new(policy, method, url, headers, &body.unwrap_or_default(), &self.given);
+                Target::new(policy, method, url, headers, &body.unwrap_or_default(), &given);
             let mut hop = Hop {
                 client: &client.0,
                 target: &target,
                 message: &message,
                 compression,
                 inspector,
+                progress: message.new_progress(),
             };
             let (mut response, slot) = match call.run(&target, &mut hop).await {
                 Ok(answer) => answer,
@@ -288,9 +291,8 @@ impl Request {
 
         let (mut response, failure) = answer;
         if self.resumable {
-            response.resume =
-                Resume::of(&response, &message, &call, &client, self.given, self.compression)
-                    .map(AssertUnwindSafe);
+            response.resume = Resume::of(&response, &message, &call, &client, given, compression)
+                .map(AssertUnwindSafe);
         }
         (response.report, response.body.cancel) = (call.report, call.hooks.cancel);
         secrets.blank_url(&mut response.url);

@@ -142,6 +142,7 @@ impl Resume {
             message,
             compression: self.is_decoded,
             inspector: &mut None,
+            progress: None,
         };
         let mut call = Call::new(&client.0.engine, self.hooks.clone());
         (call.report, call.spent) = (report.clone(), self.spent);

@@ -1,4 +1,4 @@
-//! Finds the credentials in a request, and blanks them wherever a server echoes them.
+//! Blanks a request's credentials in what is shown, and wherever a server echoes them.
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -11,32 +11,12 @@ use memchr::memmem;
 use percent_encoding::percent_decode_str;
 use url::{Url, form_urlencoded};
 
+use crate::credentials::{is_secret, token_in_path};
 use crate::failure::BoxError;
 use crate::stream::Frames;
 
 /// Shorter text turns up by chance, and blanking it would damage the response.
 const SHORTEST_SECRET: usize = 6;
-
-/// How the name of a header or parameter that holds a credential ends, in any letter case.
-const SECRET_NAMES: [&str; 13] = [
-    "auth",
-    "authorization",
-    "cookie",
-    "credential",
-    "key",
-    "passwd",
-    "password",
-    "pwd",
-    "secret",
-    "session",
-    "sig",
-    "signature",
-    "token",
-];
-
-/// Prefixes of names that look like credentials but are not, such as `page_token` or `sort_key`.
-const PLAIN_NAMES: [&str; 7] =
-    ["continuation", "idempotency", "next", "order", "page", "partition", "sort"];
 
 /// A cookie or a field of this length is taken for a secret whatever its name.
 const SHORTEST_UNNAMED: usize = 16;
@@ -49,23 +29,11 @@ const SHORTEST_UNNAMED: usize = 16;
 /// assert_eq!(shown, "https://ann:***@example.com/?page=2&api_key=***");
 /// ```
 pub fn without_credentials(url: &str) -> String {
+    let url = without_password(url);
     let (address, query) = url.split_at(url.find('?').unwrap_or(url.len()));
-    let start = address.find("://").map_or(0, |at| at + 3);
-    let authority = address[start..].split(['/', '#']).next().unwrap_or_default();
-    let password = authority.find(':').zip(authority.rfind('@')).filter(|(colon, at)| colon < at);
-    let mut shown = match password {
-        // With an empty password, it is the user that is the key.
-        Some((colon, at)) if at == colon + 1 => {
-            format!("{}***{}", &address[..start], &address[start + colon..])
-        }
-        Some((colon, at)) => format!("{}***{}", &address[..=start + colon], &address[start + at..]),
-        None => address.to_owned(),
-    };
-    if let Some(token) = token_in_path(&address[start + authority.len()..]) {
-        shown = shown.replace(token, "***");
-    }
+    let mut shown = address.to_owned();
     for pair in query.split_inclusive(['?', '&']) {
-        match pair.split_once('=').filter(|(name, _)| is_secret_name(name)) {
+        match pair.split_once('=').filter(|(name, _)| is_secret(name)) {
             Some((name, _)) => {
                 shown.extend([name, "=***", if pair.ends_with('&') { "&" } else { "" }])
             }
@@ -75,19 +43,40 @@ pub fn without_credentials(url: &str) -> String {
     shown
 }
 
-/// The token in a first segment such as `/bot123:ABC`, where bot APIs carry it.
-pub(crate) fn token_in_path(path: &str) -> Option<&str> {
-    let token =
-        path.strip_prefix("/file").unwrap_or(path).strip_prefix("/bot")?.split('/').next()?;
-    let (id, _) = token.split_once(':')?;
-    (!id.is_empty() && id.bytes().all(|byte| byte.is_ascii_digit())).then_some(token)
+/// Like [`without_credentials`], but the query stays as it is.
+pub fn without_password(url: &str) -> String {
+    let address = url.split('?').next().unwrap_or_default();
+    let (scheme, rest) = url.split_at(address.find("://").map_or(0, |at| at + 3));
+    let (login, rest) = rest.split_at(login_length(rest));
+    let login = match login.split_once(':') {
+        // With an empty password, it is the user that is the key.
+        Some((_, "@")) => "***:@".to_owned(),
+        Some((user, _)) => format!("{user}:***@"),
+        None => login.to_owned(),
+    };
+    let path = rest.find('/').and_then(|at| rest[at..].split('?').next());
+    match path.and_then(token_in_path) {
+        Some(token) => [scheme, &login, &rest.replacen(token, "***", 1)].concat(),
+        None => [scheme, &login, rest].concat(),
+    }
 }
 
-pub(crate) fn is_secret_name(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    let name = name.trim().trim_end_matches("[]").trim_end_matches("%5b%5d");
-    SECRET_NAMES.iter().any(|end| name.ends_with(end))
-        && !PLAIN_NAMES.iter().any(|start| name.starts_with(start))
+/// The length of the `user:password@` at the start of what follows a scheme.
+///
+/// People paste passwords with `/`, `?` or `#` in them, where a parser ends the host. If what it
+/// would take for the host cannot be one, the password is taken to go on to the last `@`.
+fn login_length(text: &str) -> usize {
+    let (authority, rest) = text.split_at(text.find(['/', '?', '#']).unwrap_or(text.len()));
+    let login = authority.rfind('@').map_or(0, |at| at + 1);
+    let (host, port) = authority[login..].split_once(':').unwrap_or((&authority[login..], "80"));
+    let is_common = host.contains('.') || host == "localhost";
+    let follows_host = rest.starts_with('/') || rest.split('@').next().unwrap_or("").contains('=');
+    let is_host =
+        host.starts_with('[') || (port.parse::<u16>().is_ok() && (is_common || follows_host));
+    match text.rfind('@') {
+        Some(at) if authority.contains(':') && !is_host => at + 1,
+        _ => login,
+    }
 }
 
 /// Credentials, in each spelling in which they may come back.
@@ -115,7 +104,7 @@ impl Secrets {
             self.add_url(&inner);
         }
         for (name, value) in headers {
-            if is_secret_name(name.as_str()) || value.is_sensitive() {
+            if is_secret(name.as_str()) || value.is_sensitive() {
                 self.add_header(&String::from_utf8_lossy(value.as_bytes()));
             }
         }
@@ -125,7 +114,7 @@ impl Secrets {
         self.add(token_in_path(url.path()).unwrap_or_default());
         self.add(&percent_decode_str(url.password().unwrap_or_default()).decode_utf8_lossy());
         let pairs = url.query().unwrap_or_default().split('&').filter_map(|it| it.split_once('='));
-        for (_, as_written) in pairs.filter(|(name, _)| is_secret_name(name)) {
+        for (_, as_written) in pairs.filter(|(name, _)| is_secret(name)) {
             self.add(as_written);
             self.add(&percent_decode_str(&as_written.replace('+', " ")).decode_utf8_lossy());
         }
@@ -139,7 +128,7 @@ impl Secrets {
         self.add(credential);
         for (name, part) in credential.split([';', ',']).filter_map(|part| part.split_once('=')) {
             let is_session = name.to_ascii_lowercase().ends_with("id");
-            if is_session || is_secret_name(name) || part.len() >= SHORTEST_UNNAMED {
+            if is_session || is_secret(name) || part.len() >= SHORTEST_UNNAMED {
                 self.add(part.trim_matches('"'));
             }
         }

@@ -4,15 +4,18 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{HeaderMap, Method};
+use http::{HeaderMap, HeaderName, Method};
 use url::{Position, Url};
 
+use crate::credentials::{is_secret, token_in_path};
 use crate::gates::{Key, Route};
-use crate::secrets::{is_secret_name, token_in_path};
-use crate::{Part, Policy, Timeouts};
+use crate::{InvalidInput, Part, Policy, RateBy, Timeouts};
 
 /// As good as none, and low enough that adding it to a clock cannot overflow.
 pub(crate) const LONGEST_TIMEOUT: Duration = Duration::from_hours(365 * 24);
+
+const SCOPE: HeaderName = HeaderName::from_static("redial-scope");
+const COST: HeaderName = HeaderName::from_static("redial-cost");
 
 /// Longer than the name of any model.
 const LONGEST_SHOWN: usize = 80;
@@ -20,8 +23,8 @@ const LONGEST_SHOWN: usize = 80;
 /// Names the limit that a request is counted against, such as its model or its tenant. Requests
 /// with different scopes have different gates, and share only outages and declared rates.
 ///
-/// Give it to [`Request::scope`](crate::Request::scope), or to an adapter as a request's extension.
-/// It takes the place of the policy's [`gate_by`](Policy::gate_by).
+/// Give it to [`Request::scope`](crate::Request::scope), to an adapter as a request's extension, or
+/// to either as the header `Redial-Scope`. It takes the place of the policy's [`gate_by`](Policy::gate_by).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Scope(Arc<str>);
 
@@ -46,7 +49,8 @@ impl Scope {
 /// The tokens that a request takes of a limit on tokens, in place of the policy's
 /// [estimate](Policy::estimate).
 ///
-/// Give it to [`Request::cost`](crate::Request::cost), or to an adapter as a request's extension.
+/// Give it to [`Request::cost`](crate::Request::cost), to an adapter as a request's extension, or
+/// to either as the header `Redial-Cost`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cost(pub u64);
 
@@ -60,17 +64,29 @@ pub(crate) struct Given {
 }
 
 impl Given {
+    /// Takes out the headers by which a caller speaks to redial through any SDK. They are not sent.
+    pub(crate) fn take_from(&mut self, headers: &mut HeaderMap) -> Result<(), InvalidInput> {
+        if let Some(scope) = headers.remove(SCOPE) {
+            self.scope = Some(Scope::new(&String::from_utf8_lossy(scope.as_bytes())));
+        }
+        if let Some(cost) = headers.remove(COST) {
+            let tokens = cost.to_str().ok().and_then(|text| text.parse().ok());
+            let tokens = tokens.ok_or(InvalidInput::new("Redial-Cost must be a whole number"))?;
+            self.cost = Some(Cost(tokens));
+        }
+        Ok(())
+    }
+
     /// The policy's timeouts, with the caller's in their place.
     fn timeouts(&self, policy: &Policy) -> Timeouts {
         let mut timeouts = policy.timeouts();
         if let Some(read) = self.read_timeout {
-            (timeouts.headers, timeouts.idle) =
-                (timeouts.whole.unwrap_or(LONGEST_TIMEOUT), Some(read));
+            timeouts.headers = read;
+            timeouts.idle = Some(read);
         }
         if self.connect_timeout.or(self.read_timeout).is_some() {
             // The connect timeout must fire first, since only it proves that nothing was sent.
-            let others =
-                timeouts.headers.min(self.read_timeout.unwrap_or(LONGEST_TIMEOUT)) * 9 / 10;
+            let others = timeouts.headers.min(timeouts.whole.unwrap_or(LONGEST_TIMEOUT)) * 9 / 10;
             let connect = self.connect_timeout.unwrap_or(timeouts.connect).min(others);
             // Each distinct connect timeout gets its own connection pool. Round down, so that
             // timeouts computed from a deadline do not create a pool for each request.
@@ -105,7 +121,6 @@ pub(crate) struct Target<'a> {
     /// Whether that is the caller's word, and not an estimate.
     pub(crate) is_cost_given: bool,
     pub(crate) timeouts: Timeouts,
-    pub(crate) read_timeout: Option<Duration>,
 }
 
 impl<'a> Target<'a> {
@@ -121,12 +136,17 @@ impl<'a> Target<'a> {
             origin if !origin.contains('@') => origin.into(),
             _ => url.origin().ascii_serialization().into(),
         };
-        let account = Key::new(policy, &origin, url, headers);
+        let own = Key::new(policy, &origin, url, headers);
+        // A rate is kept by an account, so credentials that share one become its scopes.
+        let account = match policy.rate_by() {
+            Some(RateBy::Origin) if policy.has_rates() => Key::of_origin(policy, &origin),
+            _ => own,
+        };
         let scope_name =
             given.scope.clone().or_else(|| Scope::of(policy.gate_by(), url, headers, body));
         let scope = (scope_name.as_ref())
             .filter(|_| policy.uses_gate())
-            .map_or(account, |it| account.within(["scope", &it.0]));
+            .map_or(own, |it| own.within(["scope", &it.0]));
         let idempotent = policy.is_idempotent(method, headers);
         let estimate =
             || if policy.counts_tokens() { policy.estimate(url, headers, body) } else { 0 };
@@ -144,7 +164,6 @@ impl<'a> Target<'a> {
             tokens,
             is_cost_given,
             timeouts: given.timeouts(policy),
-            read_timeout: given.read_timeout,
         }
     }
 
@@ -154,12 +173,12 @@ impl<'a> Target<'a> {
 
     /// Its scope, and a `part` of that, as they may be shown.
     pub(crate) fn shown_scope(&self, part: Option<&str>) -> Option<String> {
-        let is_secret = |part: &Part| match part {
-            Part::Header(name) => is_secret_name(name.as_str()),
-            Part::Query(name) | Part::Json(name) => is_secret_name(name),
+        let shows_secret = |part: &Part| match part {
+            Part::Header(name) => is_secret(name.as_str()),
+            Part::Query(name) | Part::Json(name) => is_secret(name),
             _ => token_in_path(self.path).is_some(),
         };
-        let hidden = self.policy.gate_by().iter().any(is_secret);
+        let hidden = self.policy.gate_by().iter().any(shows_secret);
         let scope = self.scope_name.as_ref().map(|scope| if hidden { "***" } else { &scope.0 });
         let words =
             scope.into_iter().flat_map(|it| it.split('\0')).chain(part).filter(|it| !it.is_empty());

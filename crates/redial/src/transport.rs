@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http_body::{Body, Frame};
-use rustls::ClientConfig;
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::CertificateDer;
+use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
 use rustls_platform_verifier::Verifier;
 use url::{Position, Url};
 
@@ -34,11 +34,18 @@ pub(crate) struct Transport {
     pub(crate) pools: Mutex<Pools>,
 }
 
+/// What reqwest sets for a whole client, and not for a request.
+#[derive(Clone, Copy, Debug, Hash)]
+pub(crate) struct Settings {
+    pub(crate) compression: bool,
+    pub(crate) connect_timeout: Duration,
+    pub(crate) is_http1_only: bool,
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Pools {
-    /// Keyed by a hash of the origin and the connect timeout, and by compression. reqwest sets the
-    /// last two for a whole client, not for a request.
-    by_host: BTreeMap<(u64, bool), Pool>,
+    /// Keyed by a hash of the origin and the settings.
+    by_host: BTreeMap<u64, Pool>,
     uses: u64,
 }
 
@@ -55,24 +62,19 @@ impl Transport {
     /// The client for one request, to be kept until its response has ended.
     pub(crate) fn client(
         &self,
-        compression: bool,
-        connect_timeout: Duration,
+        settings: Settings,
         url: &Url,
     ) -> Result<Arc<reqwest::Client>, Failure> {
         let origin = &url[..Position::BeforePath];
-        let host = (
-            BuildHasherDefault::<DefaultHasher>::default().hash_one((origin, connect_timeout)),
-            compression,
-        );
+        let host = BuildHasherDefault::<DefaultHasher>::default().hash_one((origin, settings));
         let mut pools = self.pools.lock().unwrap_or_else(PoisonError::into_inner);
         pools.uses += 1;
         let last_use = pools.uses;
         let pool = match pools.by_host.get_mut(&host) {
             Some(pool) => pool,
             None => {
-                let client = self
-                    .build(compression, connect_timeout)
-                    .map_err(|it| Failure::new(Cause::Tls, it))?;
+                let client =
+                    self.build(settings, url).map_err(|it| Failure::new(Cause::Tls, it))?;
                 let pool = Pool { client: client.into(), peak: 0, last_use };
                 pools.by_host.entry(host).or_insert(pool)
             }
@@ -86,11 +88,17 @@ impl Transport {
         Ok(client)
     }
 
-    fn build(
-        &self,
-        compression: bool,
-        connect_timeout: Duration,
-    ) -> Result<reqwest::Client, BoxError> {
+    fn build(&self, settings: Settings, url: &Url) -> Result<reqwest::Client, BoxError> {
+        let Settings { compression, connect_timeout, is_http1_only } = settings;
+        let mut tls = match self.tls.get_or_init(|| self.set_up_tls()) {
+            // A machine with no root certificates can still speak plain HTTP.
+            Err(_) if url.scheme() == "http" => {
+                tls_builder()?.with_root_certificates(RootCertStore::empty()).with_no_client_auth()
+            }
+            tls => tls.clone()?,
+        };
+        let protocols = ["h2", "http/1.1"].into_iter().skip(is_http1_only.into());
+        tls.alpn_protocols = protocols.map(Vec::from).collect();
         let builder = reqwest::Client::builder()
             // A resend or redirect underneath the loop would be an attempt that nobody counted.
             .retry(reqwest::retry::never())
@@ -98,7 +106,7 @@ impl Transport {
             .referer(false)
             .user_agent(concat!("redial/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(connect_timeout)
-            .tls_backend_preconfigured(self.tls.get_or_init(|| self.set_up_tls()).clone()?)
+            .tls_backend_preconfigured(tls)
             .gzip(compression)
             .deflate(compression)
             .brotli(compression)
@@ -112,23 +120,24 @@ impl Transport {
     }
 
     fn set_up_tls(&self) -> Result<ClientConfig, rustls::Error> {
-        let installed = CryptoProvider::get_default().cloned();
-        let provider = installed.unwrap_or_else(|| aws_lc_rs::default_provider().into());
+        let builder = tls_builder()?;
+        let provider = builder.crypto_provider().clone();
         let verifier = match &self.extra_roots[..] {
-            [] => Verifier::new(provider.clone()),
+            [] => Verifier::new(provider),
             #[cfg(not(target_os = "android"))]
-            roots => Verifier::new_with_extra_roots(roots.to_vec(), provider.clone()),
+            roots => Verifier::new_with_extra_roots(roots.to_vec(), provider),
             #[cfg(target_os = "android")]
             _ => Err(rustls::Error::General("Android takes no extra roots".into())),
         };
-        let mut config = ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()?
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(verifier?))
-            .with_no_client_auth();
-        config.alpn_protocols = vec!["h2".into(), "http/1.1".into()];
-        Ok(config)
+        let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier?));
+        Ok(builder.with_no_client_auth())
     }
+}
+
+fn tls_builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, rustls::Error> {
+    let installed = CryptoProvider::get_default().cloned();
+    let provider = installed.unwrap_or_else(|| aws_lc_rs::default_provider().into());
+    ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()
 }
 
 impl Pools {

@@ -96,7 +96,8 @@ impl Record {
 
     pub(super) fn without_attempts(url: &str, fate: Fate, stop: Stop) -> Self {
         Self {
-            url: without_password(url),
+            // The query stays, since it is what tells rows apart.
+            url: redial::without_password(url),
             line: None,
             ok: true,
             status: None,
@@ -241,10 +242,4 @@ fn as_object<'a>(lines: impl Iterator<Item = (&'a str, String)>) -> Map<String, 
 
 fn as_name<S: Serializer>(fate: &Fate, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(fate.as_str())
-}
-
-/// The URL as the user wrote it, unless it holds a password. The query is what tells rows apart.
-fn without_password(url: &str) -> String {
-    let (address, query) = url.split_at(url.find('?').unwrap_or(url.len()));
-    redial::without_credentials(address) + query
 }

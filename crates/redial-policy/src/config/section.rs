@@ -11,7 +11,9 @@ use super::{ConfigError, in_plain_words};
 use crate::hint::Source;
 use crate::pattern::Pattern;
 use crate::rule::Rule;
-use crate::{Covers, Fate, HintForm, Part, Policy, PolicyBuilder, PolicyError, Rate, Resend};
+use crate::{
+    Covers, Fate, HintForm, Part, Policy, PolicyBuilder, PolicyError, Rate, RateBy, Resend,
+};
 
 type Time = Option<Read<Duration>>;
 
@@ -35,6 +37,7 @@ pub(crate) struct Section {
     trust_idempotency_key: Option<bool>,
     rate: Option<Read<Vec<Rate>>>,
     token_rate: Option<Read<Vec<Rate>>>,
+    rate_by: Option<RateBy>,
     count_tokens: Option<bool>,
     output_tokens: Option<Read<Vec<Part>>>,
     gate_by: Option<Read<Vec<Part>>>,
@@ -208,6 +211,7 @@ impl Section {
             PolicyBuilder::token_rates,
             self.token_rate.as_ref().map(|it| it.0.clone()),
         );
+        policy = set(policy, PolicyBuilder::rate_by, self.rate_by);
         policy = set(policy, PolicyBuilder::gate_by, self.gate_by.as_ref().map(|it| it.0.clone()));
 
         let by_status = [

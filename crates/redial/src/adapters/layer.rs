@@ -11,10 +11,10 @@ use http_body::Body;
 use http_body_util::{BodyExt, Full};
 use tower::{Layer, Service};
 
-use super::{Adapted, Foreign, ResponseBody, hooks_in, target_of};
+use super::{Adapted, Foreign, ResponseBody, given_in, hooks_in, target_of};
 use crate::failure::{BoxError, Failure};
 use crate::inspect::AnyInspect;
-use crate::{Bytes, Cause, Client, Error, Inspect, InvalidInput, Url};
+use crate::{Bytes, Cause, Client, Error, Inspect, InvalidInput, UploadProgress, Url};
 
 /// Gives any `http` service the policy and the gates of a [`Client`].
 ///
@@ -30,7 +30,8 @@ use crate::{Bytes, Cause, Client, Error, Inspect, InvalidInput, Url};
 ///
 /// That service must neither follow redirects nor retry. Its errors count as `maybe-served`
 /// unless they come from hyper-util's or reqwest's connector or are HTTP/2 refusals. Give it a
-/// connect timeout below the policy's timeout, which covers an attempt up to its headers.
+/// connect timeout below the policy's timeout, which covers an attempt up to its headers, and
+/// with an [`UploadProgress`] among the request's extensions only its silences.
 ///
 /// ```
 /// use tower::{ServiceBuilder, ServiceExt};
@@ -112,10 +113,13 @@ where
         Box::pin(async move {
             let (url, hooks) =
                 (url_of(request.uri(), &first_origin)?, hooks_in(request.extensions()));
-            let head = (request.method(), request.headers(), request.extensions());
-            let target = target_of(&client, &url, head, || {
-                request.extensions().get().cloned().or_else(|| bytes_of(request.body()))
-            });
+            let (mut head, body) = request.into_parts();
+            let given = given_in(&mut head.headers, &head.extensions)?;
+            let request = Request::from_parts(head, body);
+            let target =
+                target_of(&client, &url, (request.method(), request.headers()), &given, || {
+                    request.extensions().get().cloned().or_else(|| bytes_of(request.body()))
+                });
             let mut sending = Sending { inner, request };
             let mut adapted = Adapted::new(&client, target.policy, &url, &mut sending);
             adapted.inspector = new_inspector.map(|new| new());
@@ -173,5 +177,9 @@ where
 
     fn is_replayable(&self) -> bool {
         self.request.extensions().get::<SendOnce>().is_none()
+    }
+
+    fn progress(&self) -> Option<UploadProgress> {
+        self.request.extensions().get().cloned()
     }
 }

@@ -3,9 +3,9 @@ use reqwest::{ResponseBuilderExt, Url};
 use reqwest_middleware::{Middleware, Next};
 
 use super::body::ResponseBody;
-use super::{Adapted, Foreign, hooks_in, target_of};
+use super::{Adapted, Foreign, given_in, hooks_in, target_of};
 use crate::failure::Failure;
-use crate::{Bytes, Cause, Client};
+use crate::{Bytes, Cause, Client, Error};
 
 /// Gives a `reqwest-middleware` client the policy and the gates of a [`Client`].
 ///
@@ -42,14 +42,15 @@ impl RetryMiddleware {
 impl Middleware for RetryMiddleware {
     async fn handle(
         &self,
-        request: reqwest::Request,
+        mut request: reqwest::Request,
         extensions: &mut Extensions,
         next: Next<'_>,
     ) -> reqwest_middleware::Result<reqwest::Response> {
         let url = request.url().clone();
+        let given = given_in(request.headers_mut(), extensions)
+            .map_err(|invalid| reqwest_middleware::Error::middleware(Error::from(invalid)))?;
         let body = || request.body()?.as_bytes().map(Bytes::copy_from_slice);
-        let target =
-            target_of(&self.0, &url, (request.method(), request.headers(), extensions), body);
+        let target = target_of(&self.0, &url, (request.method(), request.headers()), &given, body);
         let hooks = hooks_in(extensions);
         let mut sending = Sending { request: Some(request), url: url.clone(), extensions, next };
         let answer =

@@ -21,7 +21,8 @@ use crate::engine::{Call, Exchange};
 use crate::failure::{BoxError, Failure};
 use crate::inspect::AnyInspect;
 use crate::target::{Given, Target};
-use crate::{Bytes, Client, Error, Hooks, Policy, Report, Response, Streaming, Url, Verdict};
+use crate::{Bytes, Client, Error, Hooks, InvalidInput, Policy, Report, Response, Streaming};
+use crate::{UploadProgress, Url, Verdict};
 
 /// A request, and the user's own client or service that sends it.
 trait Foreign {
@@ -30,6 +31,10 @@ trait Foreign {
     async fn send(&mut self) -> Result<http::Response<Self::Body>, Failure>;
 
     fn is_replayable(&self) -> bool;
+
+    fn progress(&self) -> Option<UploadProgress> {
+        None
+    }
 }
 
 struct Adapted<'a, F> {
@@ -47,9 +52,14 @@ impl<F: Foreign> Exchange for Adapted<'_, F> {
         let (head, body) = self.foreign.send().await?.into_parts();
         let mut body = Streaming::new(Box::pin(body.map_err(Into::into)), self.client.0.body_limit);
         // The deadline covers reads during the attempt. The caller reads the rest with no limit.
-        body.deadline = Some(now + self.policy.timeouts().headers);
+        let moved = self.progress().and_then(|progress| progress.last());
+        body.deadline = Some(moved.unwrap_or(now).max(now) + self.policy.timeouts().headers);
         self.extensions = head.extensions;
         Ok(Response::new(head.status, head.version, head.headers, self.url.clone(), body))
+    }
+
+    fn progress(&self) -> Option<UploadProgress> {
+        self.foreign.progress()
     }
 
     async fn inspect(&mut self, response: &mut Response<Streaming>) -> Verdict {
@@ -65,21 +75,23 @@ impl<F: Foreign> Exchange for Adapted<'_, F> {
     }
 }
 
+fn given_in(headers: &mut HeaderMap, extensions: &Extensions) -> Result<Given, InvalidInput> {
+    let (scope, cost) = (extensions.get().cloned(), extensions.get().copied());
+    let mut given = Given { scope, cost, ..Given::default() };
+    given.take_from(headers).map(|()| given)
+}
+
 /// `body` is asked for only if the policy needs it.
 fn target_of<'a>(
     client: &'a Client,
     url: &'a Url,
-    (method, headers, extensions): (&Method, &HeaderMap, &Extensions),
+    (method, headers): (&Method, &HeaderMap),
+    given: &Given,
     body: impl FnOnce() -> Option<Bytes>,
 ) -> Target<'a> {
     let policy = client.policy_for(url);
-    let given = Given {
-        scope: extensions.get().cloned(),
-        cost: extensions.get().copied(),
-        ..Given::default()
-    };
     let body = given.leaves_body_to(policy).then(body).flatten().unwrap_or_default();
-    Target::new(policy, method, url, headers, &body, &given)
+    Target::new(policy, method, url, headers, &body, given)
 }
 
 fn hooks_in(extensions: &Extensions) -> Hooks {

@@ -1,25 +1,9 @@
-use http::{HeaderMap, header};
+use http::HeaderMap;
 use sha2::{Digest, Sha256};
 use url::Url;
 
 use crate::Policy;
-use crate::secrets::token_in_path;
-
-/// How the names of such headers end.
-const CREDENTIAL_HEADERS: [&str; 8] = [
-    "authorization",
-    "api-key",
-    "apikey",
-    "api-token",
-    "subscription-key",
-    "auth-token",
-    "access-token",
-    "private-token",
-];
-const CREDENTIAL_PARAMETERS: [&str; 4] = ["apikey", "api_key", "api-key", "access_token"];
-
-/// A shorter `?key=` more likely names what is asked for, and would give each request its own gate.
-const SHORTEST_KEY: usize = 16;
+use crate::credentials::{Field, token_in_path};
 
 /// Names a gate: a hash of an origin, of the credential that is sent there, and of any scope.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -34,22 +18,13 @@ impl Key {
             hash.update(credential);
         };
         let parameters = || {
-            url.query_pairs().filter(|(name, value)| {
-                CREDENTIAL_PARAMETERS.iter().any(|it| it.eq_ignore_ascii_case(name))
-                    || (name == "key" && value.len() >= SHORTEST_KEY)
-            })
+            url.query_pairs()
+                .filter(|(name, value)| Field::parameter(name, value).account().is_some())
         };
-        let are_relayed = policy.relays_headers() && parameters().next().is_some();
-        for (name, value) in headers.iter().filter(|_| !are_relayed) {
-            if name == header::AUTHORIZATION {
-                value
-                    .to_str()
-                    .map_or(Some(value.as_bytes()), stable_part)
-                    .into_iter()
-                    .for_each(&mut add);
-            } else if CREDENTIAL_HEADERS.iter().any(|end| name.as_str().ends_with(end)) {
-                add(value.as_bytes());
-            }
+        if !policy.relays_headers() || parameters().next().is_none() {
+            let fields =
+                headers.iter().map(|(name, it)| Field::header(name.as_str(), it.as_bytes()));
+            fields.filter_map(Field::account).for_each(&mut add);
         }
         parameters().for_each(|(_, value)| add(value.as_bytes()));
         token_in_path(url.path()).into_iter().for_each(|token| add(token.as_bytes()));
@@ -57,6 +32,12 @@ impl Key {
         named.for_each(|value| add(value.as_bytes()));
         policy.rated_path().into_iter().for_each(|path| add(path.as_bytes()));
         Self::of(hash)
+    }
+
+    /// The key of the account that has no credential.
+    pub(crate) fn of_origin(policy: &Policy, origin: &str) -> Self {
+        let add = |hash: Sha256, path| hash.chain_update([0]).chain_update(path);
+        Self::of(policy.rated_path().into_iter().fold(Sha256::new_with_prefix(origin), add))
     }
 
     /// The key of a part of this one.
@@ -70,24 +51,4 @@ impl Key {
     fn of(hash: Sha256) -> Self {
         Self(hash.finalize().iter().take(16).fold(0, |key, byte| key << 8 | u128::from(*byte)))
     }
-}
-
-/// A signature differs for each request, so only the name of the signer counts.
-fn stable_part(authorization: &str) -> Option<&[u8]> {
-    let signers = [
-        ("AWS4-", "Credential="),
-        ("OAuth ", "oauth_token="),
-        ("Digest ", "username="),
-        ("Signature ", "keyId="),
-    ];
-    let Some((_, field)) = signers.iter().find(|(scheme, _)| authorization.starts_with(scheme))
-    else {
-        return Some(authorization.as_bytes());
-    };
-    let (_, rest) = authorization.split_once(field)?;
-    let signer = match rest.strip_prefix('"') {
-        Some(quoted) => quoted.split('"').next(),
-        None => rest.split(['/', ',']).next(),
-    };
-    signer.map(str::as_bytes)
 }

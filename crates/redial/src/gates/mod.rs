@@ -7,6 +7,7 @@
 mod account;
 mod key;
 mod line;
+mod newcomers;
 #[cfg(feature = "fleet")]
 mod permit;
 mod route;
@@ -27,6 +28,7 @@ pub(crate) use self::route::Route;
 pub(crate) use self::table::Table;
 pub(crate) use self::visit::{Slot, Visit};
 use crate::Policy;
+use crate::hooks::Warner;
 use crate::stats::{Counters, GateStats};
 
 #[derive(Debug)]
@@ -34,6 +36,7 @@ pub(crate) struct Gates {
     table: Mutex<Table>,
     epoch: Instant,
     pub(crate) counters: Counters,
+    pub(crate) on_warning: Option<Warner>,
     #[cfg(feature = "fleet")]
     fleet: Option<crate::Fleet>,
 }
@@ -104,6 +107,7 @@ impl Gates {
             table: Table::new(concurrency.min(usize::MAX / 4)).into(),
             epoch: Instant::now(),
             counters: Counters::default(),
+            on_warning: None,
             #[cfg(feature = "fleet")]
             fleet: None,
         }
@@ -129,6 +133,13 @@ impl Gates {
             is_probing: line.gate.is_stalled(),
         };
         table.lines.values().filter(|line| with_idle || !line.is_idle()).map(stats).collect()
+    }
+
+    fn warn(&self, warning: &str) {
+        match &self.on_warning {
+            Some(Warner(observer)) => observer(warning),
+            None => tracing::warn!(target: "redial", "{warning}"),
+        }
     }
 
     pub(crate) fn now(&self) -> Duration {

@@ -8,6 +8,7 @@ use redial_policy::{Next, Rank, Ticket};
 use super::Key;
 use super::account::Account;
 use super::line::{Event, Line, Pass};
+use super::newcomers::Newcomers;
 use super::route::Routes;
 use crate::target::Target;
 
@@ -22,6 +23,7 @@ pub(crate) struct Table {
     pub(super) lines: BTreeMap<Key, Line>,
     pub(super) accounts: BTreeMap<Key, Account>,
     pub(super) routes: Routes,
+    pub(super) newcomers: Newcomers,
     /// Lines that may have a waiter to admit, ordered by slots in use. The line with the fewest
     /// goes first, so that a slow origin cannot take all of the client's slots.
     ready: BTreeSet<(usize, Key)>,
@@ -67,12 +69,12 @@ impl Table {
         }
         let (policy, is_split) = (target.policy, key != target.account);
         let budget = policy.uses_gate().then(|| policy.budget());
-        if is_split || !policy.rates().is_empty() || !policy.token_rates().is_empty() {
+        if is_split || policy.has_rates() {
             let calls = || self.lines.get(&target.account).map_or(0, |line| line.calls);
-            let account = self
-                .accounts
-                .entry(target.account)
-                .or_insert_with(|| Account::new(policy, calls()));
+            let account = self.accounts.entry(target.account).or_insert_with(|| {
+                self.newcomers.add(target);
+                Account::new(policy, calls())
+            });
             account.adopt_rates(policy);
             #[cfg(feature = "fleet")]
             if self.shares_rates {

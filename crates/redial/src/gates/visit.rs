@@ -51,6 +51,11 @@ impl<'a> Visit<'a> {
             .decides_alone(target.policy)
             .then(|| table.pass(now, key, target.tokens))
             .flatten();
+        let warning = table.newcomers.warning.take();
+        drop(table);
+        if let Some(warning) = warning {
+            gates.warn(&warning);
+        }
         let passed = pass.map(|pass| Slot::new(gates, key, pass));
         Ok(Self { gates, target, key, passed, place: None })
     }

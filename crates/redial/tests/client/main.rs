@@ -6,6 +6,7 @@ mod adapters;
 mod bodies;
 mod cancelling;
 mod fates;
+mod framing;
 mod public;
 mod redirects;
 mod secrets;

@@ -47,3 +47,16 @@ async fn what_is_no_credential_is_left_in_an_error() {
     assert_eq!(response.text(), "created_at english second *********");
     assert_eq!(redial::without_credentials("http://KEY:@a/bot1:KEY/x"), "http://***:@a/bot***/x");
 }
+
+#[test]
+fn a_password_is_blanked_even_if_it_ends_the_host_for_a_parser() {
+    for password in ["SECRET#1", "SECRET/1", "SECRET?a=1", "/SECRET", "12#SECRET", "a@b#SECRET"] {
+        let url = format!("http://me:{password}@host/x?a=1");
+        assert_eq!(redial::without_password(&url), "http://me:***@host/x?a=1");
+    }
+    for url in
+        ["http://a.test:80/@me", "http://api:80/to/a@b", "http://[::1]:80?a@b", "http://a?to=a:b@c"]
+    {
+        assert_eq!(redial::without_password(url), url);
+    }
+}

@@ -1,0 +1,93 @@
+//! A request's body on its way to the server.
+
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use http_body::{Body, Frame};
+use tokio::time::Instant;
+
+use crate::failure::BoxError;
+
+/// When the server last took more of a request's body. An upload that moves is not silent, so the
+/// wait for the response's headers counts from then.
+///
+/// A client keeps its own. Give one to the layer as a request's extension, and have the body
+/// [mark](Self::mark) it.
+#[derive(Clone, Debug, Default)]
+pub struct UploadProgress(Arc<Mutex<Option<Instant>>>);
+
+impl UploadProgress {
+    /// The size of the pieces in which to hand over a body, so that its progress can be seen.
+    pub const PIECE: usize = 64 << 10;
+
+    /// Notes that the server takes another piece now.
+    pub fn mark(&self) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
+    }
+
+    pub(crate) fn last(&self) -> Option<Instant> {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Marks its progress, and fails unless it has the length that was announced.
+pub(crate) struct Upload {
+    body: reqwest::Body,
+    /// Read, and not yet handed over.
+    ahead: Bytes,
+    /// The announced bytes that have not been read.
+    owed: Option<u64>,
+    has_ended: bool,
+    progress: UploadProgress,
+}
+
+impl Upload {
+    pub(crate) fn wrap(
+        body: reqwest::Body,
+        length: Option<u64>,
+        progress: UploadProgress,
+    ) -> reqwest::Body {
+        let ahead = Bytes::new();
+        reqwest::Body::wrap(Self { body, ahead, owed: length, has_ended: false, progress })
+    }
+
+    fn poll_ahead(&mut self, context: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        let frame = ready!(Pin::new(&mut self.body).poll_frame(context)?);
+        self.has_ended = frame.is_none();
+        let data = frame.and_then(|frame| frame.into_data().ok()).unwrap_or_default();
+        if let Some(owed) = &mut self.owed {
+            let longer = "the request's body is longer than its Content-Length";
+            *owed = owed.checked_sub(data.len() as u64).ok_or(longer)?;
+            if self.has_ended && *owed > 0 {
+                return Poll::Ready(Err(
+                    "the request's body is shorter than its Content-Length".into()
+                ));
+            }
+        }
+        if !data.is_empty() {
+            self.ahead = data;
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl Body for Upload {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        // The last announced bytes wait for the body's end. With them, the server would take the
+        // start of a longer body for all of it.
+        while !self.has_ended && (self.ahead.is_empty() || self.owed == Some(0)) {
+            ready!(self.poll_ahead(context)?);
+        }
+        self.progress.mark();
+        let length = self.ahead.len().min(UploadProgress::PIECE);
+        Poll::Ready((length > 0).then(|| Ok(Frame::data(self.ahead.split_to(length)))))
+    }
+}
