@@ -24,8 +24,12 @@ Examples:
   redial proxy --config redial.toml --listen 127.0.0.1:8080 --replay answers
   redial proxy --upstream https://api.zenrows.com --listen 8080 --policy zenrows --metrics 9090";
 
+/// The proxy never cuts an answer that is still streaming.
+const TIMEOUT_HELP: &str = "Limit on each attempt up to its headers, and then on each silence in its \
+    body; needs a unit [default: 60s of silence before the headers, or 600s for an LLM; 190s for ZenRows]";
+
 #[derive(Debug, Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_arg("timeout", |flag| flag.help(TIMEOUT_HELP)))]
 pub(crate) struct ProxyArgs {
     /// The API; a path here is put before the path of each request [default: each [api.NAME] of --config, under /NAME/]
     #[arg(long, value_name = "URL")]

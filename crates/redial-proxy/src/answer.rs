@@ -10,9 +10,9 @@ use http::{Response, StatusCode};
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use redial::{Bytes, Fate, Report, ResponseBody, Stop};
+use redial::{Bytes, Cause, Fate, Report, ResponseBody, Stop};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, Sleep, sleep, timeout_at};
 
 use crate::Api;
 
@@ -90,14 +90,40 @@ enum Rest {
     None,
     /// A frame that was read ahead and is no data.
     Last(Box<Frame<Bytes>>),
-    Upstream(Box<ResponseBody<Incoming>>),
+    Upstream(Box<Upstream>),
     /// It is read by a task of its own.
     Relayed(mpsc::Receiver<Result<Frame<Bytes>, BoxError>>),
 }
 
+struct Upstream {
+    body: ResponseBody<Incoming>,
+    longest_silence: Option<Duration>,
+    /// It runs only while the upstream is waited for, so that a slow client is not taken for silence.
+    timer: Option<Pin<Box<Sleep>>>,
+}
+
+impl Upstream {
+    fn poll_frame(
+        &mut self,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        let frame = Pin::new(&mut self.body).poll_frame(context);
+        let Some(limit) = self.longest_silence.filter(|_| frame.is_pending()) else {
+            self.timer = None;
+            return frame;
+        };
+        ready!(self.timer.get_or_insert_with(|| Box::pin(sleep(limit))).as_mut().poll(context));
+        Poll::Ready(Some(Err(Cause::BodyTimeout.to_string().into())))
+    }
+}
+
 impl Payload {
-    pub(crate) fn upstream(body: ResponseBody<Incoming>) -> Self {
-        Self { start: Bytes::new(), rest: Rest::Upstream(body.into()) }
+    pub(crate) fn upstream(
+        body: ResponseBody<Incoming>,
+        longest_silence: Option<Duration>,
+    ) -> Self {
+        let upstream = Upstream { body, longest_silence, timer: None };
+        Self { start: Bytes::new(), rest: Rest::Upstream(upstream.into()) }
     }
 
     /// One that is made of what is sent to it.
@@ -141,7 +167,7 @@ impl Body for Payload {
             return Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.start)))));
         }
         Poll::Ready(match &mut self.rest {
-            Rest::Upstream(body) => ready!(Pin::new(body).poll_frame(context)),
+            Rest::Upstream(upstream) => ready!(upstream.poll_frame(context)),
             Rest::Relayed(frames) => ready!(frames.poll_recv(context)),
             rest => match std::mem::replace(rest, Rest::None) {
                 Rest::Last(frame) => Some(Ok(*frame)),
@@ -153,7 +179,7 @@ impl Body for Payload {
     fn is_end_stream(&self) -> bool {
         let has_ended = match &self.rest {
             Rest::None => true,
-            Rest::Upstream(body) => body.is_end_stream(),
+            Rest::Upstream(upstream) => upstream.body.is_end_stream(),
             Rest::Last(_) | Rest::Relayed(_) => false,
         };
         has_ended && self.start.is_empty()
@@ -162,7 +188,7 @@ impl Body for Payload {
     fn size_hint(&self) -> SizeHint {
         let rest = match &self.rest {
             Rest::None => Some(0),
-            Rest::Upstream(body) => body.size_hint().exact(),
+            Rest::Upstream(upstream) => upstream.body.size_hint().exact(),
             Rest::Last(_) | Rest::Relayed(_) => None,
         };
         rest.map_or_else(SizeHint::new, |rest| SizeHint::with_exact(rest + self.start.len() as u64))

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, EXPECT, HOST, RETRY_AFTER, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, Version};
+use http_body::Body;
 use redial::{Cause, Client, InvalidInput, Policy, Report, RetryLayer, SendOnce, Stop};
 use redial_zenrows::Inspector;
 use tower::{Layer, Service, service_fn};
@@ -65,7 +66,12 @@ impl Api {
     pub(crate) async fn call(self: Arc<Self>, request: Request<Kept>) -> Answer {
         let (mut head, body) = request.into_parts();
         head.version = Version::HTTP_11;
+        let was_chunked = head.headers.contains_key(TRANSFER_ENCODING);
         strip_hop_by_hop(&mut head.headers);
+        // hyper states no length for an empty body, and many servers answer 411 to that.
+        if was_chunked && body.is_end_stream() {
+            head.headers.insert(CONTENT_LENGTH, 0.into());
+        }
         head.headers.remove(HOST);
         head.headers.remove(EXPECT);
         if !body.is_whole() {
@@ -74,6 +80,9 @@ impl Api {
             if !head.headers.contains_key(CONTENT_LENGTH) {
                 head.headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
             }
+        }
+        if let Some(progress) = body.progress.clone() {
+            head.extensions.insert(progress);
         }
         if !body.start.is_empty() {
             head.extensions.insert(body.start.clone());
@@ -94,7 +103,9 @@ impl Api {
                     *response.version_mut() = Version::HTTP_11;
                     let report = response.extensions_mut().remove::<Report>();
                     let summary = report.as_ref().map(Summary::of).unwrap_or_default();
-                    let mut answer = Answer { response: response.map(Payload::upstream), summary };
+                    let silence = self.policy.timeouts().whole;
+                    let response = response.map(|body| Payload::upstream(body, silence));
+                    let mut answer = Answer { response, summary };
                     if !is_idempotent && self.policy.proxying().no_retry_header.is_some() {
                         answer = Box::pin(self.if_whole(answer)).await;
                     }

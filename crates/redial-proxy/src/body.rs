@@ -9,7 +9,7 @@ use http::HeaderMap;
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use redial::Bytes;
+use redial::{Bytes, UploadProgress};
 use redial_serve::{BUFFER, Memory, guarded};
 use tokio::time::{Instant, timeout_at};
 
@@ -26,6 +26,8 @@ pub(crate) struct Kept {
     pub(crate) start: Bytes,
     trailers: Option<Box<HeaderMap>>,
     rest: Rest,
+    /// Only a body that may take a while has one.
+    pub(crate) progress: Option<UploadProgress>,
 }
 
 #[derive(Debug, Default)]
@@ -93,7 +95,9 @@ impl Keeper {
             }
             None => start.into(),
         };
-        Ok(Kept { start, trailers, rest })
+        let is_one_piece = start.len() <= UploadProgress::PIECE && matches!(rest, Rest::None);
+        let progress = (!is_one_piece).then(UploadProgress::default);
+        Ok(Kept { start, trailers, rest, progress })
     }
 }
 
@@ -109,7 +113,8 @@ impl Clone for Kept {
             Rest::Shared(shared) => Rest::Shared(shared.clone()),
             _ => Rest::None,
         };
-        Self { start: self.start.clone(), trailers: self.trailers.clone(), rest }
+        let (trailers, progress) = (self.trailers.clone(), self.progress.clone());
+        Self { start: self.start.clone(), trailers, rest, progress }
     }
 }
 
@@ -121,8 +126,12 @@ impl Body for Kept {
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+        if let Some(progress) = &self.progress {
+            progress.mark();
+        }
         if !self.start.is_empty() {
-            return Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.start)))));
+            let length = self.start.len().min(UploadProgress::PIECE);
+            return Poll::Ready(Some(Ok(Frame::data(self.start.split_to(length)))));
         }
         match &mut self.rest {
             Rest::Own(rest) => Pin::new(rest).poll_frame(context),

@@ -8,17 +8,25 @@ use std::time::Duration;
 use futures_util::future::{BoxFuture, TryFutureExt};
 use http::Uri;
 use hyper::rt::{Read, ReadBufCursor, Write};
+use hyper_rustls::builderstates::WantsSchemes;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::legacy::connect::{Connected, Connection, HttpConnector};
 use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::TokioIo;
 use redial::InvalidInput;
+use rustls::crypto::aws_lc_rs;
+use rustls::{ClientConfig, RootCertStore};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tower::{Service, ServiceExt};
 
 use crate::answer::BoxError;
+
+/// Probes keep a NAT from dropping a connection that waits long for its answer, and find one that
+/// has died. The figures are reqwest's, which the client has.
+const KEEPALIVE: Duration = Duration::from_secs(15);
+const KEEPALIVE_PROBES: u32 = 3;
 
 /// Counts the TLS handshake as connecting, since a call that times out there has sent nothing.
 #[derive(Clone, Debug)]
@@ -41,7 +49,11 @@ pub(crate) struct Wire {
 }
 
 impl Connector {
-    pub(crate) fn new(limit: Duration, proxy: Option<Intercept>) -> Result<Self, InvalidInput> {
+    pub(crate) fn new(
+        limit: Duration,
+        needs_tls: bool,
+        proxy: Option<Intercept>,
+    ) -> Result<Self, InvalidInput> {
         if proxy.as_ref().is_some_and(|proxy| proxy.uri().scheme_str() != Some("http")) {
             return Err(InvalidInput::new(
                 "system-proxy takes only a proxy whose URL starts with http://",
@@ -51,14 +63,28 @@ impl Connector {
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         tcp.set_connect_timeout(Some(limit));
-        let tls = HttpsConnectorBuilder::new()
-            .with_provider_and_platform_verifier(rustls::crypto::aws_lc_rs::default_provider())
+        tcp.set_keepalive(Some(KEEPALIVE));
+        tcp.set_keepalive_interval(Some(KEEPALIVE));
+        tcp.set_keepalive_retries(Some(KEEPALIVE_PROBES));
+        let tls = set_up_tls(needs_tls)
             .map_err(|error| InvalidInput::new(format!("cannot set up TLS: {error}")))?;
         Ok(Self {
             https: tls.https_or_http().enable_all_versions().wrap_connector(Route { tcp, proxy }),
             limit,
         })
     }
+}
+
+/// The system's root certificates are read only where they are needed, since there may be none.
+fn set_up_tls(is_needed: bool) -> Result<HttpsConnectorBuilder<WantsSchemes>, BoxError> {
+    let (builder, provider) = (HttpsConnectorBuilder::new(), aws_lc_rs::default_provider());
+    if is_needed {
+        return Ok(builder.with_provider_and_platform_verifier(provider)?);
+    }
+    let config = ClientConfig::builder_with_provider(provider.into())
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(RootCertStore::empty());
+    Ok(builder.with_tls_config(config.with_no_client_auth()))
 }
 
 impl Service<Uri> for Connector {

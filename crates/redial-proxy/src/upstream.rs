@@ -46,7 +46,7 @@ impl Upstream {
         let connections = Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
             .http1_max_buf_size(redial_serve::BUFFER)
-            .build(Connector::new(policy.timeouts().connect, proxy)?);
+            .build(Connector::new(policy.timeouts().connect, scheme == Scheme::HTTPS, proxy)?);
         let prefix = url.path().trim_end_matches('/').to_owned();
         Ok(Self { url, scheme, authority, prefix, proxy_authorization, connections })
     }

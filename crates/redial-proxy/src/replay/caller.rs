@@ -3,125 +3,90 @@
 use http::header::{CONTENT_TYPE, COOKIE};
 use http::{HeaderName, Request};
 use memchr::memmem;
+use redial::credentials::Field;
 use sha2::{Digest, Sha256};
 
+use super::incidental;
 use crate::Api;
 use crate::body::Kept;
 
 pub(super) const KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
-/// A header or parameter with one of these in its name may tell one caller from another. Taking too
-/// many for that is harmless, as long as they stay the same when a request is repeated.
-const CREDENTIAL_WORDS: [&str; 14] = [
-    "account",
-    "auth",
-    "cookie",
-    "credential",
-    "jwt",
-    "key",
-    "organization",
-    "passw",
-    "project",
-    "secret",
-    "session",
-    "sig",
-    "tenant",
-    "token",
-];
-
-/// How the cookies of CDNs and load balancers start. A client that restarts has lost them.
-const ROUTING_COOKIES: [&str; 6] =
-    ["__cf", "_cfuvid", "ARRAffinity", "AWSALB", "BIGipServer", "GCLB"];
-
-/// A header with one of these in its name may differ between two tries of one request. Any other
-/// must stay the same, since it may be a credential under a name that we do not know.
-const INCIDENTAL_WORDS: [&str; 26] = [
-    "accept",
-    "attempt",
-    "b3",
-    "baggage",
-    "cache",
-    "connection",
-    "content-",
-    "cookie",
-    "correlation",
-    "datadog",
-    "date",
-    "expect",
-    "forwarded",
-    "host",
-    "invocation",
-    "keep-alive",
-    "real-ip",
-    "request",
-    "retry",
-    "sec-",
-    "stainless",
-    "telemetry",
-    "time",
-    "trace",
-    "transfer",
-    "user-agent",
-];
-
 pub(super) type Hash = [u8; 32];
 
 /// Hashes derived from a request: its entry's name, encryption secret and fingerprint. The entry
-/// cannot be found or read without the caller's credentials and idempotency key.
+/// cannot be read without the caller's credentials and idempotency key.
 #[derive(Clone, Copy)]
 pub(super) struct Claim {
+    /// It is the same when the request is signed anew, and the secret is not.
     pub(super) name: Hash,
     pub(super) secret: Hash,
     /// Of its method, target, lasting headers and body.
     pub(super) fingerprint: Hash,
+    /// What the first release of the store made of the same request.
+    pub(super) old_name: Hash,
+    old_fingerprint: Hash,
 }
 
 impl Claim {
     /// Stored entries depend on these hashes, so they must not change between releases.
     pub(super) fn of(api: &Api, request: &Request<Kept>, salt: &[u8]) -> Self {
-        let named = |name: &str| api.policy.account_by().iter().any(|part| part.is_named(name));
-        let is_credential = |name: &str| named(name) || has_any(name, &CREDENTIAL_WORDS);
-        let headers =
-            request.headers().iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
-        let pairs = request
-            .uri()
-            .query()
-            .unwrap_or_default()
-            .split('&')
-            .filter_map(|pair| pair.split_once('='));
-        let cookies = request.headers().get_all(COOKIE).iter();
-        let cookies = cookies
-            .flat_map(|line| line.as_bytes().split(|byte| *byte == b';').map(<[u8]>::trim_ascii))
-            .filter(|it| !ROUTING_COOKIES.iter().any(|start| it.starts_with(start.as_bytes())));
-        let mut caller: Vec<_> = headers
-            .filter(|(name, _)| *name != COOKIE)
-            .chain(cookies.map(|cookie| ("cookie", cookie)))
-            .chain(pairs.map(|(name, value)| (name, value.as_bytes())))
-            .filter(|(name, _)| is_credential(name))
-            .collect();
-        caller.sort_unstable();
+        let is_named =
+            |field: Field| api.policy.account_by().iter().any(|it| it.is_named(field.name()));
+        let caller: Vec<_> =
+            fields(request).filter(|it| it.names_caller() || is_named(*it)).collect();
+        let whole = hash_sorted(caller.iter().map(|it| (it.name(), it.value())));
+        let unsigned =
+            hash_sorted(caller.iter().filter_map(|it| Some((it.name(), it.unsigned()?))));
+        let upstream = api.upstream.url.as_str().trim_end_matches('/').as_bytes();
+        let derive =
+            |purpose: &str, caller: &Hash| hash([purpose.as_bytes(), salt, upstream, caller]);
 
-        let caller = hash(caller.into_iter().flat_map(|(name, value)| [name.as_bytes(), value]));
-        let derive = |purpose: &str| {
-            hash([
-                purpose.as_bytes(),
-                salt,
-                api.upstream.url.as_str().trim_end_matches('/').as_bytes(),
-                &caller,
-            ])
+        let (method, body) = (request.method().as_str().as_bytes(), body_hash(request));
+        let target = request.uri().path_and_query().map_or("", |it| it.as_str()).as_bytes();
+        let fingerprint = |may_differ: fn(&str) -> bool| {
+            let headers = request.headers().iter().map(|(name, it)| (name.as_str(), it.as_bytes()));
+            hash([method, target, &hash_sorted(headers.filter(|it| !may_differ(it.0))), &body])
         };
-        Self { name: derive("name"), secret: derive("secret"), fingerprint: fingerprint(request) }
+        Self {
+            name: derive("name", &unsigned),
+            secret: derive("secret", &whole),
+            // Hashed once more, so that no request has it for its old fingerprint.
+            fingerprint: hash([&fingerprint(incidental::is_header)[..]]),
+            old_name: derive("name", &whole),
+            old_fingerprint: fingerprint(incidental::was_header),
+        }
+    }
+
+    pub(super) fn is_signed(&self) -> bool {
+        self.name != self.old_name
+    }
+
+    /// Whether it is the request that an entry with this `fingerprint` was made for.
+    pub(super) fn asks_for(&self, fingerprint: &[u8]) -> bool {
+        fingerprint == self.fingerprint || fingerprint == self.old_fingerprint
     }
 }
 
-fn fingerprint(request: &Request<Kept>) -> Hash {
-    let headers = request.headers().iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
-    let mut lasting: Vec<_> =
-        headers.filter(|(name, _)| !has_any(name, &INCIDENTAL_WORDS)).collect();
-    lasting.sort_unstable();
-    let headers = hash(lasting.into_iter().flat_map(|(name, value)| [name.as_bytes(), value]));
-    let target = request.uri().path_and_query().map_or("", |it| it.as_str());
-    hash([request.method().as_str().as_bytes(), target.as_bytes(), &headers, &body_hash(request)])
+/// The request's headers, each of its cookies, and its parameters.
+fn fields(request: &Request<Kept>) -> impl Iterator<Item = Field<'_>> {
+    let headers = request.headers().iter().filter(|(name, _)| *name != COOKIE);
+    let cookies = (request.headers().get_all(COOKIE).iter())
+        .flat_map(|line| line.as_bytes().split(|byte| *byte == b';').map(<[u8]>::trim_ascii))
+        .filter(|cookie| !incidental::is_cookie(cookie));
+    let pairs = request.uri().query().unwrap_or_default().split('&');
+    headers
+        .map(|(name, value)| Field::header(name.as_str(), value.as_bytes()))
+        .chain(cookies.map(|cookie| Field::header("cookie", cookie)))
+        .chain(
+            pairs.filter_map(|it| it.split_once('=')).map(|(name, it)| Field::parameter(name, it)),
+        )
+}
+
+fn hash_sorted<'a>(fields: impl Iterator<Item = (&'a str, &'a [u8])>) -> Hash {
+    let mut fields: Vec<_> = fields.collect();
+    fields.sort_unstable();
+    hash(fields.into_iter().flat_map(|(name, value)| [name.as_bytes(), value]))
 }
 
 /// A form gets a new boundary for each try, so only what stands between its boundaries counts.
@@ -138,11 +103,6 @@ fn body_hash(request: &Request<Kept>) -> Hash {
             .chain([body.len()])
             .map(|to| &body[std::mem::replace(&mut from, to + boundary.len())..to]),
     )
-}
-
-fn has_any(name: &str, words: &[&str]) -> bool {
-    let name = name.to_ascii_lowercase();
-    words.iter().any(|word| name.contains(word))
 }
 
 pub(super) fn hash<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Hash {

@@ -3,6 +3,7 @@
 mod caller;
 mod entry;
 mod head;
+mod incidental;
 mod playback;
 mod recording;
 mod store;
@@ -122,7 +123,11 @@ impl Replay {
     /// Looks for the entry and creates it in one step, so that only one request makes the call.
     fn turn(&self, claim: &Claim) -> io::Result<Turn> {
         let mut store = self.store();
-        if let Some((file, news)) = store.find(&claim.name)? {
+        let mut found = store.find(&claim.name)?;
+        if found.is_none() && claim.is_signed() {
+            found = store.find(&claim.old_name)?;
+        }
+        if let Some((file, news)) = found {
             let mut reader = Reader::new(file, &claim.secret)?.ok_or_else(entry::damaged);
             // A proxy that was killed may have left the entry of a call that it had not sent.
             let last = reader.as_mut().map_or(Ok(None), Reader::last_kind);

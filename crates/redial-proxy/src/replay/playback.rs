@@ -1,6 +1,6 @@
 //! Answers from an entry, which may still be growing.
 
-use std::io;
+use std::io::{self, ErrorKind};
 
 use http::{HeaderName, HeaderValue, StatusCode};
 use http_body::Frame;
@@ -29,8 +29,17 @@ pub(super) async fn answer(
 ) -> io::Result<Option<Answer>> {
     let (is_live, mut is_same, mut may_be_served) = (playback.news.is_some(), false, false);
     let head = loop {
-        match playback.next().await? {
-            Some((Kind::Request, fingerprint)) => is_same = fingerprint == claim.fingerprint,
+        let record = match playback.next().await {
+            // The entry is sealed with the first signature, and the proxy cannot check this one.
+            Err(error)
+                if error.kind() == ErrorKind::InvalidData && claim.is_signed() && !is_same =>
+            {
+                return Ok(Some(signed_anew(api)));
+            }
+            record => record?,
+        };
+        match record {
+            Some((Kind::Request, fingerprint)) => is_same = claim.asks_for(&fingerprint),
             Some((Kind::Sending | Kind::Lost, _)) => may_be_served = true,
             Some((Kind::Unserved, _)) => may_be_served = false,
             Some((Kind::Head, head)) => break Some(head),
@@ -67,9 +76,18 @@ pub(super) async fn answer(
     Ok(Some(answer))
 }
 
+fn signed_anew(api: &Api) -> Answer {
+    let why = "a call with this Idempotency-Key was made under another signature, and is not sent \
+        again; only the same signed request gets its answer";
+    last_word(api, StatusCode::CONFLICT, Fate::MaybeServed, why)
+}
+
 pub(super) fn lost(api: &Api, fate: Fate, why: &str) -> Answer {
-    let mut answer =
-        Answer::own(Some(api), StatusCode::BAD_GATEWAY, why, Summary::without_call(fate));
+    last_word(api, StatusCode::BAD_GATEWAY, fate, why)
+}
+
+fn last_word(api: &Api, status: StatusCode, fate: Fate, why: &str) -> Answer {
+    let mut answer = Answer::own(Some(api), status, why, Summary::without_call(fate));
     api.forbid_retry(&mut answer.response);
     answer
 }
