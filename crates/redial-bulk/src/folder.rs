@@ -133,12 +133,15 @@ impl Folder {
         if is_old {
             journal.append(&Entry::<()>::Version(KIND.version))?;
         }
+        let records = Draft::tagged(records, tag)?;
+        // The records of a folder name their URLs, whose queries may hold keys.
+        let records = if folder.is_some() { records.private()? } else { records };
         Ok(Self {
             found: HashMap::new(),
             old_lines_end: history.upgraded_at.unwrap_or(if is_old { u64::MAX } else { 0 }),
             history,
             matched: 0,
-            records: BufWriter::new(Draft::tagged(records, tag)?),
+            records: BufWriter::new(records),
             store: Store { folder: folder.map(Into::into), journal: journal.into() }.into(),
             records_length: 0,
             moved_aside,

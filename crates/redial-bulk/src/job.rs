@@ -30,6 +30,11 @@ pub trait Job: Send + Sync + 'static {
         None
     }
 
+    /// What an earlier release of the job had for a row's digest or, if it has none, for its key.
+    fn former_hash<'a>(&self, _item: &'a Self::Item) -> Option<&'a str> {
+        None
+    }
+
     /// The site whose limits a row is under. The input is read ahead past one that is busy.
     fn site(&self, _item: &Self::Item) -> String {
         String::new()

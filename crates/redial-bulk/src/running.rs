@@ -115,14 +115,9 @@ impl<J: Job, O: FnMut(Event<'_, J::Record>) -> ControlFlow<()>> Running<J, O> {
                 return self.tell(Event::Unreadable(&error));
             }
         };
-        let is_named = self.job.digest(&item).is_some();
-        let met = (is_named || self.folder.is_some()).then(|| self.seen.meet(self.job.key(&item)));
-        let (first, repeat) = met.unwrap_or_default();
-        if is_named && repeat.is_some() {
+        let Some((id, earlier)) = self.identify(&item) else {
             return self.reject_named(line, &item, "an earlier row has the same custom_id");
-        }
-        let identified = self.folder.as_mut().map(|folder| folder.identify(first, repeat));
-        let (id, earlier) = identified.unwrap_or_default();
+        };
         match earlier {
             Some(Earlier::Journalled(trace))
                 if self.again.contains(&trace.ending()) && !self.is_stopping() => {}
@@ -137,6 +132,24 @@ impl<J: Job, O: FnMut(Event<'_, J::Record>) -> ControlFlow<()>> Running<J, O> {
         if let Some(task) = self.lanes.offer(&site, Task { id, line, item, size }) {
             self.start(site, task);
         }
+    }
+
+    /// The id of a row and what earlier runs did with it, unless its name is taken.
+    fn identify(&mut self, item: &J::Item) -> Option<(Id, Option<Earlier>)> {
+        let (key, is_named) = (self.job.key(item), self.job.digest(item).is_some());
+        let Some(folder) = &mut self.folder else {
+            return (!is_named || self.seen.meet(key).1.is_none()).then(Default::default);
+        };
+        if let Some(former) =
+            self.job.former_hash(item).filter(|_| !is_named && folder.was_resumed())
+        {
+            let (first, repeat) = self.seen.meet(former);
+            if let known @ (_, Some(_)) = folder.identify(first, repeat) {
+                return Some(known);
+            }
+        }
+        let (first, repeat) = self.seen.meet(key);
+        (!is_named || repeat.is_none()).then(|| folder.identify(first, repeat))
     }
 
     fn is_stopping(&self) -> bool {
@@ -179,7 +192,8 @@ impl<J: Job, O: FnMut(Event<'_, J::Record>) -> ControlFlow<()>> Running<J, O> {
                 match earlier.transpose().map(Option::unwrap_or_default) {
                     Ok((_, Some(digest)))
                         if trace.ending() != Ending::MaybeServed
-                            && Some(&*digest) != self.job.digest(item) =>
+                            && ![self.job.digest(item), self.job.former_hash(item)]
+                                .contains(&Some(&digest)) =>
                     {
                         let problem = "it was edited after it was answered; give it a new custom_id, or undo the edit to get that answer";
                         return self.reject_named(line, item, problem);

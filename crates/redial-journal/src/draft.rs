@@ -53,6 +53,15 @@ impl Draft {
         Ok(draft)
     }
 
+    /// Lets only its owner read it.
+    ///
+    /// # Errors
+    ///
+    /// If its permissions cannot be read.
+    pub fn private(self) -> io::Result<Self> {
+        make_private(&self.file).map(|()| self)
+    }
+
     /// The tag in a file's name, if it is a draft's.
     pub fn tag_in(file_name: &str) -> Option<&str> {
         file_name.strip_prefix(PREFIX)?.strip_suffix(SUFFIX)
@@ -86,6 +95,17 @@ pub fn publish(file: &File, draft: &Path, path: &Path, sync: bool) -> io::Result
 
 fn keep_permissions(file: &File, replaced: &Path) -> io::Result<()> {
     fs::metadata(replaced).map_or(Ok(()), |replaced| file.set_permissions(replaced.permissions()))
+}
+
+/// Some file systems have no permissions to set, and a file may be another user's.
+pub(crate) fn make_private(file: &File) -> io::Result<()> {
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::PermissionsExt;
+        let owners = file.metadata()?.permissions().mode() & 0o700;
+        let _ = file.set_permissions(fs::Permissions::from_mode(owners));
+    }
+    Ok(())
 }
 
 fn rename(file: &File, draft: &Path, path: &Path, sync: bool) -> io::Result<()> {

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::crash;
-use crate::draft::sync_name;
+use crate::draft::{make_private, sync_name};
 
 /// Most entries are shorter, and are read again in one go.
 const USUAL_LINE: usize = 1024;
@@ -162,6 +162,9 @@ impl Journal {
         {
             return Err(Problem::Foreign(kind.name));
         }
+
+        // Entries may hold answers, and URLs with keys in them.
+        make_private(&file)?;
 
         // A log with no entries has nothing to lose, and is started afresh.
         let resumed = lines > 1;

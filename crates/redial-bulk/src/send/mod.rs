@@ -1,5 +1,6 @@
 //! A file of whole requests, in the shape of OpenAI's Batch files, for any API.
 
+mod digest;
 mod reply;
 mod requests;
 #[cfg(test)]
@@ -64,11 +65,15 @@ impl Job for Sender {
     }
 
     fn key<'a>(&self, row: &'a Request) -> &'a str {
-        row.custom_id.as_ref().map_or(&row.digest, |id| id.get())
+        row.custom_id.as_ref().map_or(&row.digest.current, |id| id.get())
     }
 
     fn digest<'a>(&self, row: &'a Request) -> Option<&'a str> {
-        row.custom_id.is_some().then_some(&row.digest)
+        row.custom_id.is_some().then_some(&row.digest.current)
+    }
+
+    fn former_hash<'a>(&self, row: &'a Request) -> Option<&'a str> {
+        row.digest.former.as_deref()
     }
 
     fn site(&self, row: &Request) -> String {

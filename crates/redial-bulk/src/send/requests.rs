@@ -8,8 +8,8 @@ use redial::http::{HeaderMap, Method};
 use redial::{Bytes, Url};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
-use sha2::{Digest, Sha256};
 
+use super::digest::Digest;
 use crate::lines::{Flaw, Line, Lines};
 use crate::{BadRow, Row};
 
@@ -20,17 +20,6 @@ const LONGEST_ROW: usize = 32 << 20;
 /// go out empty.
 const BODY_WORDS: [&str; 7] = ["data", "input", "json", "model", "params", "payload", "prompt"];
 
-/// How the names of headers end whose credential may be renewed between two runs.
-const RENEWED_HEADERS: [&str; 7] = [
-    "authorization",
-    "api-key",
-    "apikey",
-    "cookie",
-    "access-token",
-    "auth-token",
-    "security-token",
-];
-
 /// One row of a file of requests.
 pub struct Request {
     /// A string or a number.
@@ -40,10 +29,7 @@ pub struct Request {
     pub(super) headers: HeaderMap,
     /// With its type, unless a header says otherwise.
     pub(super) body: Option<(Bytes, &'static str)>,
-    /// A hash of the request, independent of JSON layout. With a `custom_id`, credentials are left
-    /// out so that they can be renewed. Without one they count, since two rows may differ in
-    /// nothing else.
-    pub(super) digest: String,
+    pub(super) digest: Digest,
     pub(super) size: usize,
 }
 
@@ -137,7 +123,7 @@ impl<R: Read> Requests<R> {
             }
         };
         let headers = headers_of(field(fields, "headers"))?;
-        let digest = digest(&method, address, &headers, body, custom_id.is_some());
+        let digest = Digest::of(&method, address, &headers, body, custom_id.is_some());
         Ok(Request { custom_id, method, url, headers, body: body.map(bytes_of), digest, size })
     }
 }
@@ -224,26 +210,6 @@ fn bytes_of(body: &RawValue) -> (Bytes, &'static str) {
     let text = serde_json::from_str(body.get()).unwrap_or_else(|_| body.get().to_owned());
     let is_json = !body.get().starts_with('"') || text.trim_start().starts_with(['{', '[']);
     (text.into(), if is_json { "application/json" } else { "text/plain; charset=utf-8" })
-}
-
-/// Hashes a request. Journals store the result, so it must not change between releases.
-fn digest(
-    method: &Method,
-    address: &str,
-    headers: &HeaderMap,
-    body: Option<&RawValue>,
-    is_named: bool,
-) -> String {
-    let is_lasting =
-        |name: &str| !is_named || !RENEWED_HEADERS.iter().any(|end| name.ends_with(end));
-    let lasting = headers.iter().filter(|(name, _)| is_lasting(name.as_str()));
-    let headers: BTreeMap<_, _> =
-        lasting.map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
-    let mut body =
-        body.map(|it| serde_json::from_str(it.get()).unwrap_or_else(|_| Value::from(it.get())));
-    body.iter_mut().for_each(Value::sort_all_objects);
-    let text = serde_json::to_vec(&(method.as_str(), address, headers, body)).unwrap_or_default();
-    format!("{:.32x}", Sha256::digest(text))
 }
 
 impl<R> fmt::Debug for Requests<R> {

@@ -32,7 +32,7 @@ fn a_path_goes_after_the_base_and_never_leaves_its_origin() {
 
 #[test]
 fn a_request_is_the_same_however_it_is_laid_out_and_a_named_one_whatever_its_key() {
-    let digest = |row| one("http://a", row).digest;
+    let digest = |row| one("http://a", row).digest.current;
     let plain = digest(r#"{"url":"/x","body":{"a":1,"b":"é"}}"#);
     assert_eq!(plain, "e9df92b4b3324e1c1dd1d499111fe43a");
     let headers = r#"{ "Body": {"b": "\u00e9", "a": 1}, "URL": "/x", "method": "post", "headers": {"Authorization": "new"}, "custom_id": 1}"#;
@@ -46,6 +46,27 @@ fn a_request_is_the_same_however_it_is_laid_out_and_a_named_one_whatever_its_key
         r#"{"url":"/x","body":{"a":1,"b":"é"},"headers":{"x-page-token":"2"},"custom_id":1}"#,
     ] {
         assert_ne!(digest(other), plain);
+    }
+}
+
+#[test]
+fn any_credential_of_a_named_row_may_be_renewed_and_nothing_else() {
+    let is_same = |fields: &str| {
+        let [one, other] = ["0123456789abcdef", "fedcba9876543210"].map(|key| {
+            let row = format!(r#"{{"custom_id":1,{}}}"#, fields.replace("KEY", key));
+            one("http://a", &row.replace("SHORT", &key[..3])).digest.current
+        });
+        one == other
+    };
+    for url in ["/?api_key=SHORT&a=1", "/?key=KEY", "/?sig=KEY", "http://me:KEY@b/", "/bot1:KEY/x"]
+    {
+        assert!(is_same(&format!(r#""url":"{url}""#)), "{url}");
+    }
+    for name in ["PRIVATE-TOKEN", "X-Auth-Key", "Cookie", "Ocp-Apim-Subscription-Key"] {
+        assert!(is_same(&format!(r#""url":"/","headers":{{"{name}":"KEY"}}"#)), "{name}");
+    }
+    for url in ["/?key=SHORT", "/?page_token=KEY", "/?id=KEY", "/KEY", "http://KEY:x@b/"] {
+        assert!(!is_same(&format!(r#""url":"{url}""#)), "{url}");
     }
 }
 

@@ -99,18 +99,26 @@ impl RunFlags {
         concurrency
     }
 
-    /// Opens the journal for the `path` that `flag` names. `job` is what a resumed run must agree on.
+    /// Opens the journal for the `path` that `flag` names. The first of `jobs` is what a resumed
+    /// run must agree on, and any others are what earlier releases wrote for it.
     pub(crate) fn open(
         &self,
         flag: &str,
         path: &Path,
-        job: &str,
+        jobs: &[String],
         open: Open,
     ) -> Result<Folder, Usage> {
         let cannot = |why: &dyn std::fmt::Display| {
             Usage::new(format!("cannot use {flag} {}: {why}", path.display()))
         };
-        let mut folder = open(path, job, self.resume).map_err(|error| match &error {
+        let mut opened = open(path, &jobs[0], self.resume);
+        for former in &jobs[1..] {
+            if matches!(&opened, Err(redial_bulk::Error::Journal(it)) if matches!(it.problem(), Problem::OtherJob))
+            {
+                opened = open(path, former, self.resume);
+            }
+        }
+        let mut folder = opened.map_err(|error| match &error {
             redial_bulk::Error::Journal(error) => Usage::new(match error.problem() {
                 Problem::Exists => format!("{error} (see --resume)"),
                 Problem::Damaged(_) => {
@@ -138,7 +146,7 @@ impl RunFlags {
     /// Like [`open`](Self::open), for the file of `--out`.
     pub(crate) fn open_out(&self, path: &Path, job: &str) -> Result<Folder, Usage> {
         match Destination::of(path).map_err(Usage::io(format!("use --out {}", path.display())))? {
-            Destination::File(file) => self.open("--out", &file, job, Folder::for_file),
+            Destination::File(file) => self.open("--out", &file, &[job.into()], Folder::for_file),
             Destination::Stream(_) => Err(Usage::new(
                 "--out must be a regular file, since a journal is kept beside it; use > for a pipe",
             )),

@@ -1,21 +1,19 @@
 //! Turns flags into a [`Job`].
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::time::Duration;
 
 use http::Method;
-use redial::Body;
 use redial_scrape::Job;
 use redial_zenrows::{Params, ResponseType};
 
 use super::args::{CommonArgs, ExtractArgs, FetchArgs, Output, ZenRowsFlags};
+use super::data::Data;
 use crate::exit::Usage;
 use crate::retry_flags::set;
 use crate::values;
 
 impl FetchArgs {
-    pub(super) fn job(&self) -> Result<Job, Usage> {
+    pub(super) fn job(&self, data: Option<&Data>) -> Result<Job, Usage> {
         let output = self.output.or(self.main.then_some(Output::Markdown));
         let params = output.map_or_else(Params::new, Output::params);
         let params = set(params, Params::screenshot, on(self.screenshot));
@@ -24,7 +22,7 @@ impl FetchArgs {
         (job.raw, job.main) = (self.raw, self.main);
         let implied = if self.data.is_some() { Method::POST } else { Method::GET };
         job.method = self.method.clone().unwrap_or(implied);
-        job.body = self.data.as_deref().map(|data| body(data, self.common.max_body)).transpose()?;
+        job.body = data.map(Data::body).transpose()?;
         Ok(job)
     }
 }
@@ -84,24 +82,4 @@ impl ZenRowsFlags {
 /// A switch that is off is left out, not sent as `false`.
 fn on(switch: bool) -> Option<bool> {
     switch.then_some(true)
-}
-
-fn body(data: &str, limit: usize) -> Result<Body, Usage> {
-    let Some(path) = data.strip_prefix('@') else { return Ok(data.to_owned().into()) };
-    let body = match path {
-        "-" => keep(io::stdin(), limit),
-        _ if std::fs::metadata(path).is_ok_and(|it| it.is_file()) => Body::file(path),
-        _ => File::open(path).and_then(|pipe| keep(pipe, limit)),
-    };
-    body.map_err(Usage::io(format!("read --data {data}")))
-}
-
-/// A pipe can be read only once, so its bytes are kept for a retry.
-fn keep(pipe: impl Read, limit: usize) -> io::Result<Body> {
-    let mut bytes = Vec::new();
-    if pipe.take((limit as u64).saturating_add(1)).read_to_end(&mut bytes)? > limit {
-        let problem = format!("it is over {limit} bytes; give a file, or raise --max-body");
-        return Err(io::Error::other(problem));
-    }
-    Ok(bytes.into())
 }

@@ -3,6 +3,7 @@
 mod args;
 mod bulk;
 mod call;
+mod data;
 mod job;
 mod paginate;
 mod record;
@@ -19,6 +20,7 @@ pub(crate) use route::direct;
 
 use self::args::CommonArgs;
 use self::call::Caller;
+use self::data::Data;
 use self::paginate::Trail;
 use crate::exit::{Exit, Usage};
 
@@ -30,14 +32,21 @@ pub(crate) async fn fetch(args: FetchArgs) -> Result<Exit, Usage> {
     if args.headers && !args.common.json && args.common.url.is_some() {
         return Err(Usage::new("--headers puts them in the JSON record; add --json"));
     }
-    run(args.job()?, Some(&args), &args.common).await
+    let data =
+        args.data.as_deref().map(|flag| Data::read(flag, args.common.max_body)).transpose()?;
+    run(args.job(data.as_ref())?, Some(&args), data.as_ref(), &args.common).await
 }
 
 pub(crate) async fn extract(args: ExtractArgs) -> Result<Exit, Usage> {
-    run(args.job()?, None, &args.common).await
+    run(args.job()?, None, None, &args.common).await
 }
 
-async fn run(job: Job, fetch: Option<&FetchArgs>, args: &CommonArgs) -> Result<Exit, Usage> {
+async fn run(
+    job: Job,
+    fetch: Option<&FetchArgs>,
+    data: Option<&Data>,
+    args: &CommonArgs,
+) -> Result<Exit, Usage> {
     let parsed = args.url.as_deref().map(redial::parse_url).transpose()?;
     let wind_down = CancellationToken::new();
     let scraper = route::choose(args, &job, wind_down.clone())?;
@@ -48,8 +57,6 @@ async fn run(job: Job, fetch: Option<&FetchArgs>, args: &CommonArgs) -> Result<E
     let caller = Caller { scraper, job, keeps_headers: fetch.is_some_and(|it| it.headers) };
     match &args.url {
         Some(url) => single::run(&caller, url, trail, args).await,
-        None => {
-            bulk::run(caller, fetch.and_then(|it| it.data.as_deref()), &args.bulk, wind_down).await
-        }
+        None => bulk::run(caller, data, &args.bulk, wind_down).await,
     }
 }

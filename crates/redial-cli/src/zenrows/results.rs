@@ -92,7 +92,9 @@ impl ResultFlags {
         let run = RunFlags::of_free_calls(self.concurrency, self.resume);
         let place = match (&self.out, &self.out_dir) {
             (Some(path), _) => Results::File { file: run.open_out(path, job)?, is_finite: true },
-            (_, Some(path)) => Results::Folder(run.open("--out-dir", path, job, Folder::open)?),
+            (_, Some(path)) => {
+                Results::Folder(run.open("--out-dir", path, &[job.into()], Folder::open)?)
+            }
             _ => Results::Stdout,
         };
         let rows = (1..).zip(results).map(|(line, result)| Ok(Row { line, item: Ok(result) }));

@@ -173,3 +173,20 @@ fn a_record_of_extract_holds_its_data_as_json() {
     assert_eq!(record["data"]["title"], "Hi");
     assert!(record["body"].as_str().unwrap().contains("Hi"));
 }
+
+#[test]
+fn plain_http_needs_no_root_certificates() {
+    let (server, none) =
+        (Server::start([Reply::ok("page")]), tempfile::NamedTempFile::new().unwrap());
+    let without_roots = |mut command: std::process::Command| {
+        command.env("SSL_CERT_FILE", none.path()).env_remove("SSL_CERT_DIR");
+        command
+    };
+    assert_eq!(without_roots(fetch(&server.url("/"), &[])).run().stdout, "page");
+    let secure = without_roots(fetch(&Server::tls([Reply::ok("")]).url("/"), &[])).run();
+    assert!(secure.stderr.contains("TLS failure"), "{secure:?}");
+
+    let proxy = crate::redial(&["proxy", "--upstream", &server.url(""), "--listen", "0"]);
+    let proxy = crate::served::Served::start(&mut without_roots(proxy));
+    assert_eq!(crate::served::answer(proxy.send("GET /", &[], "")).body, "page");
+}

@@ -5,6 +5,7 @@
 mod bulk;
 mod construct;
 mod crashes;
+mod credentials;
 mod direct;
 mod downloads;
 mod files;

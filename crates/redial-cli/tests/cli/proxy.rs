@@ -227,3 +227,22 @@ fn uploads_that_have_hardly_begun_hold_up_no_other() {
     let _begun = [(); 40].map(|()| proxy.send("PUT /", &["content-length: 8000000"], &start));
     assert_eq!(answer(proxy.send("PUT /", &[], &start)).status, 200);
 }
+
+#[test]
+fn a_scope_and_a_cost_are_the_proxys_and_are_not_passed_on() {
+    let api = Server::start([Reply::status(429).retry_after("3600"), Reply::ok("")]);
+    let proxy = proxy(&api.url(""), &["--token-rate", "100/s"]);
+    let status = |headers: &[&str]| answer(proxy.send("GET /", headers, "")).status;
+    assert_eq!(["redial-scope: a", "redial-scope: a"].map(|it| status(&[it])), [429, 503]);
+    assert_eq!(status(&["redial-scope: b", "redial-cost: 100"]), 200);
+    assert_eq!(["redial-cost: 101", "redial-cost: x"].map(|it| status(&[it])), [400; 2]);
+    let mut names = api.hits().into_iter().flat_map(|hit| hit.headers).map(|(name, _)| name);
+    assert!(api.hit_count() == 2 && !names.any(|name| name.starts_with("redial")));
+}
+
+#[test]
+fn a_timeout_ends_a_body_that_stalls_and_frees_its_slot() {
+    let api = Server::start([Reply::ok("0123456789").stall_after(4), Reply::ok("next")]);
+    let proxy = proxy(&api.url(""), &["--timeout", "500ms", "--concurrency", "1"]);
+    assert_eq!([0, 1].map(|_| answer(proxy.send("GET /", &[], "")).body), ["0123", "next"]);
+}

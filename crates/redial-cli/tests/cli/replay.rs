@@ -214,9 +214,37 @@ fn a_folder_that_is_not_a_store_of_this_version_is_left_alone() {
 fn a_credential_under_an_unknown_name_gets_nobody_elses_answer() {
     let (api, store) = (numbered(0), tempdir().unwrap());
     let proxy = proxy(&api, store.path());
-    let send = |who| answer(proxy.send("POST /orders", &[KEYED[0], who], "one"));
-    assert_eq!(send("x-badge: a").body, "answer 0");
-    assert_eq!((send("x-badge: b").status, send("x-badge: a").status), (422, 200));
+    for name in ["x-badge", "x-forwarded-user", "x-requester", "x-candidate"] {
+        let key = format!("idempotency-key: {name}");
+        let send =
+            |who| answer(proxy.send("POST /orders", &[&key, &format!("{name}: {who}")], "one"));
+        assert_eq!(["a", "b", "a"].map(|who| send(who).status), [200, 422, 200], "{name}");
+    }
+    assert_eq!(order(&proxy).status, 200);
+    let named = proxy.send("POST /orders", &[KEYED[0], KEYED[1], "x-forwarded-user: b"], "one");
+    assert_eq!((answer(named).status, api.hit_count()), (422, 5));
+}
+
+#[test]
+fn a_request_that_is_signed_anew_is_not_sent_again_and_gets_no_answer() {
+    let (api, store) = (numbered(0), tempdir().unwrap());
+    let proxy = proxy(&api, store.path());
+    for (line, header) in [
+        ("POST /", "authorization: AWS4-HMAC-SHA256 Credential=WHO/2026/s3, Signature=SIGN"),
+        ("POST /", r#"authorization: OAuth oauth_token="WHO", oauth_nonce="SIGN""#),
+        ("POST /?X-Amz-Credential=WHO&X-Amz-Signature=SIGN", "x-other: 1"),
+        ("POST /?account=WHO", "x-signature: SIGN"),
+    ] {
+        let send = |(who, sign)| {
+            let [line, header] =
+                [line, header].map(|it| it.replace("WHO", who).replace("SIGN", sign));
+            let key = format!("idempotency-key: {}", header.len());
+            answer(proxy.send(&line, &[&key, &header], "one")).status
+        };
+        let before = api.hit_count();
+        let statuses = [("ann", "1"), ("ann", "2"), ("ann", "1"), ("bob", "3")].map(send);
+        assert_eq!((statuses, api.hit_count() - before), ([200, 409, 200, 200], 2), "{header}");
+    }
 }
 
 #[test]

@@ -266,3 +266,14 @@ fn pages_with_no_journal_are_neither_replaced_nor_taken_for_another_jobs() {
         "{run:?}"
     );
 }
+
+#[test]
+fn data_from_a_pipe_is_part_of_the_job() {
+    let (server, folder) = (Server::start([Reply::ok("")]), tempdir().unwrap());
+    fs::write(folder.path().join("urls"), server.url("/")).unwrap();
+    let run = |data: &str| {
+        let args = ["fetch", "--direct", "-i", "urls", "-d", "@-", "--out-dir", "out", "--resume"];
+        crate::redial(&args).current_dir(&folder).run_with(data.as_bytes()).code
+    };
+    assert_eq!(([run("one"), run("two"), run("one")], server.hit_count()), ([0, 2, 0], 1));
+}

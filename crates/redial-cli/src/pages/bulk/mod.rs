@@ -3,26 +3,24 @@
 mod credits;
 mod job;
 
-use std::fs::File;
 use std::io;
 use std::path::Path;
 
 use redial::CancellationToken;
 use redial_bulk::{Folder, Input, Urls};
-use sha2::{Digest, Sha256};
 
 use self::credits::Credits;
 use self::job::Pages;
 use super::args::BulkFlags;
 use super::call::Caller;
+use super::data::Data;
 use crate::bulk::{self, Results};
 use crate::console::note;
 use crate::exit::{Exit, Usage};
 
-/// `data` is the `--data` flag as given.
 pub(super) async fn run(
     caller: Caller,
-    data: Option<&str>,
+    data: Option<&Data>,
     flags: &BulkFlags,
     wind_down: CancellationToken,
 ) -> Result<Exit, Usage> {
@@ -30,7 +28,13 @@ pub(super) async fn run(
     let path = flags.input.as_deref().unwrap_or(Path::new("-"));
     let input = read(path, flags.column.clone()).await;
     let input = input.map_err(Usage::io(format!("read --input {}", path.display())))?;
-    let open = |path| flags.run.open("--out-dir", path, &describe(&caller, data), Folder::open);
+    let open = |path| {
+        let jobs = match data {
+            Some(data) => data.names()?.iter().map(|it| describe(&caller, Some(it))).collect(),
+            None => vec![describe(&caller, None)],
+        };
+        flags.run.open("--out-dir", path, &jobs, Folder::open)
+    };
     let results =
         flags.out_dir.as_deref().map(open).transpose()?.map_or(Results::Stdout, Results::Folder);
     let tells_sites_apart = caller.scraper.is_direct() || flags.run.stop_after.is_some();
@@ -57,9 +61,6 @@ async fn read(path: &Path, column: Option<String>) -> io::Result<Input<String>> 
 /// Journals hold a hash of this text, so it must stay as it is.
 fn describe(caller: &Caller, data: Option<&str>) -> String {
     let job = &caller.job;
-    let file =
-        data.and_then(|data| data.strip_prefix('@')).map(Path::new).filter(|path| path.is_file());
-    let data = file.and_then(|path| hash_of(path).ok()).or(data.map(str::to_owned));
     let params: Vec<_> = job.params.iter().collect();
     let text = serde_json::json!([
         caller.scraper.is_direct(),
@@ -69,10 +70,4 @@ fn describe(caller: &Caller, data: Option<&str>) -> String {
         data
     ]);
     format!("{text}{}{}", if job.raw { " raw" } else { "" }, if job.main { " main" } else { "" })
-}
-
-fn hash_of(path: &Path) -> io::Result<String> {
-    let mut hash = Sha256::new();
-    io::copy(&mut File::open(path)?, &mut hash)?;
-    Ok(format!("{:x}", hash.finalize()))
 }

@@ -178,13 +178,18 @@ fn a_dumps_checkpoint_of_version_1() {
     );
 }
 
-#[test]
-fn a_replay_store_of_version_1() {
-    let store = copy_of("replay-v1");
+fn replaying(saved: &str) -> (TempDir, Served) {
+    let store = copy_of(saved);
     let mut command = redial(&["proxy", "--upstream", "http://127.0.0.1:9", "--listen", "0"]);
     // Some systems copy a file with its age.
     let proxy =
         Served::start(command.args(["--replay-age", "100years", "--replay"]).arg(store.path()));
+    (store, proxy)
+}
+
+#[test]
+fn a_replay_store_of_version_1() {
+    let (_store, proxy) = replaying("replay-v1");
     let send = |key, body| {
         answer(proxy.send("POST /orders", &[key, "authorization: Bearer sample"], body))
     };
@@ -195,4 +200,32 @@ fn a_replay_store_of_version_1() {
         send("idempotency-key: in-flight", "one").header("redial-fate"),
         Some("maybe-served")
     );
+}
+
+#[test]
+fn journals_whose_hashes_held_credentials_or_lacked_piped_data() {
+    let server = Server::start([Reply::ok("again")]);
+    let args = "send --input rows.jsonl --base-url http://api.test --out results.jsonl";
+    let (folder, mut command) = resume("journal-v2-credentials", &server, args);
+    assert_eq!(command.run().code, 0);
+    let results = fs::read_to_string(folder.path().join("results.jsonl")).unwrap();
+    assert_eq!(results.matches(r#""body":{"paid":"once"}"#).count(), 6, "{results}");
+
+    let args = "fetch --direct --input urls.txt --data @- --out-dir .";
+    let (_folder, mut command) = resume("journal-v2-piped", &server, args);
+    assert_eq!((command.run_with(b"one").code, server.hit_count()), (0, 0));
+}
+
+#[test]
+fn a_replay_store_whose_requests_were_signed_or_forwarded() {
+    let (_store, proxy) = replaying("replay-v1-headers");
+    for headers in [
+        ["idempotency-key: forwarded", "x-forwarded-user: ann"],
+        [
+            "idempotency-key: signed",
+            "authorization: AWS4-HMAC-SHA256 Credential=ann/2026, Signature=1",
+        ],
+    ] {
+        assert_eq!(answer(proxy.send("POST /orders", &headers, "one")).body, r#"{"paid":"once"}"#);
+    }
 }
