@@ -39,11 +39,18 @@ install_node() {
 once unpack_debian nginx haproxy redis-server redis-tools virtuoso-opensource-7-bin debian-reference-en
 once install_python
 if [ -d interop/peers/node_modules ]; then once install_node; else install_node; fi
-cargo build --release --locked --bins --package redial-cli --package redial-testkit --package bench-driver
+
+# With one set of features for the whole workspace, the binary, the wheel and the addon share their
+# compiled dependencies. Cargo has that setting only as an unstable one.
+with_shared_features() {
+    RUSTC_BOOTSTRAP=1 CARGO_UNSTABLE_FEATURE_UNIFICATION=true CARGO_RESOLVER_FEATURE_UNIFICATION=workspace "$@"
+}
+
+with_shared_features cargo build --release --locked --bins --workspace
 
 # The bindings are built and installed as a user would get them.
 rm -rf "$TOOLS/packages"
-maturin build --quiet --release --manifest-path bindings/python/Cargo.toml --out "$TOOLS/packages"
+with_shared_features maturin build --quiet --release --manifest-path bindings/python/Cargo.toml --out "$TOOLS/packages"
 pip install --quiet --force-reinstall --no-deps "$TOOLS"/packages/*.whl
-(cd bindings/node && npm pack --silent --pack-destination "$TOOLS/packages")
+(cd bindings/node && with_shared_features npm pack --silent --pack-destination "$TOOLS/packages")
 npm install --prefix interop/peers --no-save --no-package-lock --no-audit --no-fund --loglevel error "$TOOLS"/packages/*.tgz

@@ -1,7 +1,7 @@
 """nginx, HAProxy, Redis, the limited API and redial's own servers."""
 
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -72,6 +72,17 @@ def nginx(server: str, http: str = "", workers: int = 1) -> Iterator[Server]:
             }}""")
         with running("nginx", "-e", "stderr", "-p", folder, "-c", "nginx.conf", port=port) as process:
             yield Server(process, port)
+
+
+@contextmanager
+def behind_nginx(workload: str, rate: str) -> Iterator[tuple[BusyApi, Server, Callable[[], int]]]:
+    """An API, the nginx that limits it to `rate`, and a count of that one's refusals."""
+    with TemporaryDirectory() as folder, busy_api(workload) as api:
+        log = Path(folder, "statuses")
+        limit = f"limit_req zone=all burst=20 nodelay; limit_req_status 429; access_log {log} status;"
+        http = f"limit_req_zone $server_port zone=all:1m rate={rate}; log_format status $status;"
+        with nginx(f"location / {{ {limit} proxy_pass {api.url}; }}", http) as site:
+            yield api, site, lambda: log.read_text().count("429")
 
 
 @contextmanager
