@@ -19,7 +19,7 @@ export interface Options {
   retryMaxHint?: Time;
   /** No retry starts later than this after the first attempt. */
   retryBudget?: Time;
-  resend?: "never" | "idempotent";
+  resend?: "never" | "idempotent" | "always";
   /** A limit on each attempt, body included. Time at the gate does not count. */
   timeout?: Time;
   noGate?: boolean;

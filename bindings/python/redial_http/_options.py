@@ -32,7 +32,7 @@ class Options(TypedDict, total=False):
     retry_max_hint: Time | None
     retry_budget: Time | None
     """No retry starts later than this after the first attempt."""
-    resend: Literal["never", "idempotent"] | None
+    resend: Literal["never", "idempotent", "always"] | None
     timeout: Time | None
     """A limit on each attempt, body included, beside the client's own timeouts."""
     no_gate: bool | None

@@ -68,7 +68,9 @@ pub(crate) fn run(args: &PolicyArgs) -> Result<Exit, Usage> {
             policies.source(name).map_err(|it| Usage::new(it.to_string()))?.to_owned()
         }
         PolicyCommand::List => {
-            let line = |(name, hosts): (&str, &[String])| format!("{name:<13} {}", hosts.join(" "));
+            let width = policies.names().map(|(name, _)| name.len() + 1).max().unwrap_or(0);
+            let line =
+                |(name, hosts): (&str, &[String])| format!("{name:<width$} {}", hosts.join(" "));
             policies.names().map(|named| line(named).trim_end().to_owned() + "\n").collect()
         }
     };

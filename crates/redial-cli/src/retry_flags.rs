@@ -58,6 +58,7 @@ pub(crate) struct RetryFlags {
 enum ResendFlag {
     Never,
     Idempotent,
+    Always,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -86,6 +87,7 @@ impl RetryFlags {
         let resend = self.resend.map(|flag| match flag {
             ResendFlag::Never => Resend::Never,
             ResendFlag::Idempotent => Resend::Idempotent,
+            ResendFlag::Always => Resend::Regardless,
         });
         let rate_by = self.rate_by.map(|flag| match flag {
             RateByFlag::Account => RateBy::Account,

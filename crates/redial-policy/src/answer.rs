@@ -20,6 +20,8 @@ pub struct Answer<'a> {
     pub path: &'a str,
     /// Whether the request's method changes nothing, as `GET`.
     pub safe_method: bool,
+    /// Whether an earlier attempt of the call may have been served.
+    pub is_resend: bool,
     /// The time from sending the request to the response's headers.
     pub took: Duration,
     /// Used only for a hint that names a time in a response with no `Date` header.
@@ -33,20 +35,25 @@ impl<'a> Answer<'a> {
 
     /// A prompt response to `GET /`, with no body.
     pub fn new(status: StatusCode, headers: &'a HeaderMap, now: SystemTime) -> Self {
-        let (body, lacks_body, took, json) = Default::default();
-        Self { status, headers, body, lacks_body, path: "/", safe_method: true, took, now, json }
+        let (body, lacks_body, is_resend, took, json) = Default::default();
+        Self {
+            status,
+            headers,
+            body,
+            lacks_body,
+            path: "/",
+            safe_method: true,
+            is_resend,
+            took,
+            now,
+            json,
+        }
     }
 
-    /// The values at a dotted `path`, where each array stands for all of its items. `None` if the
-    /// body is not JSON, or not all of it is there.
+    /// The [values](values_at) at a `path`. `None` if the body is not JSON, or not all of it is there.
     pub(crate) fn fields(&self, path: &str) -> Option<Vec<&Value>> {
-        fn spread(value: &Value) -> &[Value] {
-            value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
-        }
-        let json = self.json.get_or_init(|| serde_json::from_slice(self.body).ok()).as_ref()?;
-        Some(path.split('.').fold(spread(json).iter().collect(), |values, name| {
-            values.into_iter().filter_map(|value| value.get(name)).flat_map(spread).collect()
-        }))
+        let json = self.json.get_or_init(|| serde_json::from_slice(self.body).ok());
+        json.as_ref().map(|json| values_at(json, path))
     }
 
     /// Whether the body is worth reading for an error. A 2xx is delayed for that only if it is
@@ -59,4 +66,14 @@ impl<'a> Answer<'a> {
             && (!self.status.is_success()
                 || (is_json && length.is_none_or(|length| length <= Self::BODY_BYTES as u64)))
     }
+}
+
+/// The values at a dotted `path`, where each array stands for all of its items.
+pub(crate) fn values_at<'a>(json: &'a Value, path: &str) -> Vec<&'a Value> {
+    fn spread(value: &Value) -> &[Value] {
+        value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+    }
+    path.split('.').fold(spread(json).iter().collect(), |values, name| {
+        values.into_iter().filter_map(|value| value.get(name)).flat_map(spread).collect()
+    })
 }

@@ -1,17 +1,30 @@
 //! The policies that come with redial, each a file that a user could have written.
 
+use std::slice;
 use std::sync::LazyLock;
 
 use crate::Policy;
 use crate::config::{File, Named};
 
-const VENDORS: [&str; 10] = [
+/// A base stands before those that build on it, and a host before a pattern that also fits it.
+const VENDORS: [&str; 21] = [
+    include_str!("../policies/llm.toml"),
     include_str!("../policies/anthropic.toml"),
+    include_str!("../policies/bedrock.toml"),
+    include_str!("../policies/deepseek.toml"),
+    include_str!("../policies/gemini.toml"),
+    include_str!("../policies/groq.toml"),
+    include_str!("../policies/litellm.toml"),
+    include_str!("../policies/mistral.toml"),
+    include_str!("../policies/openai.toml"),
+    include_str!("../policies/openrouter.toml"),
+    include_str!("../policies/together.toml"),
+    include_str!("../policies/vertex.toml"),
+    include_str!("../policies/airtable.toml"),
     include_str!("../policies/aws.toml"),
     include_str!("../policies/discord.toml"),
-    include_str!("../policies/gemini.toml"),
     include_str!("../policies/github.toml"),
-    include_str!("../policies/openai.toml"),
+    include_str!("../policies/salesforce.toml"),
     include_str!("../policies/shopify.toml"),
     include_str!("../policies/slack.toml"),
     include_str!("../policies/stripe.toml"),
@@ -19,25 +32,32 @@ const VENDORS: [&str; 10] = [
 ];
 
 pub(crate) static STANDARD: LazyLock<Named> = LazyLock::new(|| {
-    load(include_str!("../policies/standard.toml"), &bare("standard", Policy::reading_all_hints()))
+    load(
+        include_str!("../policies/standard.toml"),
+        &[bare("standard", Policy::reading_all_hints())],
+    )
 });
 
-pub(crate) static ZENROWS_JOBS: LazyLock<Named> =
-    LazyLock::new(|| load(include_str!("../policies/zenrows-jobs.toml"), &STANDARD));
+pub(crate) static ZENROWS_JOBS: LazyLock<Named> = LazyLock::new(|| {
+    load(include_str!("../policies/zenrows-jobs.toml"), slice::from_ref(&STANDARD))
+});
 
 pub(crate) static ALL: LazyLock<Vec<Named>> = LazyLock::new(|| {
     let zenrows =
-        load(include_str!("../policies/zenrows.toml"), &bare("zenrows", Policy::zenrows()));
-    let vendors = VENDORS.iter().map(|text| load(text, &STANDARD));
-    [STANDARD.clone(), zenrows, ZENROWS_JOBS.clone()].into_iter().chain(vendors).collect()
+        load(include_str!("../policies/zenrows.toml"), &[bare("zenrows", Policy::zenrows())]);
+    let mut all = vec![STANDARD.clone(), zenrows, ZENROWS_JOBS.clone()];
+    for text in VENDORS {
+        all.push(load(text, &all));
+    }
+    all
 });
 
 fn bare(name: &str, policy: Policy) -> Named {
     Named { name: name.into(), hosts: Vec::new(), policy, source: String::new() }
 }
 
-fn load(text: &str, base: &Named) -> Named {
-    let policies = File::parse(text).and_then(|file| file.policies(std::slice::from_ref(base)));
+fn load(text: &str, bases: &[Named]) -> Named {
+    let policies = File::parse(text).and_then(|file| file.policies(bases));
     let named = policies.expect("the tests load each built-in policy").remove(0);
     Named { source: text.into(), ..named }
 }

@@ -42,6 +42,8 @@ pub enum Cause {
     Proxy,
     /// A rule that the caller keeps to, such as the site's `robots.txt`, forbids the address.
     Forbidden,
+    /// The body of a 2xx holds an error, or only the start of an answer.
+    NoAnswer,
 }
 
 impl Cause {
@@ -79,6 +81,7 @@ impl Cause {
             Self::BodyTooLarge => ("body-too-large", "response body too large"),
             Self::Proxy => ("proxy", "the system's proxy cannot be used"),
             Self::Forbidden => ("forbidden", "not sent"),
+            Self::NoAnswer => ("no-answer", "response holds no whole answer"),
         }
     }
 }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use http::StatusCode;
+
 use crate::{Cause, Fate, Hint, HintForm, Outcome, Policy, Resend, Stop};
 
 /// Where a call stands when one of its attempts has ended.
@@ -10,6 +12,8 @@ use crate::{Cause, Fate, Hint, HintForm, Outcome, Policy, Resend, Stop};
 pub struct Progress {
     /// How many times it has been sent again so far.
     pub retries: u32,
+    /// How many of those followed an attempt that may have been served.
+    pub resends: u32,
     /// The time since its first attempt began.
     pub elapsed: Duration,
     /// What [`Policy::is_idempotent`] says of its request.
@@ -21,7 +25,13 @@ pub struct Progress {
 impl Progress {
     /// A replayable request that is not known to be idempotent, at its first attempt.
     pub fn new() -> Self {
-        Self { retries: 0, elapsed: Duration::ZERO, idempotent: false, replayable: true }
+        Self {
+            retries: 0,
+            resends: 0,
+            elapsed: Duration::ZERO,
+            idempotent: false,
+            replayable: true,
+        }
     }
 }
 
@@ -87,7 +97,7 @@ impl Policy {
     }
 
     fn next_wait(&self, outcome: &Outcome, progress: &Progress, random: f64) -> Result<Wait, Stop> {
-        self.may_resend(outcome, progress.idempotent)?;
+        self.may_resend(outcome, progress)?;
         if progress.retries >= self.retries {
             return Err(Stop::RetriesSpent);
         }
@@ -116,9 +126,10 @@ impl Policy {
         Ok(Wait { duration, hint: outcome.hint.map(|hint| hint.form) })
     }
 
-    fn may_resend(&self, outcome: &Outcome, idempotent: bool) -> Result<(), Stop> {
+    fn may_resend(&self, outcome: &Outcome, progress: &Progress) -> Result<(), Stop> {
         match (outcome.fate, outcome.cause, self.resend) {
             (_, Some(Cause::Cancelled), _) => Err(Stop::Cancelled),
+            (_, Some(Cause::Timeout), Resend::Regardless) => Ok(()),
             (_, Some(Cause::Timeout), _) => Err(Stop::Timeout),
             (_, Some(cause), _) if cause.is_permanent() => Err(Stop::Permanent),
             (fate, ..) if outcome.retry == Some(false) && fate != Fate::Served => {
@@ -126,11 +137,21 @@ impl Policy {
             }
             (Fate::NotSent | Fate::Refused, ..) => Ok(()),
             // The server knows whether it is safe, but the user's "never" is the last word.
-            (.., Resend::Idempotent | Resend::Always) if outcome.retry == Some(true) => Ok(()),
-            (Fate::MaybeServed, _, Resend::Always) => Ok(()),
-            (Fate::MaybeServed, _, Resend::Idempotent) if idempotent => Ok(()),
-            (Fate::MaybeServed, ..) => Err(Stop::UnsafeToResend),
-            (Fate::Served, Some(Cause::BodyCut), Resend::Always) => Ok(()),
+            (Fate::MaybeServed, _, Resend::Never) => Err(Stop::UnsafeToResend),
+            (.., Resend::Never) => Err(Stop::Served),
+            _ if outcome.retry == Some(true) || progress.resends < outcome.resends => Ok(()),
+            (Fate::MaybeServed, _, Resend::Idempotent) if !progress.idempotent => {
+                Err(Stop::UnsafeToResend)
+            }
+            (Fate::MaybeServed, ..) => Ok(()),
+            (_, Some(Cause::BodyCut), Resend::Always | Resend::Regardless) => Ok(()),
+            (_, Some(Cause::BodyTimeout | Cause::NoAnswer), Resend::Regardless) => Ok(()),
+            (.., Resend::Regardless)
+                if outcome.status == Some(StatusCode::INTERNAL_SERVER_ERROR)
+                    && outcome.retry.is_none() =>
+            {
+                Ok(())
+            }
             (Fate::Served, ..) => Err(Stop::Served),
         }
     }

@@ -28,6 +28,8 @@ pub struct Outcome {
     pub for_good: bool,
     /// How far a refusal reaches, if a rule says so.
     pub covers: Option<Covers>,
+    /// How often the request may be sent again though it may have been served, if a rule says so.
+    pub resends: u32,
 }
 
 /// What a look at a response revealed that its status does not say.
@@ -56,14 +58,14 @@ impl Outcome {
             | ConnectTimeout | Connect | Tls | Proxy | Forbidden => Fate::NotSent,
             StreamRefused => Fate::Refused,
             Dropped | Timeout | Cancelled => Fate::MaybeServed,
-            BadRedirect | BodyCut | BodyTimeout | BodyTooLarge => Fate::Served,
+            BadRedirect | BodyCut | BodyTimeout | BodyTooLarge | NoAnswer => Fate::Served,
         };
         Self { cause: Some(cause), ..Self::of(fate) }
     }
 
     fn of(fate: Fate) -> Self {
-        let (status, cause, hint, free, retry, for_good, covers) = Default::default();
-        Self { fate, status, cause, hint, free, retry, for_good, covers }
+        let (status, cause, hint, free, retry, for_good, covers, resends) = Default::default();
+        Self { fate, status, cause, hint, free, retry, for_good, covers, resends }
     }
 }
 
@@ -124,6 +126,7 @@ impl Policy {
             retry,
             for_good: is_permanent && covers != Some(Covers::Route),
             covers,
+            resends: rule.map_or(0, |rule| rule.resends),
             ..Outcome::of(fate)
         }
     }

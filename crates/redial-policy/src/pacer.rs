@@ -99,6 +99,18 @@ impl Pacer {
         }
     }
 
+    /// Notes that the request which went `at` that time with `reserved` tokens has `used` so many.
+    pub fn settle(&mut self, at: Duration, reserved: u64, used: u64) {
+        for window in self.windows.iter_mut().filter(|window| window.counts_tokens) {
+            let (reserved, used) = (window.amount(reserved), window.amount(used));
+            if let Some(group) = window.groups.iter_mut().rfind(|group| group.first <= at) {
+                let others = window.used.saturating_sub(group.amount);
+                group.amount = group.amount.saturating_sub(reserved).saturating_add(used);
+                window.used = others.saturating_add(group.amount);
+            }
+        }
+    }
+
     /// Notes that all that has been sent may have reached the server this much later.
     pub fn delay(&mut self, late: Duration) {
         let groups = self.windows.iter_mut().flat_map(|window| &mut window.groups);

@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -6,6 +7,7 @@ use url::Url;
 
 use crate::hint::Source;
 use crate::rule::Rule;
+use crate::sign::Sign;
 use crate::{HintForm, Part, PolicyBuilder, Proxying, Rate, RateBy, built_in};
 
 /// When to send a request again, and how long to wait first.
@@ -54,6 +56,12 @@ pub(crate) struct Signs {
     pub(crate) rules: Vec<Rule>,
     /// Whether any of them is for a 2xx.
     pub(crate) doubts_success: bool,
+    /// What shows whether a 2xx holds a whole answer.
+    pub(crate) of_body: Vec<Sign>,
+    /// The fields of an answer that add up to the tokens which it counts against a limit.
+    pub(crate) used_tokens: Vec<String>,
+    /// Every name in the paths of those two.
+    pub(crate) field_names: BTreeSet<String>,
     pub(crate) waits: Vec<Source>,
     pub(crate) retry_headers: Vec<HeaderName>,
     pub(crate) account_by: Vec<Part>,
@@ -85,6 +93,9 @@ pub enum Resend {
     Idempotent,
     /// Always, even after a cut body: for requests that only read, whatever their method.
     Always,
+    /// Whatever it costs: also after a timeout, a 500, or a 2xx that holds no whole answer. This
+    /// is what `--resend always` sets.
+    Regardless,
 }
 
 /// The time limits of one attempt.
@@ -204,6 +215,11 @@ impl Policy {
     /// How many times a call may be sent again.
     pub fn retries(&self) -> u32 {
         self.retries
+    }
+
+    /// Whether a request that may have been served is sent again.
+    pub fn resend(&self) -> Resend {
+        self.resend
     }
 
     /// How long after its first attempt a call may still start another.

@@ -27,6 +27,7 @@ pub(crate) struct Rule {
     pub(crate) path: Option<Pattern>,
     pub(crate) safe_method: Option<bool>,
     pub(crate) later_than: Option<Duration>,
+    pub(crate) is_resend: Option<bool>,
     pub(crate) headers: Vec<(String, Pattern)>,
     pub(crate) fields: Vec<(String, Pattern)>,
     pub(crate) body: Option<Pattern>,
@@ -37,6 +38,8 @@ pub(crate) struct Rule {
     pub(crate) covers: Option<Covers>,
     /// The wait if the answer states none.
     pub(crate) wait: Option<Duration>,
+    /// How often the vendor's own clients send the request again, though it may have been served.
+    pub(crate) resends: u32,
 }
 
 impl Rule {
@@ -48,6 +51,8 @@ impl Rule {
             path,
             safe_method,
             later_than,
+            is_resend: None,
+            resends: 0,
             headers,
             fields,
             body,
@@ -66,6 +71,7 @@ impl Rule {
             && self.path.as_ref().is_none_or(|path| path.matches([answer.path].iter()))
             && self.safe_method.is_none_or(|safe| safe == answer.safe_method)
             && self.later_than.is_none_or(|limit| answer.took > limit)
+            && self.is_resend.is_none_or(|is_resend| is_resend == answer.is_resend)
             && self
                 .headers
                 .iter()

@@ -21,9 +21,41 @@ pub(crate) fn in_text_of(headers: &HeaderMap, body: &[u8]) -> u64 {
     if kind.is_some_and(|kind| kind.as_bytes().starts_with(b"multipart/")) {
         return 0;
     }
-    let words = body.split(|byte| !byte.is_ascii_alphanumeric() && !b"+/".contains(byte));
+    let is_json = matches!(body.trim_ascii_start().first(), Some(b'{' | b'['));
+    let text = if is_json { &unescaped(body) } else { body };
+    let words = text.split(|byte| !byte.is_ascii_alphanumeric() && !b"+/".contains(byte));
     let encoded: usize = words.map(|word| word.len().saturating_sub(LONGEST_WORD)).sum();
-    ((body.len() - encoded) as u64).div_ceil(BYTES_PER_TOKEN)
+    ((text.len() - encoded) as u64).div_ceil(BYTES_PER_TOKEN)
+}
+
+/// JSON without its layout, and with each escape as long as the UTF-8 that it stands for, so that
+/// a value costs the same however it is written.
+fn unescaped(json: &[u8]) -> Vec<u8> {
+    let (mut text, mut rest, mut is_in_string) = (Vec::with_capacity(json.len()), json, false);
+    while let [byte, after @ ..] = rest {
+        rest = after;
+        match (byte, after) {
+            (b'\\', [b'u', a, b, c, d, after @ ..]) => {
+                let digits = [*a, *b, *c, *d];
+                let unit =
+                    str::from_utf8(&digits).ok().and_then(|it| u32::from_str_radix(it, 16).ok());
+                // Each half of a surrogate pair stands for two bytes, as this letter does.
+                let letter = unit.and_then(char::from_u32).unwrap_or('é');
+                text.extend(letter.encode_utf8(&mut [0; 4]).bytes());
+                rest = after;
+            }
+            (b'\\', [escaped, after @ ..]) => {
+                text.push(if *escaped == b'/' { b'/' } else { b' ' });
+                rest = after;
+            }
+            _ if is_in_string || !byte.is_ascii_whitespace() => {
+                is_in_string ^= *byte == b'"';
+                text.push(*byte);
+            }
+            _ => {}
+        }
+    }
+    text
 }
 
 /// What an answer says of its quota of tokens.
@@ -47,6 +79,8 @@ pub struct Tokens {
     burst: (Duration, u64),
     /// What was spent as of the latest request that has been answered.
     settled: u64,
+    /// The costs of requests that were answered after a later one, which the next answer may give back.
+    overtaken: u64,
 }
 
 /// A request's cost, from its sending to its answer.
@@ -58,6 +92,13 @@ pub struct Reservation {
     spent: u64,
     /// How much of that the server may not have seen yet when this request came.
     unseen: u64,
+}
+
+impl Reservation {
+    /// When its request went.
+    pub fn at(&self) -> Duration {
+        self.at
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -124,9 +165,11 @@ impl Tokens {
     pub fn answered(&mut self, now: Duration, reservation: &Reservation, signal: &Signal) {
         let Some(Stated { limit, remaining, reset }) = signal.tokens else { return };
         if reservation.spent < self.settled {
+            self.overtaken = self.overtaken.saturating_add(reservation.cost);
             return;
         }
         self.settled = reservation.spent;
+        let charged = reservation.cost.saturating_add(std::mem::take(&mut self.overtaken));
         let used = limit.map_or(0, |limit| limit.saturating_sub(remaining));
         // A reset is rounded up, so the fastest refill that was ever seen is nearest the truth.
         let known = self.bucket.filter(|known| known.limit == limit);
@@ -136,9 +179,8 @@ impl Tokens {
         let since = (self.spent - reservation.spent).saturating_add(reservation.unseen) as f64;
         let (level, reset_at) = (remaining as f64 - since, now.saturating_add(reset));
         let told = Bucket { limit, level, at: reservation.at, per_second, reset_at };
-        // The bucket may have overflowed since, so no more comes back than this request was charged.
-        let most =
-            known.filter(|_| limit.is_some()).map(|it| it.level_at(now) + reservation.cost as f64);
+        // The bucket may have overflowed since, so no more comes back than was charged.
+        let most = known.filter(|_| limit.is_some()).map(|it| it.level_at(now) + charged as f64);
         let level = told.level_at(now).min(most.unwrap_or(f64::INFINITY));
         self.bucket = Some(Bucket { level, at: now, ..told });
     }

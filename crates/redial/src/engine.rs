@@ -69,6 +69,8 @@ pub(crate) struct Call<'a> {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Spent {
     retries: u32,
+    /// The retries of attempts that may have been served.
+    resends: u32,
     budget_start: Option<Instant>,
 }
 
@@ -79,7 +81,7 @@ impl<'a> Call<'a> {
     pub(crate) fn new(engine: &'a Engine, hooks: Hooks) -> Self {
         let report = Report::never_sent();
         let budget_start = engine.policies.fallback().budget_spans_call().then(Instant::now);
-        Self { engine, hooks, report, spent: Spent { retries: 0, budget_start } }
+        Self { engine, hooks, report, spent: Spent { budget_start, ..Spent::default() } }
     }
 
     /// Makes this call the follow-up of the one that `earlier` reports.
@@ -92,9 +94,9 @@ impl<'a> Call<'a> {
         self.report.followed_up();
     }
 
-    /// Notes that the last answer is a redirect which is followed.
-    pub(crate) fn redirected(&mut self, to_result: bool) {
-        self.report.redirected(to_result);
+    /// Notes that the last answer is a redirect which is followed, and which has done this `work`.
+    pub(crate) fn redirected(&mut self, work: Fate) {
+        self.report.redirected(work);
         self.tell_worst_fate();
     }
 
@@ -166,6 +168,7 @@ impl<'a> Call<'a> {
             };
             attempt.wait = Some(wait);
             self.spent.retries += 1;
+            self.spent.resends += u32::from(fate >= Fate::MaybeServed);
             self.announce(target, &attempt, wait, self.spent.retries);
             self.add(attempt, &outcome);
 
@@ -200,15 +203,39 @@ impl<'a> Call<'a> {
             &self.progress(Instant::now()),
             fastrand::f64(),
         );
+        self.run_after(target, exchange, cause, decision, !has_progressed).await
+    }
+
+    /// Sends the request again after a body that held no whole answer, if the policy allows that.
+    pub(crate) async fn run_again(
+        &mut self,
+        target: &Target<'_>,
+        exchange: &mut impl Exchange,
+        cause: Cause,
+    ) -> Option<Answer> {
+        let is_replayable = exchange.is_replayable().await;
+        let decision = self.decide(&Outcome::failed(cause), target, is_replayable, Instant::now());
+        self.run_after(target, exchange, cause, decision, true).await
+    }
+
+    async fn run_after(
+        &mut self,
+        target: &Target<'_>,
+        exchange: &mut impl Exchange,
+        cause: Cause,
+        decision: Decision,
+        spends_retry: bool,
+    ) -> Option<Answer> {
         let wait = match decision {
             Decision::Retry(wait) => wait,
             Decision::Stop(stop) => {
+                self.report.flawed(cause, None);
                 self.report.stop = stop;
                 return None;
             }
         };
-        self.spent.retries += u32::from(!has_progressed);
-        let attempt = self.report.cut_short(cause, wait)?;
+        self.spent.retries += u32::from(spends_retry);
+        let attempt = self.report.flawed(cause, Some(wait))?;
         self.announce(target, &attempt, wait, self.spent.retries);
         if let Err(stop) = self.unless_stopped(sleep(wait.duration)).await {
             self.report.stop = stop;
@@ -286,13 +313,13 @@ impl<'a> Call<'a> {
             let mut response = send_in_time(exchange, target.timeouts, sent).await?;
             let (took, now) = (sent.elapsed(), SystemTime::now());
             let verdict = exchange.inspect(&mut response).await;
-            let wants_body = policy.wants_body(&received(target, &response, took, now));
+            let wants_body = policy.wants_body(&self.received(target, &response, took, now));
             let (start, lacks_body) = if wants_body {
                 Box::pin(peek(&mut response, verdict)).await
             } else {
                 Default::default()
             };
-            let mut answer = received(target, &response, took, now);
+            let mut answer = self.received(target, &response, took, now);
             (answer.body, answer.lacks_body) = (&start, lacks_body);
             Ok((policy.judge_answer(&answer, verdict), now, response))
         });
@@ -308,6 +335,21 @@ impl<'a> Call<'a> {
             slot.answered(target, &outcome, headers, policy.signal(&outcome, headers, now), sent);
         }
         (judged.map(|(.., response)| response), outcome)
+    }
+
+    fn received<'r>(
+        &self,
+        target: &Target<'r>,
+        response: &'r Response<Streaming>,
+        took: Duration,
+        now: SystemTime,
+    ) -> Received<'r> {
+        let mut answer = Received::new(response.status, &response.headers, now);
+        answer.path = target.path;
+        answer.safe_method = target.method.is_safe();
+        answer.is_resend = self.spent.resends > 0;
+        answer.took = took;
+        answer
     }
 
     fn decide(
@@ -331,6 +373,7 @@ impl<'a> Call<'a> {
     fn progress(&self, now: Instant) -> Progress {
         let mut progress = Progress::new();
         progress.retries = self.spent.retries;
+        progress.resends = self.spent.resends;
         progress.elapsed = self.spent.budget_start.map_or(Duration::ZERO, |start| now - start);
         progress
     }
@@ -373,19 +416,8 @@ async fn send_in_time(
 async fn peek(response: &mut Response<Streaming>, verdict: Verdict) -> (Vec<u8>, bool) {
     let is_lacking = verdict != Verdict::Served
         && (timeout(PEEK_TIME, response.body.fill(Received::BODY_BYTES)).await.is_err()
-            || response.body.has_failed());
+            || response.body.failure().is_some());
     (response.decoded_start(Received::BODY_BYTES).into_owned(), is_lacking)
-}
-
-fn received<'a>(
-    target: &Target<'a>,
-    response: &'a Response<Streaming>,
-    took: Duration,
-    now: SystemTime,
-) -> Received<'a> {
-    let mut answer = Received::new(response.status, &response.headers, now);
-    (answer.path, answer.safe_method, answer.took) = (target.path, target.method.is_safe(), took);
-    answer
 }
 
 fn is_cancelled(token: &Option<CancellationToken>) -> bool {

@@ -66,6 +66,14 @@ impl Failure {
         };
         Self::new(cause, error)
     }
+
+    /// Whether a decoder has found the bytes wrong, and not only too few.
+    pub(crate) fn is_corruption(&self) -> bool {
+        let is_bad = |error: &io::Error| {
+            matches!(error.kind(), ErrorKind::InvalidData | ErrorKind::InvalidInput)
+        };
+        self.source.as_deref().is_some_and(|source| find(source).any(is_bad))
+    }
 }
 
 fn connect_cause(error: &(dyn Error + 'static)) -> Cause {

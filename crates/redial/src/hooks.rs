@@ -1,8 +1,9 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::judging::OnJudgement;
 use crate::retry::Observer;
-use crate::{CancellationToken, Fate, Retry};
+use crate::{CancellationToken, Fate, Judgement, Retry};
 
 /// The ways in which a caller steers and watches one call.
 #[derive(Clone, Default)]
@@ -12,6 +13,7 @@ pub struct Hooks {
     pub(crate) on_retry: Option<Observer>,
     pub(crate) on_send: Option<Arc<dyn Fn() + Send + Sync>>,
     pub(crate) on_worst_fate: Option<Arc<dyn Fn(Fate) + Send + Sync>>,
+    pub(crate) on_judgement: Option<OnJudgement>,
 }
 
 impl Hooks {
@@ -42,6 +44,12 @@ impl Hooks {
     /// whether the call may be made again after a crash.
     pub fn on_worst_fate(self, observer: impl Fn(Fate) + Send + Sync + 'static) -> Self {
         Self { on_worst_fate: Some(Arc::new(observer)), ..self }
+    }
+
+    /// Has the policy judge the body of a success as it is read, and gives `observer` the judgement
+    /// before the last piece is handed over. Nothing is found in a body or an event of over 4 MiB.
+    pub fn on_judgement(self, observer: impl Fn(&Judgement) + Send + Sync + 'static) -> Self {
+        Self { on_judgement: Some(Arc::new(observer)), ..self }
     }
 }
 

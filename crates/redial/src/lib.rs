@@ -71,6 +71,7 @@ mod gates;
 mod hooks;
 mod input;
 mod inspect;
+mod judging;
 mod public;
 mod redirect;
 mod report;
@@ -99,8 +100,8 @@ pub use hooks::Hooks;
 pub use input::{parse_header, parse_url};
 pub use inspect::Inspect;
 pub use redial_policy::{
-    Cause, ConfigError, Fate, HintForm, Part, Policies, Policy, PolicyBuilder, PolicyError,
-    Proxying, Rate, RateBy, Resend, Stop, Timeouts, Verdict, Wait,
+    Cause, ConfigError, Fate, HintForm, Judgement, Part, Policies, Policy, PolicyBuilder,
+    PolicyError, Proxying, Rate, RateBy, Resend, Stop, Timeouts, Verdict, Wait,
 };
 pub use redirect::Redirects;
 pub use report::{Attempt, Report};

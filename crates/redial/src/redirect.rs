@@ -1,11 +1,12 @@
 //! Where a redirect leads, and what may go there.
 
 use http::{HeaderMap, Method, StatusCode, header};
+use url::Url;
 
-use crate::Cause;
 use crate::exchange::Message;
 use crate::failure::Failure;
 use crate::input::{is_http, without_secrets};
+use crate::{Cause, Fate};
 
 pub(crate) const MAX_REDIRECTS: usize = 10;
 
@@ -37,6 +38,21 @@ pub enum Redirects {
 }
 
 impl Redirects {
+    /// What the server has done that answered `status` to the request `from`, which leads `to` another.
+    pub(crate) fn work_done(self, status: StatusCode, from: &Message, to: &Message) -> Fate {
+        let page = |url: &Url| {
+            (url.path().trim_end_matches('/').to_owned(), url.query().map(str::to_owned))
+        };
+        match status {
+            _ if from.method != to.method => Fate::Served,
+            _ if self == Self::KeepMethod => Fate::NotSent,
+            StatusCode::SEE_OTHER => Fate::Served,
+            // Servers use a 302 both for a move and for a result, but a result has a name of its own.
+            StatusCode::FOUND if page(&from.url) != page(&to.url) => Fate::MaybeServed,
+            _ => Fate::NotSent,
+        }
+    }
+
     /// The request that `message` becomes, or `None` if this response is the call's answer.
     pub(crate) fn next(
         self,

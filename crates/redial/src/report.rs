@@ -70,17 +70,16 @@ impl Report {
         self.attempts.push(attempt);
     }
 
-    /// Notes that the last answer is a redirect which is followed. One that keeps the method asks
-    /// for the same request elsewhere, and so has done no work.
-    pub(crate) fn redirected(&mut self, to_result: bool) {
-        self.acted |= to_result;
-        (self.last, self.last_counts_as) = (Fate::NotSent, Fate::NotSent);
+    /// Notes that the last answer is a redirect which is followed, and which has done this `work`.
+    pub(crate) fn redirected(&mut self, work: Fate) {
+        self.acted |= work == Fate::Served;
+        (self.last, self.last_counts_as) = (Fate::NotSent, work);
     }
 
-    /// Notes that the last answer's body broke off, and that the rest is asked for after `wait`.
-    pub(crate) fn cut_short(&mut self, cause: Cause, wait: Wait) -> Option<Attempt> {
+    /// Notes what was wrong with the last answer's body, and the wait if another request follows.
+    pub(crate) fn flawed(&mut self, cause: Cause, wait: Option<Wait>) -> Option<Attempt> {
         let attempt = self.attempts.last_mut()?;
-        (attempt.cause, attempt.wait, self.acted) = (Some(cause), Some(wait), true);
+        (attempt.cause, attempt.wait, self.acted) = (Some(cause), wait, true);
         Some(attempt.clone())
     }
 
@@ -109,6 +108,9 @@ impl Report {
                     wait.as_secs_f64().round() as u64,
                 ));
                 format!("{}; the server's limit resets at {then} (in {wait})", self.stop)
+            }
+            _ if matches!(self.stop, Stop::UnsafeToResend | Stop::Timeout) => {
+                format!("{} (--resend always takes that risk)", self.stop)
             }
             _ => self.stop.to_string(),
         }
@@ -149,7 +151,8 @@ impl Report {
     /// The most that the server may have done, over all attempts, redirects and follow-ups.
     /// Below [`Fate::MaybeServed`], making the whole call again cannot do the work twice.
     ///
-    /// A redirect that keeps the method, and a [free](crate::Verdict::Free) answer, did no work.
+    /// A redirect that says the request belongs elsewhere, and a [free](crate::Verdict::Free) answer,
+    /// did no work.
     pub fn worst_fate(&self) -> Fate {
         if self.acted { Fate::Served } else { self.earlier.max(self.last_counts_as) }
     }

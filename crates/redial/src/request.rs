@@ -35,6 +35,7 @@ pub struct Request {
     redirects: Redirects,
     compression: bool,
     resumable: bool,
+    is_judged: bool,
     jar: Option<Jar>,
     vetting: Option<Vetting>,
     secrets: Secrets,
@@ -54,6 +55,7 @@ impl Request {
             redirects,
             compression: true,
             resumable: false,
+            is_judged: false,
             jar: None,
             vetting: None,
             secrets,
@@ -192,6 +194,17 @@ impl Request {
         self.call(None).await?.buffered().await
     }
 
+    /// Like [`send`](Self::send), for an answer that is paid for. The policy judges the whole body of a
+    /// success, and what came of one that broke off is kept; [`Response::judgement`] has the result.
+    /// Blank lines and comments do not keep the idle timeout from ending the body.
+    ///
+    /// # Errors
+    ///
+    /// If there is no response, or its body is too large.
+    pub async fn send_judged(self) -> Result<Response, Error> {
+        Self { is_judged: true, resumable: false, ..self }.call(None).await?.judged().await
+    }
+
     /// Makes the call and returns as soon as the headers are in.
     ///
     /// The request counts as in flight until its body has been read or dropped, so read each
@@ -260,11 +273,15 @@ impl Request {
                 inspector,
                 progress: message.new_progress(),
             };
-            let (mut response, slot) = match call.run(&target, &mut hop).await {
+            let answer = match self.is_judged {
+                true => Box::pin(call.run_judged(&target, &mut hop)).await,
+                false => call.run(&target, &mut hop).await,
+            };
+            let (mut response, slot) = match answer {
                 Ok(answer) => answer,
                 Err(failure) => return Err(Error::new(failure, call.report)),
             };
-            response.body.hold(slot);
+            call.hand_over(&target, &mut response, slot);
             secrets.blank_headers(&mut response.headers);
 
             let mut next = match self.redirects.next(&message, response.status, &response.headers) {
@@ -284,7 +301,7 @@ impl Request {
                 jar.keep(&message.url, &response.headers);
                 jar.add_to(&mut next);
             }
-            call.redirected(next.method != message.method);
+            call.redirected(self.redirects.work_done(response.status, &message, &next));
             redirects += 1;
             first.get_or_insert(std::mem::replace(&mut message, next));
         };

@@ -11,7 +11,7 @@ use crate::failure::Failure;
 use crate::input::without_secrets;
 use crate::resume::Resume;
 use crate::secrets::Secrets;
-use crate::{Cause, Error, Fate, Report, Stop, Streaming, decode};
+use crate::{Cause, Error, Fate, Judgement, Report, Stop, Streaming, decode};
 
 /// The last response of a call, whatever its status. Its body is in memory or [`Streaming`].
 pub struct Response<B = Bytes> {
@@ -22,6 +22,7 @@ pub struct Response<B = Bytes> {
     pub(crate) report: Report,
     pub(crate) body: B,
     pub(crate) asked: Option<Box<Asked>>,
+    judgement: Option<Box<Judgement>>,
     /// Only a streaming response has one, so it must not cost the others their `UnwindSafe`.
     pub(crate) resume: Option<AssertUnwindSafe<Box<Resume>>>,
 }
@@ -41,7 +42,7 @@ impl<B> Response<B> {
     }
 
     /// Whether it has a 2xx status, or 304 for a conditional request, and is no refusal. Some APIs
-    /// refuse with a 200.
+    /// refuse with a 200. One that was [judged](crate::Request::send_judged) must have no flaw.
     pub fn is_ok(&self) -> bool {
         let is_conditional = |asked: &Asked| {
             [IF_NONE_MATCH, IF_MODIFIED_SINCE].iter().any(|it| asked.headers.contains_key(it))
@@ -50,6 +51,7 @@ impl<B> Response<B> {
             && self.asked.as_deref().is_some_and(is_conditional);
         (self.status.is_success() || is_unchanged)
             && self.report.attempts.last().is_none_or(|it| it.fate == Fate::Served)
+            && self.judgement.as_ref().is_none_or(|it| it.flaw.is_none())
     }
 
     /// The version of HTTP.
@@ -97,6 +99,11 @@ impl Response {
         &self.body
     }
 
+    /// What the body of a success holds, if it was [judged](crate::Request::send_judged).
+    pub fn judgement(&self) -> Option<&Judgement> {
+        self.judgement.as_deref()
+    }
+
     /// The body as UTF-8, with U+FFFD for bytes that are not.
     pub fn text(&self) -> Cow<'_, str> {
         String::from_utf8_lossy(&self.body)
@@ -113,7 +120,17 @@ impl Response<Streaming> {
         body: Streaming,
     ) -> Box<Self> {
         let report = Report::never_sent();
-        Box::new(Self { status, version, headers, url, report, body, asked: None, resume: None })
+        Box::new(Self {
+            status,
+            version,
+            headers,
+            url,
+            report,
+            body,
+            asked: None,
+            judgement: None,
+            resume: None,
+        })
     }
 
     /// The next piece of the body, or `None` at its end.
@@ -146,7 +163,8 @@ impl Response<Streaming> {
 
     /// What has been read ahead, decompressed to at most `bytes`.
     pub(crate) fn decoded_start(&self, bytes: usize) -> Cow<'_, [u8]> {
-        decode::start_of(self.header("content-encoding").unwrap_or(""), &self.body.ahead, bytes)
+        // This may be only the start of a stream, so decoding may well end in an error.
+        decode::up_to(self.header("content-encoding").unwrap_or(""), &self.body.ahead, bytes).0
     }
 
     /// Reads the rest of the body into memory.
@@ -164,23 +182,34 @@ impl Response<Streaming> {
                 } else {
                     [vec![first], more].concat().concat().into()
                 };
-                let Self { status, version, headers, url, report, asked, .. } = self;
-                return Ok(Response {
-                    status,
-                    version,
-                    headers,
-                    url,
-                    report,
-                    body,
-                    asked,
-                    resume: None,
-                });
+                return Ok(self.with_body(body));
             };
             length += chunk.len();
             more.push(chunk);
         }
         let why = format!("the limit for a body held in memory is {limit} bytes");
         Err(self.error(Failure::new(Cause::BodyTooLarge, why)))
+    }
+
+    /// Like [`buffered`](Self::buffered), but keeps what came of a body that has been judged.
+    pub(crate) async fn judged(mut self) -> Result<Response, Error> {
+        let is_cancelled = self.body.failure().is_some_and(|it| it.cause == Cause::Cancelled);
+        let is_kept = !is_cancelled && self.body.ahead.len() <= self.body.limit;
+        let Some(mut judgement) = self.body.judgement.take().filter(|_| is_kept) else {
+            return self.buffered().await;
+        };
+        if let Some(flaw) = &mut judgement.flaw {
+            *flaw = self.blank(flaw);
+            self.secrets().blank(&mut self.body.ahead);
+        }
+        self.judgement = Some(judgement);
+        let body = self.body.ahead.split().freeze();
+        Ok(self.with_body(body))
+    }
+
+    fn with_body(self, body: Bytes) -> Response {
+        let Self { status, version, headers, url, report, asked, judgement, .. } = self;
+        Response { status, version, headers, url, report, body, asked, judgement, resume: None }
     }
 
     pub(crate) fn error(&mut self, failure: Failure) -> Error {

@@ -13,8 +13,9 @@ use tokio::time::{Instant, timeout_at};
 use crate::engine::unless_cancelled;
 use crate::failure::{BoxError, Failure};
 use crate::gates::Slot;
+use crate::judging::Judging;
 use crate::secrets::Secrets;
-use crate::{CancellationToken, Cause};
+use crate::{CancellationToken, Cause, Judgement};
 
 /// A body as any transport delivers it.
 pub(crate) type Frames = Pin<Box<dyn Body<Data = Bytes, Error = BoxError> + Send>>;
@@ -30,6 +31,9 @@ pub struct Streaming {
     pub(crate) limit: usize,
     pub(crate) cancel: Option<CancellationToken>,
     slot: Option<Slot>,
+    pub(crate) judging: Option<Box<Judging>>,
+    /// What the judge has made of it, once the wire is closed.
+    pub(crate) judgement: Option<Box<Judgement>>,
 }
 
 enum Wire {
@@ -43,14 +47,24 @@ enum Wire {
 impl Streaming {
     /// A body with no time limit, of which at most `limit` bytes are collected in memory.
     pub(crate) fn new(frames: Frames, limit: usize) -> Self {
-        let (ahead, trailers, deadline, idle, cancel, slot) = Default::default();
+        let (ahead, trailers, deadline, idle, cancel, slot, judging, judgement) =
+            Default::default();
         let wire = if frames.is_end_stream() { Wire::Ended } else { Wire::Open(frames.into()) };
-        Self { ahead, wire, trailers, deadline, idle, limit, cancel, slot }
+        Self { ahead, wire, trailers, deadline, idle, limit, cancel, slot, judging, judgement }
     }
 
     /// Keeps the request's slot for as long as the server is still sending.
     pub(crate) fn hold(&mut self, slot: Option<Slot>) {
-        self.slot = slot.filter(|_| matches!(self.wire, Wire::Open(_)));
+        self.slot = slot;
+        if !matches!(self.wire, Wire::Open(_)) {
+            self.let_go();
+        }
+    }
+
+    /// Shows `judging` all of the body. [`hold`](Self::hold) must follow.
+    pub(crate) fn judge_by(&mut self, mut judging: Judging) {
+        judging.read(&self.ahead);
+        self.judging = Some(judging.into());
     }
 
     /// Drops the connection of a response that is to be retried, keeping what was read of it.
@@ -121,6 +135,9 @@ impl Streaming {
             let frames = frames.get_mut().unwrap_or_else(PoisonError::into_inner);
             match ready!(frames.as_mut().poll_frame(context)).map(|it| it.map(Frame::into_data)) {
                 Some(Ok(Ok(chunk))) => {
+                    if let Some(judging) = &mut self.judging {
+                        judging.read(&chunk);
+                    }
                     if frames.is_end_stream() {
                         self.close(Wire::Ended);
                     }
@@ -142,13 +159,20 @@ impl Streaming {
         }
     }
 
-    pub(crate) fn has_failed(&self) -> bool {
-        matches!(self.wire, Wire::Failed(_))
+    pub(crate) fn failure(&self) -> Option<&Failure> {
+        if let Wire::Failed(failure) = &self.wire { Some(failure) } else { None }
     }
 
     fn close(&mut self, end: Wire) {
         self.wire = end;
-        self.slot = None;
+        self.let_go();
+    }
+
+    fn let_go(&mut self) {
+        let slot = self.slot.take();
+        if let Some(judging) = self.judging.take() {
+            self.judgement = Some(judging.finish(self.failure(), slot.as_ref()).into());
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Reads policies from TOML.
 
+mod rules;
 mod section;
 mod values;
 

@@ -1,21 +1,15 @@
 //! One `[policy.NAME]` or `[api.NAME]` of a policy file.
 
-use std::time::Duration;
-
 use http::HeaderName;
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
-use super::values::{Patterns, Read, Written};
+use super::rules::{CheckedRule, CheckedSign, FateName};
+use super::values::{Read, Time, Written};
 use super::{ConfigError, in_plain_words};
 use crate::hint::Source;
-use crate::pattern::Pattern;
-use crate::rule::Rule;
-use crate::{
-    Covers, Fate, HintForm, Part, Policy, PolicyBuilder, PolicyError, Rate, RateBy, Resend,
-};
-
-type Time = Option<Read<Duration>>;
+use crate::judge::WRAPPER;
+use crate::{HintForm, Part, Policy, PolicyBuilder, PolicyError, Rate, RateBy, Resend};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case", expecting = "a table of settings")]
@@ -40,6 +34,7 @@ pub(crate) struct Section {
     rate_by: Option<RateBy>,
     count_tokens: Option<bool>,
     output_tokens: Option<Read<Vec<Part>>>,
+    used_tokens: Option<Read<Vec<String>>>,
     gate_by: Option<Read<Vec<Part>>>,
     account_by: Read<Vec<Part>>,
     resource_header: Option<Read<HeaderName>>,
@@ -51,6 +46,7 @@ pub(crate) struct Section {
     refused: Read<Vec<u16>>,
     permanent: Read<Vec<u16>>,
     rule: Vec<CheckedRule>,
+    sign: Vec<CheckedSign>,
 
     rewrite_links: Option<bool>,
     system_proxy: Option<bool>,
@@ -63,87 +59,7 @@ pub(crate) struct Section {
 enum ResendName {
     Never,
     Idempotent,
-}
-
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum FateName {
-    Served,
-    MaybeServed,
-    Refused,
-    Permanent,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case", expecting = "a rule's table")]
-struct RuleSection {
-    #[serde(default)]
-    status: Read<Vec<u16>>,
-    path: Option<Read<Pattern>>,
-    safe_method: Option<bool>,
-    later_than: Time,
-    #[serde(default)]
-    header: Read<Patterns>,
-    #[serde(default)]
-    json: Read<Patterns>,
-    body: Option<Read<Pattern>>,
-    states_wait: Option<bool>,
-    fate: FateName,
-    covers: Option<Covers>,
-    wait: Time,
-}
-
-#[derive(Deserialize)]
-#[serde(try_from = "RuleSection")]
-struct CheckedRule(Rule);
-
-impl FateName {
-    fn rule(self, statuses: Vec<u16>) -> Rule {
-        let fate = match self {
-            Self::Served => Fate::Served,
-            Self::MaybeServed => Fate::MaybeServed,
-            Self::Refused | Self::Permanent => Fate::Refused,
-        };
-        Rule::of_statuses(statuses, fate, matches!(self, Self::Permanent))
-    }
-}
-
-impl TryFrom<RuleSection> for CheckedRule {
-    type Error = String;
-
-    fn try_from(written: RuleSection) -> Result<Self, String> {
-        let name = |(name, pattern): (String, _)| {
-            Ok((HeaderName::read(name.into())?.to_string(), pattern))
-        };
-        let rule = Rule {
-            path: written.path.map(|it| it.0),
-            safe_method: written.safe_method,
-            later_than: written.later_than.map(|it| it.0),
-            headers: written.header.0.0.into_iter().map(name).collect::<Result<_, String>>()?,
-            fields: written.json.0.0,
-            body: written.body.map(|it| it.0),
-            states_wait: written.states_wait,
-            covers: written.covers,
-            wait: written.wait.map(|it| it.0),
-            ..written.fate.rule(written.status.0)
-        };
-        let looks_inside = !rule.headers.is_empty() || rule.reads_body();
-        if rule.statuses.is_empty() && !looks_inside {
-            return Err(
-                "this rule would match every error; add a status, header, json or body".into()
-            );
-        }
-        if rule.fate != Fate::Served
-            && !looks_inside
-            && rule.statuses.iter().any(|it| (200..300).contains(it))
-        {
-            return Err(
-                "this rule would take every success for a failure; add a header, json or body"
-                    .into(),
-            );
-        }
-        Ok(Self(rule))
-    }
+    Always,
 }
 
 impl Written for serde_json::Value {
@@ -193,6 +109,7 @@ impl Section {
         let resend = self.resend.map(|name| match name {
             ResendName::Never => Resend::Never,
             ResendName::Idempotent => Resend::Idempotent,
+            ResendName::Always => Resend::Regardless,
         });
         let mut policy = base.into_builder();
         policy = set(policy, PolicyBuilder::retries, self.retries);
@@ -244,6 +161,13 @@ impl Section {
         }
         signs.doubts_success |= rules.iter().flat_map(|rule| &rule.statuses).any(|it| *it < 300);
         signs.rules.splice(..0, rules);
+        signs.of_body.extend(self.sign.iter().map(|sign| sign.0.clone()));
+        if let Some(Read(fields)) = &self.used_tokens {
+            signs.used_tokens.clone_from(fields);
+        }
+        let paths = self.sign.iter().flat_map(|sign| &sign.0.fields).map(|(path, _)| path);
+        let names = paths.chain(&signs.used_tokens).flat_map(|path| path.split('.'));
+        signs.field_names.extend(names.chain([WRAPPER]).map(str::to_owned));
         signs.waits.extend(self.wait.0.iter().cloned());
         signs.retry_headers.extend(self.retry_header.0.iter().cloned());
         if let Some(Part::Json(field)) =

@@ -18,6 +18,8 @@ pub(super) trait Written: Sized {
 
 pub(super) struct Read<T>(pub(super) T);
 
+pub(super) type Time = Option<Read<Duration>>;
+
 impl<'de, T: Written> Deserialize<'de> for Read<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         T::read(Value::deserialize(deserializer)?).map(Self).map_err(D::Error::custom)

@@ -11,16 +11,16 @@ use crate::hint::texts;
 
 /// With `reads_policies`, a quota takes its unit, and a window that it lacks, from its policy.
 pub(super) fn read(headers: &HeaderMap, reads_policies: bool) -> Vec<Quota> {
-    // The current draft: `"burst";r=0;t=30, "daily";r=900;t=8000`.
+    // The current draft: `"burst";r=0;t=30, "daily";r=900;t=8000`. Draft 12 has `a` and `w` for those.
     let from_item = |item: Item| {
         let mut policies = items(headers, "ratelimit-policy").filter(|_| reads_policies);
         let policy = policies.find(|policy| policy.bare_item == item.bare_item);
-        let (seconds, kind) = match item.params.get("t") {
+        let (seconds, kind) = match item.params.get("t").or(item.params.get("w")) {
             Some(reset) => (count(reset)?, Kind::Window),
             None => (count(policy.as_ref()?.params.get("w")?)?, Kind::WindowLength),
         };
         let unit = policy.as_ref().and_then(unit).unwrap_or("requests");
-        let quota = window(count(item.params.get("r")?)?, seconds);
+        let quota = window(count(item.params.get("r").or(item.params.get("a"))?)?, seconds);
         (unit != "concurrent-requests").then_some(Quota {
             kind,
             limit: policy.as_ref().and_then(|it| count(it.params.get("q")?)),

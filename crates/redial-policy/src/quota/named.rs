@@ -84,14 +84,20 @@ impl Parts {
     fn into_quota(self, unit: &str, form: HintForm) -> Option<Quota> {
         let Self { limit, remaining, window, .. } = self;
         let reset = self.reset_after.or(self.reset);
+        // Mistral names the window, and no reset.
+        let (unit, window) = match unit.strip_suffix("-minute").filter(|_| reset.is_none()) {
+            Some(unit) => (unit, Some(Duration::from_secs(60))),
+            None => (unit, window),
+        };
         let counted = match unit {
-            "tokens" | "input-tokens" => Unit::Tokens,
-            _ if unit.is_empty() || unit.starts_with("requests") => Unit::Requests,
+            "tokens" | "input-tokens" | "project-tokens" => Unit::Tokens,
+            _ if unit.is_empty() || unit == "req" || unit.starts_with("requests") => Unit::Requests,
             _ => Unit::Other,
         };
         // Quotas that name what they count are buckets, which are full at their reset.
         if unit == "requests" || unit.ends_with("tokens") {
-            let (remaining, reset) = (remaining?, reset.filter(|reset| !reset.is_zero())?);
+            let (remaining, reset) =
+                (remaining?, reset.or(window).filter(|reset| !reset.is_zero())?);
             let used = limit.and_then(|limit| limit.checked_sub(remaining));
             let kind = used.and_then(|used| each(reset, used)).map_or(Kind::Window, Kind::Bucket);
             let quota = Quota::window(Some(remaining), reset, form);

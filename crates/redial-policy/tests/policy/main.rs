@@ -7,6 +7,7 @@ mod decisions;
 mod files;
 mod gate;
 mod hints;
+mod judgements;
 mod properties;
 mod rates;
 mod settings;

@@ -323,3 +323,87 @@ fn a_refusal_that_forbids_a_retry_pauses_nobody() {
     let gate = gate_after("429 | x-should-retry: false | retry-after: 3000");
     assert_eq!(gate.pause(Duration::ZERO), Duration::ZERO);
 }
+
+#[test]
+#[rustfmt::skip]
+fn the_hosts_of_models() {
+    let spent = "refused for-good";
+    check("openai", &[
+        (r#"429 | {"error":{"code":"organization_usage_limit_exceeded"}}"#, spent),
+        (r#"429 | {"error":{"type":"insufficient_quota"}}"#, spent),
+        (r#"500 | {"error":{"type":"server_error"}}"#, "maybe-served backoff"),
+        (r#"500 | x-should-retry: false | {"error":{}}"#, "maybe-served permanent"),
+        ("500 | <html>", "served served"),
+    ]);
+    check("anthropic", &[
+        (r#"400 | {"error":{"message":"Your credit balance is too low to go on."}}"#, spent),
+        (r#"400 | {"error":{"message":"You have reached your specified workspace API usage limits."}}"#, spent),
+        (r#"400 | {"error":{"message":"max_tokens is required"}}"#, "served served"),
+    ]);
+    check("vertex", &[(r#"500 | {"error":{"status":"INTERNAL"}}"#, "refused backoff")]);
+    check("bedrock", &[("408", "maybe-served unsafe-to-resend"), ("424", "served served")]);
+    check("openrouter", &[
+        ("402", spent),
+        ("402 | retry-after: 2", "refused 2000"),
+        (r#"200 | {"error":{"code":429}}"#, "refused backoff"),
+        (r#"200 | {"error":{"code":502},"choices":[{}]}"#, "served served"),
+    ]);
+    check("deepseek", &[("402", spent)]);
+    check("groq", &[
+        ("498", "refused backoff"),
+        (r#"429 | {"error":{"message":"Request too large for model m"}}"#, "refused permanent Route"),
+    ]);
+    check("mistral", &[
+        ("429 | x-ratelimit-limit-req-minute: 2 | x-ratelimit-remaining-req-minute: 0", "refused 60000"),
+        ("429 | x-ratelimit-limit-req-minute: 0 | x-ratelimit-remaining-req-minute: 0", spent),
+    ]);
+    check("litellm", &[
+        ("408", "maybe-served unsafe-to-resend"),
+        (r#"422 | {"error":{"type":"budget_exceeded"}}"#, spent),
+    ]);
+    let policies = Policies::built_in();
+    for (host, name) in [
+        ("a.cognitiveservices.azure.com", "openai"),
+        ("a.services.ai.azure.com", "openai"),
+        ("us-east5-aiplatform.googleapis.com", "vertex"),
+        ("bedrock-runtime.us-east-1.amazonaws.com", "bedrock"),
+        ("aws-external-anthropic.us-east-1.api.aws", "anthropic"),
+        ("api.together.xyz", "together"),
+    ] {
+        assert!(*policies.choose(&format!("https://{host}").parse().unwrap()) == named(name), "{host}");
+    }
+}
+
+#[test]
+#[rustfmt::skip]
+fn limits_that_other_apis_word_in_their_own_way() {
+    check("aws", &[
+        (r#"400 | {"__type":"LimitExceededException"}"#, "refused backoff"),
+        ("500 | x-amzn-requestid: 1", "maybe-served backoff"),
+    ]);
+    check("salesforce", &[
+        (r#"403 | [{"errorCode":"REQUEST_LIMIT_EXCEEDED","message":"TotalRequests Limit exceeded."}]"#, "refused for-good"),
+        (r#"403 | [{"errorCode":"REQUEST_LIMIT_EXCEEDED","message":"Concurrent"}]"#, "refused backoff"),
+    ]);
+    check("airtable", &[("429", "refused 30000")]);
+    check("standard", &[(r#"429 | ratelimit: "a";a=0;w=7"#, "refused 7000")]);
+}
+
+#[test]
+fn a_late_408_may_hide_work_and_a_vendors_500_is_resent_twice_unless_that_is_forbidden() {
+    let late = judge(&Policy::standard(), "408", Duration::from_secs(6)).0;
+    assert_eq!(late, "maybe-served unsafe-to-resend");
+
+    let headers = HeaderMap::new();
+    let mut answer = Answer::new(500.try_into().unwrap(), &headers, UNIX_EPOCH);
+    answer.body = br#"{"error":{}}"#;
+    let is_resent = |resend, resends| {
+        let policy = named("openai").into_builder().resend(resend).build().unwrap();
+        let mut progress = Progress::new();
+        progress.resends = resends;
+        let outcome = policy.judge_answer(&answer, Verdict::ByStatus);
+        matches!(policy.decide(&outcome, &progress, 0.0), Decision::Retry(_))
+    };
+    assert!(is_resent(Resend::Idempotent, 1) && is_resent(Resend::Regardless, 2));
+    assert!(!is_resent(Resend::Idempotent, 2) && !is_resent(Resend::Never, 0));
+}

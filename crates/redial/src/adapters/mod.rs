@@ -114,7 +114,7 @@ impl<'a, F: Foreign> Adapted<'a, F> {
             Ok(answer) => answer,
             Err(failure) => return Err(Error::new(failure, call.report)),
         };
-        response.body.hold(slot);
+        call.hand_over(target, &mut response, slot);
         self.extensions.insert::<Report>(call.report);
 
         let Response { status, version, headers, body, .. } = *response;

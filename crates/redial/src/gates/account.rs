@@ -97,6 +97,10 @@ impl Account {
         }
     }
 
+    pub(super) fn settle_tokens(&mut self, sent: Duration, reserved: u64, used: u64) {
+        self.pacer.settle(sent, reserved, used);
+    }
+
     pub(super) fn ended(&mut self, now: Duration, taken: bool) {
         if let Some(since) = self.connecting_since.take() {
             self.pacer.delay((now - since).min(LONGEST_CONNECTING));

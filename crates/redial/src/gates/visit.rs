@@ -123,6 +123,17 @@ impl Slot {
         Self { gates: gates.clone(), key, pass, fate: None }
     }
 
+    /// Corrects the declared rates of tokens by what the answer says the request has `used`.
+    pub(crate) fn settle_tokens(&self, reserved: u64, used: u64) {
+        self.gates.update(|table, _| {
+            let Some(key) = table.lines.get(&self.key).map(|line| line.account) else { return };
+            if let Some(account) = table.accounts.get_mut(&key) {
+                account.settle_tokens(self.pass.reservation.at(), reserved, used);
+            }
+            table.call_front(key);
+        });
+    }
+
     /// Tells each gate that it concerns what became of the request, which went at `sent`.
     pub(crate) fn answered(
         &self,
