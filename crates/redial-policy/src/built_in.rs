@@ -7,8 +7,7 @@ use crate::Policy;
 use crate::config::{File, Named};
 
 /// A base stands before those that build on it, and a host before a pattern that also fits it.
-const VENDORS: [&str; 21] = [
-    include_str!("../policies/llm.toml"),
+const VENDORS: [&str; 20] = [
     include_str!("../policies/anthropic.toml"),
     include_str!("../policies/bedrock.toml"),
     include_str!("../policies/deepseek.toml"),
@@ -45,10 +44,13 @@ pub(crate) static ZENROWS_JOBS: LazyLock<Named> = LazyLock::new(|| {
 pub(crate) static ALL: LazyLock<Vec<Named>> = LazyLock::new(|| {
     let zenrows =
         load(include_str!("../policies/zenrows.toml"), &[bare("zenrows", Policy::zenrows())]);
-    let mut all = vec![STANDARD.clone(), zenrows, ZENROWS_JOBS.clone()];
+    let llm = load(include_str!("../policies/llm.toml"), slice::from_ref(&STANDARD));
+    let mut all = vec![llm, STANDARD.clone(), zenrows, ZENROWS_JOBS.clone()];
     for text in VENDORS {
         all.push(load(text, &all));
     }
+    // It is only a base, and is listed last.
+    all.rotate_left(1);
     all
 });
 

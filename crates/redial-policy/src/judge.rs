@@ -29,6 +29,8 @@ pub(crate) const WRAPPER: &str = "message";
 pub struct Judgement {
     /// Why it is no whole answer, in words.
     pub flaw: Option<String>,
+    /// Whether that is because it was cut on the way or cannot be decoded.
+    pub is_broken: bool,
     /// Whether it shows by itself that nothing is missing, however its connection ended.
     pub is_complete: bool,
     /// Whether any of an answer came, before a flaw or without one.
@@ -128,6 +130,11 @@ impl Judge {
             }
         }
         has_content
+    }
+
+    /// What the events so far have shown.
+    pub fn so_far(&self) -> &Judgement {
+        &self.findings.judgement
     }
 
     /// What it makes of the body, which has ended.

@@ -1,5 +1,5 @@
 use http::{HeaderMap, Method};
-use redial::Body;
+use redial::{Body, Partial};
 use redial_zenrows::Params;
 
 /// What is wanted of a page. One job serves any number of URLs.
@@ -24,6 +24,8 @@ pub struct Job {
     pub raw: bool,
     /// Whether only the article or the documentation text is wanted, without menus and footers.
     pub main: bool,
+    /// What there is already of a direct download that is not converted.
+    pub partial: Option<Partial>,
 }
 
 impl Job {
@@ -40,6 +42,7 @@ impl Job {
             fallback: true,
             raw: false,
             main: false,
+            partial: None,
         }
     }
 

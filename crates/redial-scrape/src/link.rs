@@ -1,30 +1,34 @@
 //! The `Link` header of RFC 8288.
 
-/// The target of the first link in `header` whose relations include `next`.
-pub(crate) fn next_in(header: &str) -> Option<&str> {
+/// The target of the first link in `header` whose relations include `next`. A link with an anchor
+/// leads on from there, and counts only if that `is_this_page`.
+pub(crate) fn next_in(header: &str, is_this_page: impl Fn(&str) -> bool) -> Option<&str> {
     let mut rest = header;
     loop {
         let (target, after) = rest.split_once('<')?.1.split_once('>')?;
         let (parameters, others) = split_unquoted(after, ',');
-        if relations(parameters).split_whitespace().any(|it| it.eq_ignore_ascii_case("next")) {
+        let mut relations = value_of("rel", parameters).unwrap_or_default().split_whitespace();
+        if relations.any(|it| it.eq_ignore_ascii_case("next"))
+            && value_of("anchor", parameters).is_none_or(&is_this_page)
+        {
             return Some(target.trim());
         }
         rest = others;
     }
 }
 
-fn relations(mut parameters: &str) -> &str {
+fn value_of<'a>(wanted: &str, mut parameters: &'a str) -> Option<&'a str> {
     while !parameters.is_empty() {
         let parameter;
         (parameter, parameters) = split_unquoted(parameters, ';');
         match parameter.split_once('=') {
-            Some((name, value)) if name.trim().eq_ignore_ascii_case("rel") => {
-                return value.trim().trim_matches(['"', '\'']);
+            Some((name, value)) if name.trim().eq_ignore_ascii_case(wanted) => {
+                return Some(value.trim().trim_matches(['"', '\'']));
             }
             _ => {}
         }
     }
-    ""
+    None
 }
 
 /// What is before and after the first `separator` outside quotes.
@@ -47,12 +51,13 @@ mod tests {
         for header in [
             r#"</1>; rel="prev", </2?a=,;b>; rel="next""#,
             r#"</2?a=,;b>;REL=Next"#,
+            r#"</1>; rel=next; anchor="/other", </2?a=,;b>; anchor=""; rel=next"#,
             r#"</1>; title="a \", <b>; rel=next"; rel=last, </2?a=,;b> ; rel = "last next""#,
         ] {
-            assert_eq!(next_in(header), Some("/2?a=,;b"), "{header}");
+            assert_eq!(next_in(header, str::is_empty), Some("/2?a=,;b"), "{header}");
         }
         for header in ["", "</1>", r#"</1>; rel="next-archive""#, r#"</1; rel="next""#] {
-            assert_eq!(next_in(header), None, "{header}");
+            assert_eq!(next_in(header, str::is_empty), None, "{header}");
         }
     }
 }

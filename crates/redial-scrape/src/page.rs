@@ -183,8 +183,24 @@ impl Page {
     pub fn next_url(&self) -> Option<Url> {
         let response = self.body.response()?;
         let mut links = response.headers().get_all(LINK).into_iter();
-        let next = links.find_map(|it| link::next_in(str::from_utf8(it.as_bytes()).ok()?))?;
+        let is_this_page =
+            |anchor: &str| response.url().join(anchor).is_ok_and(|it| it == *response.url());
+        let next = links
+            .find_map(|it| link::next_in(str::from_utf8(it.as_bytes()).ok()?, is_this_page))?;
         response.url().join(next).ok()
+    }
+
+    /// The response, if its body is passed on as it comes from the site.
+    pub fn as_download(&self) -> Option<&Response<Streaming>> {
+        if let Source::Direct(response) = &self.body { Some(response) } else { None }
+    }
+
+    /// The body before any conversion, if it has no more than `bytes`. None of it is consumed.
+    pub async fn peek_if_within(&mut self, bytes: usize) -> Option<&[u8]> {
+        let (Source::Direct(response) | Source::Unread(response, ..)) = &mut self.body else {
+            return None;
+        };
+        Some(response.peek(bytes.saturating_add(1)).await).filter(|body| body.len() <= bytes)
     }
 
     /// The next piece of the body, or `None` at its end. A page that is converted comes in one. At

@@ -91,6 +91,10 @@ impl Scraper {
                 }
                 let request = request.headers(job.headers.clone()).hooks(hooks);
                 let request = request.compression(!job.raw).resumable(true).cookies(true);
+                let request = match job.partial.clone().filter(|_| reading.is_none()) {
+                    Some(partial) => request.continuing(partial),
+                    None => request,
+                };
                 Ok(Page::from_site(request.stream().await?, reading).await)
             }
         }

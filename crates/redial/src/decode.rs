@@ -1,44 +1,123 @@
-//! Decompresses the start of a body that passes through as it was sent.
+//! Undoes a body's `Content-Encoding`.
 
 use std::borrow::Cow;
-use std::io::{self, Read};
+use std::io;
+use std::pin::Pin;
 
-use flate2::read::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
+use async_compression::tokio::bufread::{
+    BrotliDecoder, DeflateDecoder, GzipDecoder, ZlibDecoder, ZstdDecoder,
+};
+use async_compression::zstd::DParameter;
+use futures_util::{FutureExt, TryFutureExt, TryStreamExt};
+use http::HeaderMap;
+use http::header::CONTENT_ENCODING;
+use http_body::Frame;
+use http_body_util::{BodyExt, StreamBody};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
+use tokio_util::io::{ReaderStream, StreamReader};
+
+use crate::stream::Frames;
+
+/// The codings that are asked for.
+pub(crate) const ACCEPTED: &str = "gzip, deflate, br, zstd";
 
 /// The largest window that HTTP's `zstd` coding may use: 8 MiB (RFC 9659).
 const ZSTD_WINDOW_LOG: u32 = 23;
 
-const CODINGS: [&str; 5] = ["gzip", "x-gzip", "deflate", "br", "zstd"];
+/// Each coding multiplies what a small body can grow to. Node's `fetch` allows as many.
+const MOST_CODINGS: usize = 5;
 
-pub(crate) fn is_known(coding: &str) -> bool {
-    CODINGS.iter().any(|known| known.eq_ignore_ascii_case(coding.trim()))
+/// The most that is decoded in one go.
+const PIECE: usize = 32 << 10;
+
+#[derive(Clone, Copy, Debug)]
+enum Coding {
+    Gzip,
+    Deflate,
+    Brotli,
+    Zstd,
 }
 
-/// At most `limit` bytes of what `bytes` decode to, and how that ended. An unknown coding is left
-/// as it is.
-pub(crate) fn up_to<'a>(
-    coding: &str,
-    bytes: &'a [u8],
-    limit: usize,
-) -> (Cow<'a, [u8]>, io::Result<()>) {
-    let mut decoded = Vec::new();
-    let mut read = |decoder: &mut dyn Read| decoder.take(limit as u64).read_to_end(&mut decoded);
-    let ending = match coding.trim().to_ascii_lowercase().as_str() {
-        _ if bytes.is_empty() => Ok(0),
-        "gzip" | "x-gzip" => read(&mut MultiGzDecoder::new(bytes)),
-        "deflate" if has_zlib_header(bytes) => read(&mut ZlibDecoder::new(bytes)),
-        "deflate" => read(&mut DeflateDecoder::new(bytes)),
-        "br" => read(&mut brotli_decompressor::Decompressor::new(bytes, bytes.len())),
-        "zstd" => zstd::Decoder::with_buffer(bytes).and_then(|mut decoder| {
-            decoder.window_log_max(ZSTD_WINDOW_LOG)?;
-            read(&mut decoder)
-        }),
-        _ => return (bytes.into(), Ok(())),
-    };
-    (decoded.into(), ending.map(drop))
-}
+/// The codings of a body, in the order in which they were applied.
+#[derive(Clone, Debug)]
+pub(crate) struct Codings(Vec<Coding>);
 
-/// Some servers send `deflate` without the wrapper that HTTP asks for (RFC 1950, section 2.2).
-fn has_zlib_header(bytes: &[u8]) -> bool {
-    bytes.first().is_none_or(|byte| byte & 0x0f == 8)
+type Reader<'a> = Pin<Box<dyn AsyncBufRead + Send + 'a>>;
+
+impl Codings {
+    /// There are none if one of them is unknown, since the body is then best left as it is.
+    pub(crate) fn of(headers: &HeaderMap) -> Option<Self> {
+        let mut codings = Vec::new();
+        for line in headers.get_all(CONTENT_ENCODING) {
+            for name in line.to_str().ok()?.to_ascii_lowercase().split(',') {
+                codings.push(match name.trim() {
+                    "" | "identity" => continue,
+                    "gzip" | "x-gzip" => Coding::Gzip,
+                    "deflate" => Coding::Deflate,
+                    "br" => Coding::Brotli,
+                    "zstd" => Coding::Zstd,
+                    _ => return None,
+                });
+            }
+        }
+        (codings.len() <= MOST_CODINGS).then_some(Self(codings))
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Decodes a body as it arrives.
+    pub(crate) fn undo(self, frames: Frames) -> Frames {
+        let encoded = StreamReader::new(frames.into_data_stream().map_err(io::Error::other));
+        let decoding = async move { self.reader(Box::pin(encoded)).await };
+        let pieces =
+            decoding.map_ok(|it| ReaderStream::with_capacity(it, PIECE)).try_flatten_stream();
+        Box::pin(StreamBody::new(pieces.map_ok(Frame::data).map_err(Into::into)))
+    }
+
+    /// At most `limit` bytes of what `bytes` decode to, and how that ended.
+    pub(crate) fn undo_in<'a>(
+        &self,
+        bytes: &'a [u8],
+        limit: usize,
+    ) -> (Cow<'a, [u8]>, io::Result<()>) {
+        if self.is_empty() {
+            return (bytes.into(), Ok(()));
+        }
+        let mut decoded = Vec::new();
+        let reading = async {
+            self.reader(Box::pin(bytes)).await?.take(limit as u64).read_to_end(&mut decoded).await
+        };
+        let ending = reading.now_or_never().expect("bytes in memory are always ready");
+        (decoded.into(), ending.map(drop))
+    }
+
+    async fn reader<'a>(&self, mut reader: Reader<'a>) -> io::Result<Reader<'a>> {
+        fn buffered<'a>(decoder: impl AsyncRead + Send + 'a) -> Reader<'a> {
+            Box::pin(BufReader::new(decoder))
+        }
+        for coding in self.0.iter().rev() {
+            // An empty body, as of a 204, may be labelled too.
+            let Some(&first) = reader.fill_buf().await?.first() else { break };
+            reader = match coding {
+                Coding::Gzip => {
+                    let mut decoder = GzipDecoder::new(reader);
+                    decoder.multiple_members(true);
+                    buffered(decoder)
+                }
+                Coding::Deflate if first & 0x0f == 8 => buffered(ZlibDecoder::new(reader)),
+                // Some servers leave out the zlib wrapper that HTTP asks for.
+                Coding::Deflate => buffered(DeflateDecoder::new(reader)),
+                Coding::Brotli => buffered(BrotliDecoder::new(reader)),
+                Coding::Zstd => {
+                    let window = DParameter::window_log_max(ZSTD_WINDOW_LOG);
+                    let mut decoder = ZstdDecoder::with_params(reader, &[window]);
+                    decoder.multiple_members(true);
+                    buffered(decoder)
+                }
+            };
+        }
+        Ok(reader)
+    }
 }

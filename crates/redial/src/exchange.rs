@@ -1,14 +1,16 @@
 //! One request to one address, sent through reqwest.
 
-use http::header::HOST;
-use http::{HeaderMap, Method};
+use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, HOST, RANGE};
+use http::{HeaderMap, HeaderValue, Method};
 use tokio::time::Instant;
 use url::Url;
 
 use crate::client::Shared;
+use crate::decode::{self, Codings};
 use crate::engine::Exchange;
 use crate::failure::Failure;
 use crate::inspect::AnyInspect;
+use crate::stream::Frames;
 use crate::target::Target;
 use crate::transport::{Download, Settings};
 use crate::upload::Upload;
@@ -16,6 +18,7 @@ use crate::{
     Body, Cause, InvalidInput, Response, Streaming, UploadProgress, Verdict, framing, public,
 };
 
+#[derive(Clone)]
 pub(crate) struct Message {
     pub(crate) method: Method,
     pub(crate) url: Url,
@@ -75,10 +78,17 @@ impl Exchange for Hop<'_, '_> {
             public::check_literal(url)
                 .map_err(|error| Failure::new(Cause::PrivateAddress, error))?;
         }
-        let request = self.message.to_request(self.progress.clone()).await?;
+        let mut request = self.message.to_request(self.progress.clone()).await?;
+        if self.compression {
+            // A range counts the bytes as they are sent, and a part of them cannot be decoded.
+            let accepted = if headers.contains_key(RANGE) { "identity" } else { decode::ACCEPTED };
+            request
+                .headers_mut()
+                .entry(ACCEPT_ENCODING)
+                .or_insert(HeaderValue::from_static(accepted));
+        }
         let timeouts = self.target.timeouts;
         let settings = Settings {
-            compression: self.compression,
             connect_timeout: timeouts.connect,
             // Over HTTP/2, hyper can name no other host than the one that it connects to.
             is_http1_only: headers.contains_key(HOST),
@@ -86,9 +96,18 @@ impl Exchange for Hop<'_, '_> {
         let transport = self.client.transport.client(settings, url)?;
         let mut response = transport.execute(request).await.map_err(Failure::of_request)?;
         let (status, version) = (response.status(), response.version());
-        let headers = std::mem::take(response.headers_mut());
-        let download = Box::pin(Download { response, _client: transport });
-        let mut body = Streaming::new(download, self.client.body_limit);
+        let mut headers = std::mem::take(response.headers_mut());
+        let mut frames: Frames = Box::pin(Download { response, _client: transport });
+        let codings =
+            self.compression.then(|| Codings::of(&headers)).flatten().filter(|it| !it.is_empty());
+        let is_decoded = codings.is_some();
+        if let Some(codings) = codings {
+            headers.remove(CONTENT_ENCODING);
+            headers.remove(CONTENT_LENGTH);
+            frames = codings.undo(frames);
+        }
+        let mut body = Streaming::new(frames, self.client.body_limit);
+        body.is_decoded = is_decoded;
         (body.deadline, body.idle) = (timeouts.whole.map(|whole| now + whole), timeouts.idle);
         Ok(Response::new(status, version, headers, url.clone(), body))
     }

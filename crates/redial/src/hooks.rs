@@ -47,7 +47,7 @@ impl Hooks {
     }
 
     /// Has the policy judge the body of a success as it is read, and gives `observer` the judgement
-    /// before the last piece is handed over. Nothing is found in a body or an event of over 4 MiB.
+    /// before the last piece is handed over, and also before one that holds an error. Nothing is found in a body or an event of over 4 MiB.
     pub fn on_judgement(self, observer: impl Fn(&Judgement) + Send + Sync + 'static) -> Self {
         Self { on_judgement: Some(Arc::new(observer)), ..self }
     }

@@ -8,11 +8,12 @@ use http::header::LOCATION;
 use redial_policy::{Answer, Judge};
 use tokio::time::Instant;
 
+use crate::decode::Codings;
 use crate::engine::{self, Call, Exchange};
 use crate::failure::Failure;
 use crate::gates::Slot;
 use crate::target::Target;
-use crate::{Cause, Fate, Judgement, Response, Streaming, decode};
+use crate::{Cause, Fate, Judgement, Response, Streaming};
 
 /// The most that is held of a body, or of one event, while the caller reads it as a stream. An
 /// error is far smaller.
@@ -22,8 +23,8 @@ pub(crate) type OnJudgement = Arc<dyn Fn(&Judgement) + Send + Sync>;
 
 pub(crate) struct Judging {
     judge: Judge,
-    /// The coding and the bytes of a body that passes through compressed.
-    encoded: Option<(String, Vec<u8>)>,
+    /// The codings and the bytes of a body that passes through compressed.
+    encoded: Option<(Codings, Vec<u8>)>,
     limit: usize,
     /// The tokens that were reserved for the request, if its answer may settle them.
     reserved: Option<u64>,
@@ -34,6 +35,7 @@ pub(crate) struct Judging {
 
 impl Judging {
     pub(crate) fn read(&mut self, piece: &[u8]) {
+        let was_sound = self.judge.so_far().flaw.is_none();
         self.has_moved = match &mut self.encoded {
             None => self.judge.read(piece),
             Some((_, bytes)) => {
@@ -43,15 +45,21 @@ impl Judging {
                 true
             }
         };
+        // A reader may stop at an error, and never get to the end.
+        if let Some(observer) =
+            self.observer.as_ref().filter(|_| was_sound && self.judge.so_far().flaw.is_some())
+        {
+            observer(self.judge.so_far());
+        }
     }
 
     /// `failure` is what has ended the body, unless it came to its end.
     pub(crate) fn finish(mut self, failure: Option<&Failure>, slot: Option<&Slot>) -> Judgement {
         let mut corruption = None;
         let mut is_seen = true;
-        if let Some((coding, bytes)) = &self.encoded {
-            let (decoded, ending) = decode::up_to(coding, bytes, self.limit);
-            is_seen = bytes.len().max(decoded.len()) < self.limit && decode::is_known(coding);
+        if let Some((codings, bytes)) = &self.encoded {
+            let (decoded, ending) = codings.undo_in(bytes, self.limit);
+            is_seen = bytes.len().max(decoded.len()) < self.limit;
             corruption = ending.err().filter(|_| is_seen && failure.is_none());
             self.judge.read(&decoded);
         }
@@ -62,6 +70,7 @@ impl Judging {
             broken.or(corruption.map(|error| format!("it cannot be decoded: {error}")))
         {
             judgement.flaw = Some(flaw);
+            judgement.is_broken = true;
             judgement.is_complete = false;
             judgement.has_content = true;
         }
@@ -99,10 +108,10 @@ impl Call<'_> {
         let mut answer = Answer::new(response.status, &response.headers, SystemTime::UNIX_EPOCH);
         answer.path = target.path;
         answer.safe_method = target.method.is_safe();
-        let coding = response.header("content-encoding").filter(|it| *it != "identity");
+        let Some(codings) = Codings::of(&response.headers) else { return };
         let judging = Judging {
             judge: target.policy.judge_for(&answer, limit),
-            encoded: coding.map(|coding| (coding.to_owned(), Vec::new())),
+            encoded: (!codings.is_empty()).then(|| (codings, Vec::new())),
             limit,
             reserved: (target.policy.settles_tokens() && !target.is_cost_given)
                 .then_some(target.tokens),

@@ -72,6 +72,8 @@ mod hooks;
 mod input;
 mod inspect;
 mod judging;
+mod partial;
+mod plan;
 mod public;
 mod redirect;
 mod report;
@@ -99,6 +101,7 @@ pub use fleet::Fleet;
 pub use hooks::Hooks;
 pub use input::{parse_header, parse_url};
 pub use inspect::Inspect;
+pub use partial::Partial;
 pub use redial_policy::{
     Cause, ConfigError, Fate, HintForm, Judgement, Part, Policies, Policy, PolicyBuilder,
     PolicyError, Proxying, Rate, RateBy, Resend, Stop, Timeouts, Verdict, Wait,

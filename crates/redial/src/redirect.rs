@@ -11,12 +11,13 @@ use crate::{Cause, Fate};
 pub(crate) const MAX_REDIRECTS: usize = 10;
 
 /// The only headers that follow a redirect to another origin. Any other may be a credential.
-const HARMLESS_HEADERS: [header::HeaderName; 7] = [
+const HARMLESS_HEADERS: [header::HeaderName; 8] = [
     header::ACCEPT,
     header::ACCEPT_ENCODING,
     header::ACCEPT_LANGUAGE,
     header::CONTENT_ENCODING,
     header::CONTENT_TYPE,
+    header::IF_RANGE,
     header::RANGE,
     header::USER_AGENT,
 ];

@@ -133,6 +133,14 @@ impl Report {
         self.is_refused_for_good
     }
 
+    /// The 401, 402 or 403 that it ended in, if nothing before that may have done any work. It can
+    /// then be made again with other credentials.
+    pub fn denial(&self) -> Option<StatusCode> {
+        let last = self.attempts.last().filter(|it| it.fate == Fate::Served)?;
+        let is_free = !self.acted && self.earlier < Fate::MaybeServed;
+        last.status.filter(|status| is_free && matches!(status.as_u16(), 401..=403))
+    }
+
     /// Whether code with retries of its own, such as an SDK, should be kept from making this failed
     /// call again: that could do the work twice, or would fail in the same way.
     pub fn forbids_repeat(&self, is_idempotent: bool) -> bool {

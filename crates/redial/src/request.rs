@@ -1,5 +1,4 @@
 use std::fmt;
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,60 +8,31 @@ use http::header::AUTHORIZATION;
 use http::{HeaderMap, Method};
 use percent_encoding::percent_decode_str;
 
-use crate::cookies::Jar;
-use crate::engine::Call;
-use crate::exchange::{Hop, Message};
-use crate::failure::Failure;
+use crate::exchange::Message;
 use crate::input::without_secrets;
 use crate::inspect::AnyInspect;
-use crate::redirect::MAX_REDIRECTS;
-use crate::response::Asked;
-use crate::resume::Resume;
-use crate::secrets::Secrets;
-use crate::target::{Given, LONGEST_TIMEOUT, Target};
-use crate::veto::Vetting;
-use crate::{Body, CancellationToken, Cause, Client, Error, Inspect, InvalidInput, Redirects};
-use crate::{Cost, Hooks, Report, Response, Scope, Stop, Streaming, parse_header, parse_url};
-use crate::{Rate, Url, Veto, framing};
+use crate::plan::Plan;
+use crate::target::LONGEST_TIMEOUT;
+use crate::{Body, CancellationToken, Client, Cost, Error, Hooks, Inspect, InvalidInput, Partial};
+use crate::{Rate, Redirects, Report, Response, Scope, Streaming, Url, Veto};
+use crate::{framing, parse_header, parse_url};
 
 type Answered = Result<Box<Response<Streaming>>, Error>;
 
 /// A call that is being put together. A bad URL or header is reported when it is sent.
 #[must_use]
 pub struct Request {
-    client: Client,
     message: Result<Box<Message>, InvalidInput>,
-    redirects: Redirects,
-    compression: bool,
-    resumable: bool,
-    is_judged: bool,
-    jar: Option<Jar>,
-    vetting: Option<Vetting>,
-    secrets: Secrets,
-    hooks: Hooks,
+    plan: Plan,
     earlier: Option<Report>,
-    given: Given,
+    partial: Option<Box<Partial>>,
 }
 
 impl Request {
     pub(crate) fn new(client: Client, method: Method, url: &str) -> Self {
         let message = parse_url(url)
             .map(|url| Box::new(Message { method, url, headers: HeaderMap::new(), body: None }));
-        let (redirects, secrets, hooks, earlier, given) = Default::default();
-        Self {
-            client,
-            message,
-            redirects,
-            compression: true,
-            resumable: false,
-            is_judged: false,
-            jar: None,
-            vetting: None,
-            secrets,
-            hooks,
-            earlier,
-            given,
-        }
+        Self { message, plan: Plan::new(client), earlier: None, partial: None }
     }
 
     /// Adds a header line.
@@ -101,59 +71,71 @@ impl Request {
     }
 
     /// What to do with a redirect.
-    pub fn redirects(self, redirects: Redirects) -> Self {
-        Self { redirects, ..self }
+    pub fn redirects(mut self, redirects: Redirects) -> Self {
+        self.plan.redirects = redirects;
+        self
     }
 
     /// Whether to ask for a compressed response and decompress it. On by default.
-    pub fn compression(self, compression: bool) -> Self {
-        Self { compression, ..self }
+    pub fn compression(mut self, compression: bool) -> Self {
+        self.plan.compression = compression;
+        self
     }
 
     /// Whether a `GET` whose body is cut or stalls goes on from there, with `Range` and `If-Range`. Off
     /// by default, since an API may charge for each request. It takes a strong `ETag` or
     /// `Last-Modified`, and is never done under [`Resend::Never`](crate::Resend::Never).
-    pub fn resumable(self, resumable: bool) -> Self {
-        Self { resumable, ..self }
+    pub fn resumable(mut self, resumable: bool) -> Self {
+        self.plan.is_resumable = resumable;
+        self
+    }
+
+    /// Goes on with a [resumable](Self::resumable) download of which this much is there. If the server
+    /// gives the rest of that version, the response [is continued](Response::is_continued) and has the
+    /// status 200. Otherwise it has the whole body.
+    pub fn continuing(self, partial: Partial) -> Self {
+        Self { partial: Some(partial.into()), ..self.resumable(true) }
     }
 
     /// Whether the cookies that a redirect sets go back to their host, until the call ends. Off by
     /// default.
-    pub fn cookies(self, cookies: bool) -> Self {
-        Self { jar: cookies.then(Jar::default), ..self }
+    pub fn cookies(mut self, cookies: bool) -> Self {
+        self.plan.keeps_cookies = cookies;
+        self
     }
 
     /// Asks `vet` before the URL is called, and before each redirect is followed. It may forbid the
     /// address, or declare one more rate for its origin.
     pub fn vetted_by(
-        self,
+        mut self,
         vet: impl Fn(&Url) -> BoxFuture<'static, Result<Option<Rate>, Veto>> + Send + Sync + 'static,
     ) -> Self {
-        Self { vetting: Some(Arc::new(vet)), ..self }
+        self.plan.vetting = Some(Arc::new(vet));
+        self
     }
 
     /// Names the limit that it is counted against, such as its model. See [`Scope`].
     pub fn scope(mut self, scope: Scope) -> Self {
-        self.given.scope = Some(scope);
+        self.plan.given.scope = Some(scope);
         self
     }
 
     /// Says how many tokens it takes. One that can never fit a limit on tokens fails at once.
     pub fn cost(mut self, cost: Cost) -> Self {
-        self.given.cost = Some(cost);
+        self.plan.given.cost = Some(cost);
         self
     }
 
     /// Limits connecting, in place of the policy's limit.
     pub fn connect_timeout(mut self, limit: Duration) -> Self {
-        self.given.connect_timeout = Some(limit);
+        self.plan.given.connect_timeout = Some(limit);
         self
     }
 
     /// Limits each wait for the server: to take more of the body, to answer, and to send more of its
     /// answer. It replaces the policy's timeouts, but for one on a [whole](crate::Timeouts::whole) attempt.
     pub fn read_timeout(mut self, limit: Duration) -> Self {
-        self.given.read_timeout = Some(limit.min(LONGEST_TIMEOUT));
+        self.plan.given.read_timeout = Some(limit.min(LONGEST_TIMEOUT));
         self
     }
 
@@ -163,18 +145,20 @@ impl Request {
     /// The body of an error is blanked without this for the request's password, and for every
     /// header and parameter that is named like a key, a token or a cookie.
     pub fn secret(mut self, secret: &str) -> Self {
-        self.secrets.add(secret);
+        self.plan.secrets.add(secret);
         self
     }
 
-    /// Ends the call with [`Cause::Cancelled`] as soon as `token` is cancelled.
-    pub fn cancel_on(self, token: CancellationToken) -> Self {
-        Self { hooks: self.hooks.cancel_on(token), ..self }
+    /// Ends the call with [`Cause::Cancelled`](crate::Cause::Cancelled) as soon as `token` is cancelled.
+    pub fn cancel_on(mut self, token: CancellationToken) -> Self {
+        self.plan.hooks = self.plan.hooks.cancel_on(token);
+        self
     }
 
     /// Sets the ways to steer and watch this call, in place of an earlier token.
-    pub fn hooks(self, hooks: Hooks) -> Self {
-        Self { hooks, ..self }
+    pub fn hooks(mut self, hooks: Hooks) -> Self {
+        self.plan.hooks = hooks;
+        self
     }
 
     /// Makes this a follow-up, such as a fallback, whose report continues `earlier`. It has its
@@ -201,8 +185,9 @@ impl Request {
     /// # Errors
     ///
     /// If there is no response, or its body is too large.
-    pub async fn send_judged(self) -> Result<Response, Error> {
-        Self { is_judged: true, resumable: false, ..self }.call(None).await?.judged().await
+    pub async fn send_judged(mut self) -> Result<Response, Error> {
+        self.plan.is_judged = true;
+        self.resumable(false).call(None).await?.judged().await
     }
 
     /// Makes the call and returns as soon as the headers are in.
@@ -231,101 +216,17 @@ impl Request {
 
     /// Boxed, so that it is compiled here once and not in each crate that awaits it.
     fn call(self, inspector: Option<&mut dyn AnyInspect>) -> BoxFuture<'_, Answered> {
-        Box::pin(self.follow_redirects(inspector))
-    }
-
-    /// Runs the retry loop for each address that the redirects lead to.
-    async fn follow_redirects(self, mut inspector: Option<&mut dyn AnyInspect>) -> Answered {
-        let Self { client, compression, secrets, mut jar, mut given, .. } = self;
-        let mut message = self.message?;
-        move_credentials(&mut message)?;
-        framing::settle_host(&mut message.headers, &message.url)?;
-        given.take_from(&mut message.headers)?;
-        let mut call = Call::new(&client.0.engine, self.hooks);
-        if let Some(earlier) = self.earlier {
-            call.follow(earlier);
-        }
-
-        let (mut redirects, mut first) = (0, None);
-        let answer = loop {
-            let inspector = &mut inspector;
-            let policy = client.policy_for(&message.url);
-            let stricter = match &self.vetting {
-                None => None,
-                Some(vetting) => match Box::pin(call.vet(vetting, policy, &message.url)).await {
-                    Ok(stricter) => stricter,
-                    Err(failure) => return Err(Error::new(failure, call.report)),
-                },
-            };
-            let policy = stricter.as_deref().unwrap_or(policy);
-            let Message { method, url, headers, body } = &*message;
-            let body = match body.as_ref().filter(|_| given.leaves_body_to(policy)) {
-                Some(body) => Box::pin(body.bytes()).await,
-                None => None,
-            };
-            let target =
-                Target::new(policy, method, url, headers, &body.unwrap_or_default(), &given);
-            let mut hop = Hop {
-                client: &client.0,
-                target: &target,
-                message: &message,
-                compression,
-                inspector,
-                progress: message.new_progress(),
-            };
-            let answer = match self.is_judged {
-                true => Box::pin(call.run_judged(&target, &mut hop)).await,
-                false => call.run(&target, &mut hop).await,
-            };
-            let (mut response, slot) = match answer {
-                Ok(answer) => answer,
-                Err(failure) => return Err(Error::new(failure, call.report)),
-            };
-            call.hand_over(&target, &mut response, slot);
-            secrets.blank_headers(&mut response.headers);
-
-            let mut next = match self.redirects.next(&message, response.status, &response.headers) {
-                Ok(None) => break (response, None),
-                Err(failure) => break (response, Some(failure)),
-                Ok(Some(_)) if redirects == MAX_REDIRECTS => {
-                    let why = format!("more than {MAX_REDIRECTS} redirects in a row");
-                    break (response, Some(Failure::new(Cause::BadRedirect, why)));
-                }
-                Ok(Some(next)) => next,
-            };
-            if !next.is_replayable().await {
-                call.report.stop = Stop::CannotBeReplayed;
-                break (response, None);
+        let Self { message, mut plan, earlier, partial } = self;
+        Box::pin(async move {
+            let mut message = message?;
+            move_credentials(&mut message)?;
+            framing::settle_host(&mut message.headers, &message.url)?;
+            plan.given.take_from(&mut message.headers)?;
+            match partial {
+                Some(partial) => Box::pin(plan.continue_from(*partial, message)).await,
+                None => plan.call(message, earlier, inspector).await,
             }
-            if let Some(jar) = &mut jar {
-                jar.keep(&message.url, &response.headers);
-                jar.add_to(&mut next);
-            }
-            call.redirected(self.redirects.work_done(response.status, &message, &next));
-            redirects += 1;
-            first.get_or_insert(std::mem::replace(&mut message, next));
-        };
-
-        let (mut response, failure) = answer;
-        if self.resumable {
-            response.resume = Resume::of(&response, &message, &call, &client, given, compression)
-                .map(AssertUnwindSafe);
-        }
-        (response.report, response.body.cancel) = (call.report, call.hooks.cancel);
-        secrets.blank_url(&mut response.url);
-        let Message { url, headers, .. } = *first.unwrap_or(message);
-        response.asked = Some(Box::new(Asked { url, headers, named: secrets }));
-        if let Some(mut failure) = failure {
-            failure.source = failure.source.map(|why| response.blank(&why.to_string()).into());
-            return Err(response.error(failure));
-        }
-        if !response.is_ok() {
-            let secrets = response.secrets();
-            if !secrets.is_empty() {
-                response.body.blank(secrets);
-            }
-        }
-        Ok(response)
+        })
     }
 
     fn change(mut self, change: impl FnOnce(&mut Message) -> Result<(), InvalidInput>) -> Self {

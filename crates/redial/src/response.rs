@@ -7,11 +7,12 @@ use http::header::{IF_MODIFIED_SINCE, IF_NONE_MATCH};
 use http::{HeaderMap, StatusCode, Version};
 use url::Url;
 
+use crate::decode::Codings;
 use crate::failure::Failure;
 use crate::input::without_secrets;
 use crate::resume::Resume;
 use crate::secrets::Secrets;
-use crate::{Cause, Error, Fate, Judgement, Report, Stop, Streaming, decode};
+use crate::{Cause, Error, Fate, Judgement, Report, Stop, Streaming};
 
 /// The last response of a call, whatever its status. Its body is in memory or [`Streaming`].
 pub struct Response<B = Bytes> {
@@ -133,6 +134,16 @@ impl Response<Streaming> {
         })
     }
 
+    /// The headers that name this version of a download, if it could be [continued](crate::Request::continuing).
+    pub fn body_version(&self) -> Option<HeaderMap> {
+        self.resume.as_ref()?.version()
+    }
+
+    /// Whether the body is only what follows the start that was [given](crate::Request::continuing).
+    pub fn is_continued(&self) -> bool {
+        self.resume.as_ref().is_some_and(|resume| resume.is_continued)
+    }
+
     /// The next piece of the body, or `None` at its end.
     ///
     /// # Errors
@@ -164,7 +175,8 @@ impl Response<Streaming> {
     /// What has been read ahead, decompressed to at most `bytes`.
     pub(crate) fn decoded_start(&self, bytes: usize) -> Cow<'_, [u8]> {
         // This may be only the start of a stream, so decoding may well end in an error.
-        decode::up_to(self.header("content-encoding").unwrap_or(""), &self.body.ahead, bytes).0
+        let codings = Codings::of(&self.headers);
+        codings.map_or(self.body.ahead[..].into(), |it| it.undo_in(&self.body.ahead, bytes).0)
     }
 
     /// Reads the rest of the body into memory.

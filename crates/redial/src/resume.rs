@@ -1,80 +1,134 @@
-//! Goes on with a download whose body was cut, from the byte at which it broke off.
+//! Goes on with a download whose body was cut, from the byte at which it broke off. The caller gets
+//! the right bytes, or an error.
 
-use std::time::Duration;
-
-use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, DATE, ETAG};
-use http::header::{IF_RANGE, LAST_MODIFIED, RANGE};
-use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
+use crc32fast::Hasher;
+use http::header::{RANGE, TRANSFER_ENCODING};
+use http::{HeaderMap, Method, StatusCode, Version};
 use tokio::time::Instant;
 
 use crate::engine::{Call, Spent};
 use crate::exchange::{Hop, Message};
 use crate::failure::Failure;
-use crate::target::{Given, Target};
-use crate::{Bytes, Cause, Client, Hooks, Report, Response, Stop, Streaming};
+use crate::partial::{Partial, Span, is_range_of_items};
+use crate::plan::{Followed, Plan};
+use crate::target::Target;
+use crate::{Bytes, Cause, Report, Response, Stop, Streaming};
 
 /// A report lists every try, so their number needs a bound. This is 100 GB in pieces of 10 MB.
 const MOST_ATTEMPTS: usize = 10_000;
 
-/// A file may change twice within the second that `Last-Modified` names (RFC 9110, section 8.8.2.2).
-const SETTLED: Duration = Duration::from_secs(1);
-
 /// What it takes to ask for the rest of a body.
 pub(crate) struct Resume {
-    client: Client,
-    message: Message,
-    hooks: Hooks,
-    given: Given,
+    plan: Plan,
+    /// The request that the body answers, and the one that was redirected there.
+    message: Box<Message>,
+    first: Option<Box<Message>>,
     spent: Spent,
-    /// The header that names this version of the body, and its value.
-    validator: (HeaderName, HeaderValue),
-    encoding: Option<HeaderValue>,
-    length: Option<u64>,
-    /// The body may have been decompressed on its way here, and then has no length.
-    may_be_decoded: bool,
-    /// The validator has proved to be that of the compressed body, which can only be read from its start.
-    is_decoded: bool,
-    /// The bytes that the caller has, now and when the last try began.
-    offset: u64,
+    partial: Partial,
+    pub(crate) is_continued: bool,
+    coding: Coding,
+    /// The bytes that the caller had when the last try began.
     tried_from: u64,
-    /// The offset of the next byte from the server. It is below `offset` if the server restarted
-    /// from the beginning.
+    part: Result<Part, String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Coding {
+    AsSent,
+    /// The server may have the same version without compression, and ranges of that.
+    Decoded,
+    /// It has not, so the body can only be read from its start.
+    DecodedFromStart,
+}
+
+/// The answer that is being read.
+struct Part {
+    /// The offset of its next byte. It is below what the caller has if the server has started over.
     position: u64,
+    end: Option<u64>,
+    /// Whether its end is marked, and not only the end of its connection.
+    is_framed: bool,
+    /// Of the bytes that have come again.
+    repeated: Hasher,
+}
+
+impl Part {
+    fn new(span: Span, response: &Response<Streaming>) -> Self {
+        let is_framed =
+            response.version >= Version::HTTP_2 || response.headers.contains_key(TRANSFER_ENCODING);
+        Self { position: span.start, end: span.end, is_framed, repeated: Hasher::new() }
+    }
 }
 
 impl Resume {
-    /// There is none unless the response is a whole body, with a strong validator.
-    pub(crate) fn of(
-        response: &Response<Streaming>,
-        message: &Message,
-        call: &Call<'_>,
-        client: &Client,
-        given: Given,
-        compression: bool,
-    ) -> Option<Box<Self>> {
-        if message.method != Method::GET
-            || message.body.is_some()
-            || response.status != StatusCode::OK
+    /// There is none unless the response is meant to be a whole body.
+    pub(crate) fn of(plan: Plan, followed: &Followed) -> Option<Box<Self>> {
+        let Followed { response, message, .. } = followed;
+        let is_download = match response.status {
+            StatusCode::OK => true,
+            StatusCode::PARTIAL_CONTENT => !is_range_of_items(&response.headers),
+            _ => false,
+        };
+        let span = Span::of(response.status, &response.headers);
+        let is_asked_part = message.headers.contains_key(RANGE)
+            && (response.status != StatusCode::OK
+                || !span.as_ref().is_ok_and(|it| it.end == it.total && it.start == 0));
+        if !is_download || is_asked_part || message.method != Method::GET || message.body.is_some()
         {
             return None;
         }
-        let validator = strong_validator(&response.headers)?;
-        let (url, headers) = (message.url.clone(), message.headers.clone());
-        Some(Box::new(Self {
-            client: client.clone(),
-            message: Message { method: Method::GET, url, headers, body: None },
-            hooks: call.hooks.clone(),
-            given,
-            spent: call.spent,
-            validator,
-            encoding: response.headers.get(CONTENT_ENCODING).cloned(),
-            length: length_of(&response.headers),
-            may_be_decoded: compression && !response.headers.contains_key(CONTENT_LENGTH),
-            is_decoded: false,
-            offset: 0,
-            tried_from: 0,
-            position: 0,
-        }))
+        let is_start = |span: Span| span.start == 0 && span.total.is_some() == span.end.is_some();
+        let span = span.and_then(|span| match is_start(span) {
+            true if response.body.is_decoded && span.end == span.total => {
+                Ok(Span { end: None, total: None, ..span })
+            }
+            true if !response.body.is_decoded => Ok(span),
+            _ => Err("the server sent a part that was not asked for".into()),
+        });
+        let mut partial = Partial::default();
+        partial.adopt(&response.headers, span.as_ref().ok().and_then(|span| span.total));
+        Some(Self::new(plan, followed, partial, span))
+    }
+
+    /// There is none unless the response is the rest of `partial`.
+    pub(crate) fn continuing(
+        plan: Plan,
+        followed: &mut Followed,
+        partial: Partial,
+    ) -> Option<Box<Self>> {
+        let span = accept(&partial, &mut followed.response)
+            .ok()
+            .filter(|span| span.start == partial.received)?;
+        followed.response.status = StatusCode::OK;
+        let mut resume = Self::new(plan, followed, partial, Ok(span));
+        resume.partial.learn_total(span.total);
+        resume.is_continued = true;
+        Some(resume)
+    }
+
+    fn new(
+        plan: Plan,
+        followed: &Followed,
+        partial: Partial,
+        span: Result<Span, String>,
+    ) -> Box<Self> {
+        let Followed { response, message, first, spent } = followed;
+        Box::new(Self {
+            plan,
+            message: message.clone(),
+            first: first.clone().filter(|first| first.method == Method::GET),
+            spent: *spent,
+            is_continued: false,
+            coding: if response.body.is_decoded { Coding::Decoded } else { Coding::AsSent },
+            tried_from: partial.received,
+            partial,
+            part: span.map(|span| Part::new(span, response)),
+        })
+    }
+
+    pub(crate) fn version(&self) -> Option<HeaderMap> {
+        let can_go_on = self.coding == Coding::AsSent && self.partial.validator().is_some();
+        can_go_on.then(|| self.partial.version.clone())
     }
 
     /// The next piece of `body`, which is replaced by that of a new attempt as often as need be.
@@ -84,13 +138,19 @@ impl Resume {
         report: &mut Report,
     ) -> Result<Option<Bytes>, Failure> {
         loop {
+            let part = self.part.as_mut().map_err(|why| wrong(why))?;
             let failure = match body.next().await {
-                Ok(Some(chunk)) => match self.new_part(chunk) {
+                Ok(Some(chunk)) => match part.new_bytes(chunk, &mut self.partial)? {
                     chunk if chunk.is_empty() => continue,
                     chunk => return Ok(Some(chunk)),
                 },
+                Ok(None) if part.is_framed && part.end.is_some_and(|end| part.position < end) => {
+                    return Err(wrong("the server sent less than its Content-Range says"));
+                }
                 // A server may send less than the range that was asked for.
-                Ok(None) if self.position < self.length.unwrap_or(self.offset) => {
+                Ok(None)
+                    if part.position < self.partial.total().unwrap_or(self.partial.received) =>
+                {
                     Cause::BodyCut.into()
                 }
                 Ok(None) => return Ok(None),
@@ -98,6 +158,7 @@ impl Resume {
             };
             let is_out_of_time = body.deadline.is_some_and(|deadline| deadline <= Instant::now());
             if !matches!(failure.cause, Cause::BodyCut | Cause::BodyTimeout)
+                || self.partial.validator().is_none()
                 || is_out_of_time
                 || report.attempts.len() >= MOST_ATTEMPTS
             {
@@ -107,113 +168,133 @@ impl Resume {
         }
     }
 
-    fn new_part(&mut self, chunk: Bytes) -> Bytes {
-        let known = self.offset.saturating_sub(self.position).min(chunk.len() as u64);
-        self.position += chunk.len() as u64;
-        self.offset = self.offset.max(self.position);
-        chunk.slice(known as usize..)
-    }
-
     async fn ask_for_rest(
         &mut self,
         cut: Failure,
         report: &mut Report,
     ) -> Result<Streaming, Failure> {
-        let has_progressed = std::mem::replace(&mut self.tried_from, self.offset) < self.offset;
-        let mut headers = self.message.headers.clone();
-        if !self.is_decoded {
-            let range = format!("bytes={}-", self.offset);
-            headers.insert(RANGE, range.try_into().expect("digits are a valid header"));
-            headers.insert(IF_RANGE, self.validator.1.clone());
-            // The offset counts bytes as the caller got them, which may be after decompression.
-            if self.encoding.is_none() {
-                headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-            }
+        let cause = cut.cause;
+        let mut response = self.ask_again(cause, report).await.ok_or(cut)??;
+        // A signed link may have expired. The first address gives a new one.
+        let has_expired = matches!(response.status.as_u16(), 400 | 401 | 403 | 404 | 410);
+        if let Some(first) = self.first.as_deref().filter(|_| has_expired) {
+            drop(response);
+            let plan =
+                Plan { compression: self.coding == Coding::DecodedFromStart, ..self.plan.clone() };
+            let asking = plan.follow(self.for_rest(first), Some(report.clone()), None).await;
+            let followed = asking.map_err(|error| {
+                report.clone_from(error.report());
+                failed_asking(cause, error.cause(), error)
+            })?;
+            (response, self.message) = (followed.response, followed.message);
+            report.clone_from(&response.report);
         }
 
-        let (client, url) = (&self.client, self.message.url.clone());
-        let message = &Message { method: Method::GET, url, headers, body: None };
+        let span = accept(&self.partial, &mut response);
+        let has_body =
+            response.status.is_success() || response.status == StatusCode::RANGE_NOT_SATISFIABLE;
+        if self.coding == Coding::Decoded && has_body && span.is_err() {
+            self.coding = Coding::DecodedFromStart;
+            drop(response);
+            return Box::pin(self.ask_for_rest(cause.into(), report)).await;
+        }
+        let span =
+            span.map_err(|why| if has_body { wrong(&why) } else { Failure::new(cause, why) })?;
+        self.partial.learn_total(span.total);
+        self.part = Ok(Part::new(span, &response));
+        response.body.cancel.clone_from(&self.plan.hooks.cancel);
+        Ok(response.body)
+    }
+
+    /// There is no answer if the policy or the caller says stop.
+    async fn ask_again(
+        &mut self,
+        cut: Cause,
+        report: &mut Report,
+    ) -> Option<Result<Box<Response<Streaming>>, Failure>> {
+        let received = self.partial.received;
+        let has_progressed = std::mem::replace(&mut self.tried_from, received) < received;
+        let (client, message) = (&self.plan.client, &self.for_rest(&self.message));
         let policy = client.policy_for(&message.url);
-        let target =
-            Target::new(policy, &message.method, &message.url, &message.headers, &[], &self.given);
+        let target = Target::new(
+            policy,
+            &message.method,
+            &message.url,
+            &message.headers,
+            &[],
+            &self.plan.given,
+        );
         let mut hop = Hop {
             client: &client.0,
             target: &target,
             message,
-            compression: self.is_decoded,
+            compression: self.coding == Coding::DecodedFromStart,
             inspector: &mut None,
             progress: None,
         };
-        let mut call = Call::new(&client.0.engine, self.hooks.clone());
+        let mut call = Call::new(&client.0.engine, self.plan.hooks.clone());
         (call.report, call.spent) = (report.clone(), self.spent);
-        let answer = call.resume(&target, &mut hop, cut.cause, has_progressed).await;
+        let answer = call.resume(&target, &mut hop, cut, has_progressed).await;
         (*report, self.spent) = (call.report, call.spent);
-
-        let (mut response, slot) = match answer {
-            None if report.stop == Stop::Cancelled => return Err(Cause::Cancelled.into()),
-            None => return Err(cut),
-            Some(Err(failure)) if failure.cause == Cause::Cancelled => return Err(failure),
-            Some(Err(failure)) => {
-                return Err(Failure::new(
-                    cut.cause,
-                    format!("asking for the rest failed: {failure}"),
-                ));
+        match answer {
+            None => (report.stop == Stop::Cancelled).then(|| Err(Cause::Cancelled.into())),
+            Some(Err(failure)) => Some(Err(failed_asking(cut, failure.cause, failure))),
+            Some(Ok((mut response, slot))) => {
+                response.body.hold(slot);
+                Some(Ok(response))
             }
-            Some(Ok(answer)) => answer,
-        };
-        if response.status == StatusCode::OK
-            && !self.has_same_validator(&response)
-            && std::mem::take(&mut self.may_be_decoded)
-        {
-            self.is_decoded = true;
-            drop((response, slot));
-            return Box::pin(self.ask_for_rest(cut, report)).await;
         }
-        self.position = self.start_of(&response).map_err(|why| Failure::new(cut.cause, why))?;
-        response.body.hold(slot);
-        response.body.cancel = self.hooks.cancel.clone();
-        Ok(response.body)
     }
 
-    fn has_same_validator(&self, response: &Response<Streaming>) -> bool {
-        response.headers.get(&self.validator.0) == Some(&self.validator.1)
-    }
-
-    /// Where in the body an answer starts, if it is of the same body.
-    fn start_of(&mut self, response: &Response<Streaming>) -> Result<u64, String> {
-        let (start, length) = match response.status {
-            StatusCode::OK => (0, length_of(&response.headers)),
-            StatusCode::PARTIAL_CONTENT => (response
-                .header(CONTENT_RANGE.as_str())
-                .and_then(range_in))
-            .filter(|(start, length)| *start == self.offset && length.or(self.length).is_some())
-            .ok_or("the server sent another part than the rest")?,
-            status => return Err(format!("the server answered {status} when asked for the rest")),
-        };
-        let is_same = self.has_same_validator(response)
-            && response.headers.get(CONTENT_ENCODING) == self.encoding.as_ref()
-            && length.zip(self.length).is_none_or(|(now, before)| now == before);
-        self.length = self.length.or(length);
-        is_same.then_some(start).ok_or_else(|| "the rest is of another version of it".into())
+    fn for_rest(&self, message: &Message) -> Box<Message> {
+        let mut message = Box::new(message.clone());
+        match self.coding {
+            Coding::DecodedFromStart => drop(message.headers.remove(RANGE)),
+            _ => self.partial.ask_for_rest(&mut message.headers),
+        }
+        message
     }
 }
 
-/// A date counts only where there is no entity tag (RFC 9110, section 13.1.5).
-fn strong_validator(headers: &HeaderMap) -> Option<(HeaderName, HeaderValue)> {
-    if let Some(tag) = headers.get(ETAG) {
-        return (!tag.as_bytes().starts_with(b"W/")).then(|| (ETAG, tag.clone()));
+impl Part {
+    /// Checks the bytes that the caller has already, and returns the others.
+    fn new_bytes(&mut self, chunk: Bytes, partial: &mut Partial) -> Result<Bytes, Failure> {
+        let known = partial.received.saturating_sub(self.position).min(chunk.len() as u64) as usize;
+        self.position += chunk.len() as u64;
+        if self.end.or(partial.total()).is_some_and(|end| self.position > end) {
+            return Err(wrong("the server sent more than it had stated"));
+        }
+        if known > 0 {
+            self.repeated.update(&chunk[..known]);
+            let sum = |hasher: &Hasher| hasher.clone().finalize();
+            if self.position >= partial.received && sum(&self.repeated) != sum(&partial.checksum) {
+                return Err(wrong("the server started over with other bytes"));
+            }
+        }
+        partial.add(&chunk[known..]);
+        Ok(chunk.slice(known..))
     }
-    let time = |name| httpdate::parse_http_date(headers.get(name)?.to_str().ok()?).ok();
-    let age = time(DATE)?.duration_since(time(LAST_MODIFIED)?).ok()?;
-    (age >= SETTLED).then(|| (LAST_MODIFIED, headers[LAST_MODIFIED].clone()))
 }
 
-fn length_of(headers: &HeaderMap) -> Option<u64> {
-    headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
+/// Where an answer to a request for the rest lies. One that says there is no rest loses its body.
+fn accept(partial: &Partial, response: &mut Response<Streaming>) -> Result<Span, String> {
+    if !matches!(response.status.as_u16(), 200 | 206 | 416) {
+        return Err(format!("the server answered {} when asked for the rest", response.status));
+    }
+    let span = partial.span_of(response.status, &response.headers)?;
+    if response.status == StatusCode::RANGE_NOT_SATISFIABLE {
+        response.body.discard();
+    }
+    Ok(span)
 }
 
-/// The first byte and the whole length in `bytes 5-9/10`.
-fn range_in(content_range: &str) -> Option<(u64, Option<u64>)> {
-    let (range, length) = content_range.strip_prefix("bytes ")?.split_once('/')?;
-    Some((range.split_once('-')?.0.trim().parse().ok()?, length.parse().ok()))
+fn wrong(why: &str) -> Failure {
+    Failure::new(Cause::NoAnswer, why)
+}
+
+fn failed_asking(cut: Cause, cause: Cause, error: impl std::fmt::Display) -> Failure {
+    match cause {
+        Cause::Cancelled => cause.into(),
+        _ => Failure::new(cut, format!("asking for the rest failed: {error}")),
+    }
 }

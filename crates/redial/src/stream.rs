@@ -29,6 +29,8 @@ pub struct Streaming {
     pub(crate) deadline: Option<Instant>,
     pub(crate) idle: Option<Duration>,
     pub(crate) limit: usize,
+    /// Whether a `Content-Encoding` is being undone.
+    pub(crate) is_decoded: bool,
     pub(crate) cancel: Option<CancellationToken>,
     slot: Option<Slot>,
     pub(crate) judging: Option<Box<Judging>>,
@@ -50,7 +52,19 @@ impl Streaming {
         let (ahead, trailers, deadline, idle, cancel, slot, judging, judgement) =
             Default::default();
         let wire = if frames.is_end_stream() { Wire::Ended } else { Wire::Open(frames.into()) };
-        Self { ahead, wire, trailers, deadline, idle, limit, cancel, slot, judging, judgement }
+        Self {
+            ahead,
+            wire,
+            trailers,
+            deadline,
+            idle,
+            limit,
+            is_decoded: false,
+            cancel,
+            slot,
+            judging,
+            judgement,
+        }
     }
 
     /// Keeps the request's slot for as long as the server is still sending.
@@ -73,6 +87,12 @@ impl Streaming {
             let why = "the rest was discarded for a retry that could not start";
             self.close(Wire::Failed(Failure::new(Cause::BodyCut, why)));
         }
+    }
+
+    /// Makes it empty.
+    pub(crate) fn discard(&mut self) {
+        self.ahead.clear();
+        self.close(Wire::Ended);
     }
 
     /// Blanks `secrets` in all that has not been handed over yet.

@@ -37,7 +37,6 @@ pub(crate) struct Transport {
 /// What reqwest sets for a whole client, and not for a request.
 #[derive(Clone, Copy, Debug, Hash)]
 pub(crate) struct Settings {
-    pub(crate) compression: bool,
     pub(crate) connect_timeout: Duration,
     pub(crate) is_http1_only: bool,
 }
@@ -89,7 +88,7 @@ impl Transport {
     }
 
     fn build(&self, settings: Settings, url: &Url) -> Result<reqwest::Client, BoxError> {
-        let Settings { compression, connect_timeout, is_http1_only } = settings;
+        let Settings { connect_timeout, is_http1_only } = settings;
         let mut tls = match self.tls.get_or_init(|| self.set_up_tls()) {
             // A machine with no root certificates can still speak plain HTTP.
             Err(_) if url.scheme() == "http" => {
@@ -107,10 +106,10 @@ impl Transport {
             .user_agent(concat!("redial/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(connect_timeout)
             .tls_backend_preconfigured(tls)
-            .gzip(compression)
-            .deflate(compression)
-            .brotli(compression)
-            .zstd(compression);
+            .no_gzip()
+            .no_deflate()
+            .no_brotli()
+            .no_zstd();
         let builder = match (self.public_only, self.system_proxy) {
             (true, _) => builder.no_proxy().dns_resolver(PublicResolver),
             (false, false) => builder.no_proxy(),

@@ -29,7 +29,7 @@ fn a_vendor_is_chosen_by_its_host_and_by_no_lookalike() {
 #[test]
 fn each_built_in_policy_is_a_file_that_a_user_could_have_written() {
     let built_in = Policies::built_in();
-    assert_eq!(built_in.names().count(), 13);
+    assert_eq!(built_in.names().count(), 24);
     for (name, _) in built_in.names().filter(|(name, _)| *name != "standard") {
         let copy = built_in.source(name).unwrap().replace(&format!("policy.{name}"), "policy.copy");
         assert_eq!(Policies::from_toml(&copy).unwrap().get("copy"), built_in.get(name), "{name}");
@@ -88,7 +88,7 @@ fn a_bad_file_is_refused_with_the_line_and_the_mend() {
     for (text, line, mend) in [
         ("retries = 3", 1, "unknown key `retries`, expected `policy` or `api`"),
         ("[policy.a]\nbased_on = 'x'", 2, "expected one of `based-on`"),
-        ("[policy.a]\n\nbased-on = 'opnai'", 3, "choose one of a, anthropic"),
+        ("[policy.a]\n\nbased-on = 'opnai'", 3, "choose one of a, airtable"),
         ("[policy.a]\nbased-on = 'b'\n[policy.b]\nbased-on = 'a'", 4, "in a circle"),
         ("[policy.a]\nrefused = [42]", 2, "from 200 to 599"),
         ("[policy.a]\nrefused = [200]", 1, "a success needs a rule"),

@@ -35,7 +35,7 @@ impl Newcomers {
             self.has_warned = true;
             self.warning = Some(format!(
                 "the requests to {} have several credentials, and each gets the whole declared rate; \
-                 --rate-by origin, or the option of that name, gives them one rate together",
+                 --rate-by origin gives them one rate together",
                 target.origin
             ));
         }

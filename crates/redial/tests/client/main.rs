@@ -5,6 +5,7 @@
 mod adapters;
 mod bodies;
 mod cancelling;
+mod downloads;
 mod fates;
 mod framing;
 mod public;
