@@ -1,6 +1,7 @@
 """The vendors' packages lose no call with the bindings, and ZenRows' rules hold from both languages."""
 
 import asyncio
+import gzip
 import json
 from contextlib import contextmanager
 
@@ -140,3 +141,36 @@ def test_zenrows_vectors(outcomes_of):
                 assert 250 <= outcome["wait_ms"] <= 1000, vector["name"]
                 outcome["wait_ms"] = vector["expect"].get("wait_ms")
             assert outcome == vector["expect"], vector["name"]
+
+
+def test_the_openai_package_pays_once_for_an_answer_that_it_cannot_decode():
+    headers = [("content-type", "application/json"), ("content-encoding", "gzip")]
+    with scripted(lambda exchange: exchange.answer(200, b"not gzip", *headers)) as api:
+        http = httpx2.Client(transport=redial_http.Transport(policy="openai"))
+        with pytest.raises(openai.APIConnectionError):
+            openai.OpenAI(base_url=f"{api.url}/v1", api_key="sk", http_client=http).chat.completions.create(**CHAT)
+        assert len(api.hits) == 1
+
+
+def test_a_vendors_own_500_costs_no_call_unless_resending_is_forbidden():
+    def answer(exchange):
+        exchange.answer(*((500, b'{"error": {"type": "server_error"}}') if len(api.hits) % 2 else (200, b"{}")))
+
+    for resend, status in [(None, 200), ("never", 500)]:
+        with scripted(answer) as api:
+            client = httpx.Client(transport=redial_http.Transport(policy="openai", resend=resend))
+            response = client.post(api.url, json=CHAT)
+            assert (response.status_code, redial_http.report(response).attempts[0].fate) == (status, "maybe-served")
+
+
+def test_a_report_says_whether_a_200_held_an_answer():
+    bodies = {"/good": b'{"choices": []}', "/bad": b'{"error": {"code": 429}}'}
+    script = (
+        "const {createFetch, report} = require('redial-http'); const response = await createFetch()(process.argv[1]);"
+    )
+    script = f"(async () => {{ {script} await response.text(); console.log(report(response).ok); }})()"
+    with scripted(lambda it: it.answer(200, [gzip.compress(bodies[it.path])], ("content-encoding", "gzip"))) as api:
+        for path, is_ok in [("/good", True), ("/bad", False)]:
+            report = redial_http.report(httpx.Client(transport=redial_http.Transport()).post(api.url + path))
+            assert (report.ok, report.flaw is None, report.fate) == (is_ok, is_ok, "served")
+            assert json.loads(output("node", "-e", script, api.url + path, cwd=PEERS)) == is_ok

@@ -9,7 +9,7 @@ use serde::Serialize;
 pub enum Event {
     /// A piece of the response's body.
     Data(Bytes),
-    /// A JSON object whose `kind` is `head`, `retry`, `more`, `notice` or `failed`.
+    /// A JSON object whose `kind` is `head`, `retry`, `more`, `notice`, `flawed` or `failed`.
     Message(String),
 }
 
@@ -39,6 +39,10 @@ pub(crate) enum Message {
     Notice {
         message: String,
     },
+    /// The body of a success has turned out to hold no whole answer.
+    Flawed {
+        report: String,
+    },
     Failed {
         cause: &'static str,
         message: String,
@@ -67,7 +71,21 @@ impl Message {
             headers: headers
                 .chain(added.map(|(name, value)| (name.into(), value.into())))
                 .collect(),
-            report: report_json(response.report()),
+            report: report_json(response.report(), response.is_ok(), None),
+        }
+    }
+
+    pub(crate) fn flawed(response: &Response<Streaming>, flaw: &str) -> Self {
+        Self::Flawed { report: report_json(response.report(), false, Some(&response.blank(flaw))) }
+    }
+
+    /// For an SDK's retry of a call whose answer had this `flaw`.
+    pub(crate) fn spent(response: &Response<Streaming>, flaw: &str) -> Self {
+        let flaw = response.blank(flaw);
+        Self::Failed {
+            cause: Cause::BodyCut.as_str(),
+            message: format!("the call was served, and its answer is not whole: {flaw}"),
+            report: Some(report_json(response.report(), false, Some(&flaw))),
         }
     }
 
@@ -85,11 +103,15 @@ impl Message {
         let (cause, report) = (error.cause(), error.report());
         let has_reason = cause != Cause::InvalidRequest && report.fate() != Fate::Served;
         let message = if has_reason {
-            format!("{error}; {}", report.why_stopped())
+            format!("{error}; {}", as_option(&report.why_stopped()))
         } else {
             error.to_string()
         };
-        Self::Failed { cause: cause.as_str(), message, report: Some(report_json(report)) }
+        Self::Failed {
+            cause: cause.as_str(),
+            message,
+            report: Some(report_json(report, false, None)),
+        }
     }
 
     /// For a call whose task cannot be heard from.
@@ -104,9 +126,17 @@ impl From<Message> for Event {
     }
 }
 
-fn report_json(report: &Report) -> String {
+/// The engine's messages name flags, where a host has options.
+pub(crate) fn as_option(message: &str) -> String {
+    let message = message.replace("--resend always", r#"the option resend="always""#);
+    message.replace("--rate-by origin", r#"the option rate_by="origin" (rateBy in Node)"#)
+}
+
+fn report_json(report: &Report, ok: bool, flaw: Option<&str>) -> String {
     #[derive(Serialize)]
     struct Shown<'a> {
+        ok: bool,
+        flaw: Option<&'a str>,
         fate: &'a str,
         worst_fate: &'a str,
         stop: &'a str,
@@ -114,6 +144,8 @@ fn report_json(report: &Report) -> String {
         retry_after_ms: Option<u128>,
     }
     to_json(&Shown {
+        ok,
+        flaw,
         fate: report.fate().as_str(),
         worst_fate: report.worst_fate().as_str(),
         stop: report.stop().as_str(),

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, Weak};
 use redial::{Client, Fleet, InvalidInput};
 use tokio::runtime::{Builder, Handle, Runtime};
 
+use crate::event::as_option;
 use crate::lock;
 use crate::options::{Options, about};
 use crate::repeats::Repeats;
@@ -89,7 +90,7 @@ impl Process {
             client = client.fleet(fleet);
         }
         let written = notice.clone();
-        let client = client.on_warning(move |warning| *lock(&written) = Some(warning.into()));
+        let client = client.on_warning(move |warning| *lock(&written) = Some(as_option(warning)));
         let shared = Arc::new(Shared {
             process_id: self.id,
             runtime: self.runtime.handle().clone(),

@@ -1,12 +1,14 @@
 //! Makes one call for a host.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use redial::http::{HeaderMap, Method};
-use redial::{Body, Bytes, Client, Error, Hooks, InvalidInput, Policy, Redirects, Request};
+use redial::{
+    Body, Bytes, Client, Error, Hooks, InvalidInput, Judgement, Policy, Redirects, Request,
+};
 
 use crate::call::Host;
 use crate::event::Message;
@@ -112,7 +114,7 @@ pub(crate) async fn run(shared: Arc<Shared>, outgoing: Outgoing, host: Host) {
         Ok(prepared) => prepared,
         Err(invalid) => return host.tell(Message::failed(&invalid.into())),
     };
-    if let Err(error) = relay(&shared, request, is_idempotent, &host).await {
+    if let Err(error) = relay(&shared, &outgoing, request, is_idempotent, &host).await {
         let failure = Message::failed(&error);
         if error.report().forbids_repeat(is_idempotent) {
             shared.repeats.forbid(&outgoing, &failure);
@@ -123,12 +125,16 @@ pub(crate) async fn run(shared: Arc<Shared>, outgoing: Outgoing, host: Host) {
 
 async fn relay(
     shared: &Shared,
+    outgoing: &Outgoing,
     request: Request,
     is_idempotent: bool,
     host: &Host,
 ) -> Result<(), Error> {
     let observer = host.clone();
+    let judgement = Arc::new(OnceLock::new());
+    let judged = judgement.clone();
     let hooks = Hooks::new().cancel_on(host.cancel_token());
+    let hooks = hooks.on_judgement(move |judgement| _ = judged.set(judgement.clone()));
     let answer = request
         .hooks(hooks.on_retry(move |retry| observer.tell(Message::retry(retry))))
         .stream()
@@ -151,7 +157,21 @@ async fn relay(
         forbids_retry.then_some((SHOULD_RETRY, "false")),
     ));
 
-    while let Some(piece) = response.chunk().await? {
+    let mut is_told = false;
+    loop {
+        let piece = response.chunk().await?;
+        // An SDK stops reading at an error, so the report must be there before that piece.
+        if let Some(Judgement { flaw: Some(flaw), is_broken, .. }) =
+            judgement.get().filter(|_| !is_told)
+        {
+            is_told = true;
+            host.tell(Message::flawed(&response, flaw));
+            // An SDK takes a body that it cannot decode for a failed connection.
+            if !is_idempotent && *is_broken {
+                shared.repeats.forbid(outgoing, &Message::spent(&response, flaw));
+            }
+        }
+        let Some(piece) = piece else { break };
         if !piece.is_empty() {
             host.give(piece).await;
         }

@@ -33,6 +33,8 @@ class Call {
   #upload;
   #signal;
   #onRetry;
+  /** @type {Head | undefined} */
+  #head;
   /** @type {(() => void) | undefined} */
   #stopListening;
 
@@ -71,8 +73,9 @@ class Call {
         } else {
           /** @type {Message} */
           const message = JSON.parse(event);
-          if (message.kind === "head") return message;
-          if (message.kind === "failed") throw withReport(this.#errorFor(message), message.report);
+          if (message.kind === "head") return (this.#head = message);
+          if (this.#head && "report" in message && message.report) this.#head.report = message.report;
+          if (message.kind === "failed") throw withReport(this.#errorFor(message), message);
           if (message.kind === "retry") await this.#announce(event);
           if (message.kind === "notice") process.emitWarning(message.message, "RedialWarning");
           if (message.kind === "more") this.#handle.write((await this.#upload?.next())?.value ?? new Uint8Array());

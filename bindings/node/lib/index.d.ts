@@ -53,6 +53,10 @@ export interface Attempt {
 
 /** Every attempt of one call, and why it stopped. */
 export interface Report {
+  /** Whether it is a success. For one that is streamed, that is final once its body has been read. */
+  ok: boolean;
+  /** Why the body of a 200 holds no whole answer. */
+  flaw?: string;
   fate: Fate;
   /** The most that the server may have done. After "not-sent" or "refused", calling again costs nothing twice. */
   worstFate: Fate;

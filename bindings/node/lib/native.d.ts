@@ -25,7 +25,13 @@ export interface Failed {
   report: string | null;
 }
 
-export type Message = Head | Failed | { kind: "retry" } | { kind: "more" } | { kind: "notice"; message: string };
+export type Message =
+  | Head
+  | Failed
+  | { kind: "retry" }
+  | { kind: "more" }
+  | { kind: "notice"; message: string }
+  | { kind: "flawed"; report: string };
 
 export class Engine {
   constructor(options: string);

@@ -1,7 +1,7 @@
 // What became of a call, kept beside its response or its error.
 "use strict";
 
-/** @type {WeakMap<object, string>} */
+/** @type {WeakMap<object, { report: string }>} */
 const reports = new WeakMap();
 
 /** More links than any SDK puts between its own error and ours. */
@@ -23,12 +23,14 @@ function parse(json) {
 /**
  * @template T
  * @param {T} outcome
- * @param {string | null | undefined} json
+ * @param {{ report?: string | null }} holder Its report is JSON, and may be replaced later.
  */
-function withReport(outcome, json) {
-  if (json && typeof outcome === "object" && outcome !== null) {
+function withReport(outcome, holder) {
+  if (holder.report && typeof outcome === "object" && outcome !== null) {
     // The calls that one signal has aborted share one error, so it keeps a report that may have been served.
-    if (!/"worst_fate":"(maybe-)?served"/.test(reports.get(outcome) ?? "")) reports.set(outcome, json);
+    if (!/"worst_fate":"(maybe-)?served"/.test(reports.get(outcome)?.report ?? "")) {
+      reports.set(outcome, /** @type {{ report: string }} */ (holder));
+    }
   }
   return outcome;
 }
@@ -38,8 +40,8 @@ function report(outcome) {
   /** @type {any} */
   let link = outcome;
   for (let depth = 0; link && depth < LONGEST_CHAIN; depth++) {
-    const json = reports.get(link) ?? reports.get(link.response) ?? reports.get(link.headers);
-    if (json) return parse(json);
+    const holder = reports.get(link) ?? reports.get(link.response) ?? reports.get(link.headers);
+    if (holder) return parse(holder.report);
     link = link.cause;
   }
   return undefined;

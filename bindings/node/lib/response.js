@@ -22,7 +22,7 @@ function responseTo(call, head, request) {
     ((status < 200 || status > 599) && `the status ${status} is not one that a Response can have`);
   const hasBody = !problem && request.method !== "HEAD" && !BODILESS.has(status);
   if (!hasBody) call.close();
-  if (problem) throw withReport(networkError(problem, "bad-response"), head.report);
+  if (problem) throw withReport(networkError(problem, "bad-response"), head);
 
   const response = new Response(hasBody ? bodyOf(call) : null, { status, statusText: reason, headers });
   return asFetched(response, (head.url ?? request.url).split("#")[0], head);
@@ -56,7 +56,7 @@ function bodyOf(call) {
  */
 function asFetched(response, url, head) {
   // OpenAI's errors keep the headers and not the response.
-  withReport(response.headers, head.report);
+  withReport(response.headers, head);
   return Object.defineProperties(response, {
     url: { value: url, configurable: true },
     redirected: { value: head.url !== null, configurable: true },

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypedDict, cast
 from . import _native
 from ._inbox import current_inbox
 from ._options import OnRetry
-from ._report import KEY, Attempt, Retry
+from ._report import KEY, Attempt, Latest, Retry
 
 # A streamed body is held up to this size, so that it can be sent again. OpenAI takes audio of 25 MB.
 _LARGEST_REPLAYED = 32 << 20
@@ -42,6 +42,7 @@ class _Call:
     def __init__(self, request: Outgoing) -> None:
         self._request = request
         self._has_ended = False
+        self.report = Latest()
         self.held: bytes | None = None
         """All of a body that came as a stream, for the library to send again after a redirect."""
 
@@ -65,6 +66,7 @@ class _Call:
     def _note(self, message: dict[str, Any]) -> object:
         """Returns what `on_retry` returns, if it is called."""
         kind = message.pop("kind")
+        self.report.text = message.get("report") or self.report.text
         if kind == "failed":
             error = self._request.error(message["cause"], message["message"])
             setattr(error, KEY, message["report"])
@@ -100,6 +102,7 @@ class Call(_Call):
             while isinstance(event := self._handle.wait(), str):
                 message = json.loads(event)
                 if message["kind"] == "head":
+                    self.report.text = message["report"]
                     return message
                 if message["kind"] == "more":
                     self._handle.write(bytes(next(self._upload, b"")))
@@ -135,6 +138,7 @@ class AsyncCall(_Call):
                     continue
                 message = json.loads(event)
                 if message["kind"] == "head":
+                    self.report.text = message["report"]
                     return message
                 if message["kind"] == "more":
                     self._handle.write(await self._next_upload())

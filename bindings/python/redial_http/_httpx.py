@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._call import AsyncCall, Call, Head, Outgoing
 from ._options import OnRetry, Options, engine_for
-from ._report import KEY
+from ._report import KEY, Latest
 
 if sys.version_info >= (3, 11):
     from typing import Self, Unpack
@@ -55,7 +55,7 @@ class Transport(_Base):
         body = request.read() if library.is_in_memory(request) else iter(request.stream)
         head = call.send(self._engine, body)
         library.keep_body(request, call.held)
-        return library.response(head, library.body(call))
+        return library.response(head, library.body(call), call.report)
 
     def close(self) -> None:
         """Does nothing. Its connections are shared, and close when they have been idle for 90 s."""
@@ -79,7 +79,7 @@ class AsyncTransport(_AsyncBase):
         body = request.read() if library.is_in_memory(request) else aiter(request.stream)
         head = await call.send(self._engine, body)
         library.keep_body(request, call.held)
-        return library.response(head, library.async_body(call))
+        return library.response(head, library.async_body(call), call.report)
 
     async def aclose(self) -> None:
         """Does nothing. Its connections are shared, and close when they have been idle for 90 s."""
@@ -135,12 +135,12 @@ class _Library:
         error = partial(self._error, request)
         return Outgoing(request.method, url, headers, timeouts.get("connect"), timeouts.get("read"), on_retry, error)
 
-    def response(self, head: Head, body: object) -> Any:
+    def response(self, head: Head, body: object, report: Latest) -> Any:
         return self._module.Response(
             head["status"],
             headers=[(name.encode(), value.encode("latin-1")) for name, value in head["headers"]],
             stream=body,
-            extensions={"http_version": head["version"].encode(), KEY: head["report"]},
+            extensions={"http_version": head["version"].encode(), KEY: report},
         )
 
     def _error(self, request: Any, cause: str, message: str) -> Exception:

@@ -13,6 +13,16 @@ KEY = "redial_report"
 _LONGEST_CHAIN = 16
 
 
+@dataclass
+class Latest:
+    """A response's report as JSON, which is replaced if the body turns out to hold no answer."""
+
+    text: str = ""
+
+    def __str__(self) -> str:
+        return self.text
+
+
 @dataclass(frozen=True, kw_only=True)
 class Attempt:
     """One request on the wire."""
@@ -33,6 +43,10 @@ class Attempt:
 class Report:
     """Every attempt of one call, and why it stopped."""
 
+    ok: bool = True
+    """Whether it is a success. For one that is streamed, that is final once its body has been read."""
+    flaw: str | None = None
+    """Why the body of a 200 holds no whole answer."""
     fate: Fate
     worst_fate: Fate
     """The most that the server may have done. After "not-sent" or "refused", calling again costs nothing twice."""
@@ -62,7 +76,7 @@ def report(outcome: object) -> Report | None:
     for _ in range(_LONGEST_CHAIN):
         for holder in (outcome, getattr(outcome, "response", None), getattr(outcome, "http_response", None)):
             if text := getattr(holder, KEY, None) or getattr(holder, "extensions", {}).get(KEY):
-                fields = json.loads(text)
+                fields = json.loads(str(text))
                 return Report(**fields | {"attempts": tuple(Attempt(**attempt) for attempt in fields["attempts"])})
         if not isinstance(outcome, BaseException):
             break

@@ -78,7 +78,7 @@ class Adapter(HTTPAdapter):
         if call.held is not None and not hasattr(request.body, "seek"):
             request.body = call.held
         response = self.build_response(request, _Raw(call, head, request.method))
-        setattr(response, KEY, head["report"])
+        setattr(response, KEY, call.report)
         return response
 
 

@@ -1,12 +1,15 @@
 //! One API behind the proxy, and the call that a request to it becomes.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, EXPECT, HOST, RETRY_AFTER, TRANSFER_ENCODING};
-use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, Version};
+use http::{
+    Extensions, HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, Version,
+};
 use http_body::Body;
-use redial::{Cause, Client, InvalidInput, Policy, Report, RetryLayer, SendOnce, Stop};
+use redial::{Cause, Client, Hooks, InvalidInput, Policy, Report, RetryLayer, SendOnce, Stop};
 use redial_zenrows::Inspector;
 use tower::{Layer, Service, service_fn};
 
@@ -89,6 +92,8 @@ impl Api {
         }
         let (is_idempotent, api) =
             (self.policy.is_idempotent(&head.method, &head.headers), self.clone());
+        let is_held = !is_idempotent && self.policy.proxying().no_retry_header.is_some();
+        let is_broken = is_held.then(|| watch_for_breakage(&mut head.extensions));
         let upstream = service_fn(move |mut request: Request<Kept>| {
             if let Some(Unseen(headers)) = request.extensions_mut().remove() {
                 request.headers_mut().extend(headers);
@@ -106,8 +111,8 @@ impl Api {
                     let silence = self.policy.timeouts().whole;
                     let response = response.map(|body| Payload::upstream(body, silence));
                     let mut answer = Answer { response, summary };
-                    if !is_idempotent && self.policy.proxying().no_retry_header.is_some() {
-                        answer = Box::pin(self.if_whole(answer)).await;
+                    if let Some(is_broken) = is_broken {
+                        answer = Box::pin(self.if_whole(answer, &is_broken)).await;
                     }
                     (answer, report)
                 }
@@ -128,11 +133,13 @@ impl Api {
         }
     }
 
-    async fn if_whole(&self, mut answer: Answer) -> Answer {
+    async fn if_whole(&self, mut answer: Answer, is_broken: &AtomicBool) -> Answer {
         let kind = answer.response.headers().get(CONTENT_TYPE);
         let is_json = kind.is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
-        if is_json && answer.response.body_mut().read_ahead(HELD_BYTES, HELD_TIME).await.is_err() {
-            let why = "the upstream did the work, and its answer was cut short";
+        let is_cut =
+            is_json && answer.response.body_mut().read_ahead(HELD_BYTES, HELD_TIME).await.is_err();
+        if is_cut || is_broken.load(Relaxed) {
+            let why = "the upstream did the work, and its answer was cut short or corrupt";
             return Answer::own(Some(self), StatusCode::BAD_GATEWAY, why, answer.summary);
         }
         answer
@@ -158,4 +165,13 @@ impl Api {
         }
         answer
     }
+}
+
+/// A call that is being recorded has hooks already, and its repeat is never sent.
+fn watch_for_breakage(extensions: &mut Extensions) -> Arc<AtomicBool> {
+    let is_broken = Arc::new(AtomicBool::new(false));
+    let noted = is_broken.clone();
+    extensions
+        .get_or_insert(Hooks::new().on_judgement(move |it| noted.store(it.is_broken, Relaxed)));
+    is_broken
 }

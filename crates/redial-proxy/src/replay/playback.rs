@@ -61,7 +61,7 @@ pub(super) async fn answer(
         (Some(_), Some(Kind::Lost)) => lost(
             api,
             Fate::Served,
-            "the call with this Idempotency-Key was served, but its answer was cut or too large to keep",
+            "the call with this Idempotency-Key was served, but its answer was cut, ended in an error, or was too large to keep",
         ),
         (Some(head), last) if last == Some(Kind::End) || playback.news.is_some() => {
             playback.play(&head)?

@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use http::{Request, StatusCode};
 use http_body_util::BodyExt;
-use redial::{CancellationToken, Fate, Hooks};
+use redial::{CancellationToken, Fate, Hooks, Judgement};
 use tokio::sync::{oneshot, watch};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout_at};
 
 use super::caller::{Claim, Hash, KEY};
 use super::entry::{Kind, LARGEST_CONTENT, OVERHEAD, Writer};
@@ -28,6 +28,7 @@ pub(super) struct Recording {
     may_be_served: bool,
     /// Nothing more can be appended.
     is_closed: bool,
+    judgement: Judgement,
 }
 
 impl Recording {
@@ -47,6 +48,7 @@ impl Recording {
             news,
             may_be_served: false,
             is_closed: false,
+            judgement: Judgement::default(),
         })
     }
 
@@ -80,11 +82,12 @@ impl Recording {
         drop(client.send(answer));
 
         let (timeouts, mut last) = (api.policy.timeouts(), None);
+        let idle = timeouts.idle.unwrap_or(timeouts.headers);
+        let mut deadline = Instant::now() + idle;
         let ending = loop {
-            // A silent stream times out only once its client has left, since nothing else would
-            // end it.
-            let frame = match timeout(timeouts.idle.unwrap_or(timeouts.headers), body.frame()).await
-            {
+            // A stream that is silent, or sends only blank lines, times out once its client has left,
+            // since nothing else would end it.
+            let frame = match timeout_at(deadline, body.frame()).await {
                 Ok(Some(Ok(frame))) => frame,
                 Ok(None) => break Kind::End,
                 Ok(Some(Err(error))) => {
@@ -92,8 +95,14 @@ impl Recording {
                     break Kind::Lost;
                 }
                 Err(_) if relay.is_closed() => break Kind::Lost,
-                Err(_) => continue,
+                Err(_) => {
+                    deadline += idle;
+                    continue;
+                }
             };
+            if frame.data_ref().is_some_and(|data| !data.trim_ascii().is_empty()) {
+                deadline = Instant::now() + idle;
+            }
             let mut pieces =
                 frame.data_ref().into_iter().flat_map(|data| data.chunks(LARGEST_CONTENT));
             let is_kept = pieces.all(|piece| lock(&recording).append(Kind::Data, piece));
@@ -107,11 +116,20 @@ impl Recording {
                 break Kind::Lost;
             }
         };
-        lock(&recording).append(ending, &[]);
+        lock(&recording).end(ending);
         drop(recording);
         if let Some(last) = last {
             drop(relay.send(last).await);
         }
+    }
+
+    /// A 200 that holds no whole answer is not kept as one. If nothing of an answer came, the call may
+    /// be made again.
+    fn end(&mut self, ending: Kind) {
+        let Judgement { flaw, has_content, .. } = &self.judgement;
+        let is_lost = flaw.is_some() && *has_content;
+        self.may_be_served = flaw.is_none() || is_lost;
+        self.append(if is_lost { Kind::Lost } else { ending }, &[]);
     }
 
     /// Returns whether it was written.
@@ -164,7 +182,15 @@ fn hooks(recording: &Arc<Mutex<Recording>>, unwritten: &CancellationToken) -> Ho
             recording.may_be_served = false;
         }
     };
-    Hooks::new().cancel_on(unwritten.clone()).on_send(on_send).on_worst_fate(on_worst_fate)
+    // The body keeps this hook, and must not keep the entry live.
+    let judged = Arc::downgrade(recording);
+    let on_judgement = move |judgement: &Judgement| {
+        if let Some(recording) = judged.upgrade() {
+            lock(&recording).judgement = judgement.clone();
+        }
+    };
+    let hooks = Hooks::new().cancel_on(unwritten.clone()).on_send(on_send);
+    hooks.on_worst_fate(on_worst_fate).on_judgement(on_judgement)
 }
 
 fn lock(recording: &Mutex<Recording>) -> MutexGuard<'_, Recording> {
