@@ -5,15 +5,17 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
+use redial::http::StatusCode;
 use redial::{CancellationToken, Fate, Hooks};
 use redial_journal::Draft;
 use serde_json::value::RawValue;
 
 use crate::Outcome;
-use crate::folder::Store;
+use crate::account::Account;
 use crate::history::{Ending, Entry};
 use crate::id::Id;
 use crate::site::Site;
+use crate::store::Store;
 
 /// Why a run was stopped before its end.
 #[derive(Debug)]
@@ -29,6 +31,13 @@ pub enum Halt {
     InTheWay(PathBuf),
     /// The observer wants no more records.
     Observer,
+    /// Nothing was sent, since rows may have been changed in a way that would be paid for again.
+    InDoubt {
+        /// The rows that were paid for and that the input lacks.
+        unmatched: usize,
+        /// The input's rows that the journal does not know.
+        unknown: usize,
+    },
 }
 
 /// What the calls of one run share.
@@ -42,6 +51,10 @@ pub(crate) struct Shared {
     pub(crate) halt: OnceLock<Arc<Halt>>,
     /// Whether the rows so far are for more than one site.
     pub(crate) has_many_sites: AtomicBool,
+    pub(crate) has_succeeded: AtomicBool,
+    /// Whether runs of denials give up an account, and whether that of 403s needs a success first.
+    pub(crate) weighs_denials: bool,
+    pub(crate) is_for_an_api: bool,
 }
 
 impl Shared {
@@ -52,8 +65,25 @@ impl Shared {
 
     /// Returns whether the journal has it, if there is one.
     pub(crate) fn log(&self, entry: &Entry<&RawValue>) -> bool {
-        let logged = self.store.as_ref().map_or(Ok(()), |store| store.log(entry));
-        logged.map_err(|error| self.halt(Halt::Folder(error))).is_ok()
+        let Some(store) = &self.store else { return true };
+        let Err(error) = store.log(entry) else { return true };
+        self.cannot_write(error);
+        // With the room that this has made, an answer may fit after all. Nothing new may leave.
+        !matches!(entry, Entry::Sending(_)) && store.log(entry).is_ok()
+    }
+
+    pub(crate) fn cannot_write(&self, error: io::Error) {
+        self.halt(Halt::Folder(error));
+        if let Some(store) = &self.store {
+            store.give_up_records();
+        }
+    }
+
+    /// Notes that these rows have failed for their key.
+    pub(crate) fn log_denied(&self, rows: impl IntoIterator<Item = Id>) {
+        for id in rows {
+            self.log(&Entry::Denied(id));
+        }
     }
 }
 
@@ -65,6 +95,9 @@ pub struct Call(Arc<Inner>);
 struct Inner {
     run: Arc<Shared>,
     site: Arc<Site>,
+    account: Arc<Account>,
+    /// Whether an earlier run found this row denied for its key.
+    was_denied: bool,
     id: Id,
     line: u64,
     cancel: CancellationToken,
@@ -81,6 +114,19 @@ struct State {
     earlier: Option<Fate>,
     /// Its body came, and could not be kept.
     lost: bool,
+    /// Its place in the order in which its account's calls were sent.
+    turn: Option<u64>,
+    denial: Option<(StatusCode, String)>,
+}
+
+/// What the journal has of a call that has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Trail {
+    NothingSent,
+    NothingServed,
+    Journalled,
+    /// Its record is all that there is of its answer, and could not be written.
+    Lost,
 }
 
 impl State {
@@ -90,9 +136,19 @@ impl State {
 }
 
 impl Call {
-    pub(crate) fn new(run: Arc<Shared>, site: Arc<Site>, id: Id, line: u64) -> Self {
+    pub(crate) fn new(
+        run: Arc<Shared>,
+        site: Arc<Site>,
+        account: Arc<Account>,
+        id: Id,
+        line: u64,
+        was_denied: bool,
+    ) -> Self {
         let cancel = run.cancel.child_token();
-        Self(Inner { run, site, id, line, cancel, state: Mutex::default() }.into())
+        Self(
+            Inner { run, site, account, was_denied, id, line, cancel, state: Mutex::default() }
+                .into(),
+        )
     }
 
     /// The row's line in the input.
@@ -133,7 +189,7 @@ impl Call {
     /// Stops the run, so that nothing more is paid for that cannot be kept.
     pub fn cannot_keep(&self, error: &io::Error) {
         self.0.state().lost = true;
-        self.0.run.halt(Halt::Folder(io::Error::new(error.kind(), error.to_string())));
+        self.0.run.cannot_write(io::Error::new(error.kind(), error.to_string()));
     }
 
     /// Stops the run, since no further call could succeed. Calls in flight go on.
@@ -156,16 +212,36 @@ impl Call {
         }
     }
 
-    /// Resolves with the reason when the site is given up, unless this call has already sent a
-    /// request.
+    /// Sends no more rows with this row's [account](crate::Job::account), which was refused for good.
+    pub fn give_up_account(&self, why: String) {
+        self.0.account.standing.give_up(why);
+    }
+
+    /// Notes that the call has ended in a [denial](redial::Report::denial), in these `words`. A run of
+    /// them gives up its account, and a later run then sends those rows again.
+    pub fn denied(&self, status: StatusCode, words: String) {
+        self.0.state().denial = Some((status, words));
+    }
+
+    /// Notes that the request was denied for a key that has been renewed since.
+    pub(crate) fn start_over(&self) {
+        self.0.settle(Fate::Refused);
+        self.0.run.log_denied(self.0.account.take_denied());
+    }
+
+    /// Resolves with the reason when its site or its account is given up, unless this call has
+    /// already sent a request.
     pub(crate) async fn needless(&self) -> &str {
-        let why = self.0.site.given_up().await;
+        let why = tokio::select! {
+            why = self.0.site.given_up() => why,
+            why = self.0.account.standing.given_up() => why,
+        };
         if self.0.state().has_sent { std::future::pending().await } else { why }
     }
 
-    /// Writes down how it ended, and returns whether it sent anything.
-    pub(crate) fn end(&self, outcome: Outcome, record: &RawValue, digest: Option<&str>) -> bool {
-        let state = self.0.state();
+    /// Writes down how it ended.
+    pub(crate) fn end(&self, outcome: Outcome, record: &RawValue, digest: Option<&str>) -> Trail {
+        let (Inner { run, id, .. }, mut state) = (&*self.0, self.0.state());
         // A cancel or a failed write is our doing, so it is not journalled as the server's error.
         let is_cut_off = state.lost || self.0.cancel.is_cancelled();
         let ending = match (outcome, state.worst_fate()) {
@@ -173,15 +249,22 @@ impl Call {
             (_, Fate::MaybeServed) => Ending::MaybeServed,
             (Outcome::Failed, _) if !is_cut_off => Ending::Failed,
             (_, Fate::Served) => Ending::MaybeServed,
-            (_, Fate::NotSent | Fate::Refused) => return state.has_sent,
+            _ if state.has_sent => return Trail::NothingServed,
+            _ => return Trail::NothingSent,
         };
-        self.0.run.log(&Entry::Ended {
-            id: self.0.id,
-            r#as: ending,
-            digest: digest.map(str::to_owned),
-            record,
-        });
-        true
+        let digest = digest.map(str::to_owned);
+        let is_journalled = run.log(&Entry::Ended { id: *id, r#as: ending, digest, record });
+        let turn = state.turn.unwrap_or_default();
+        match state.denial.take().filter(|_| ending == Ending::Failed && run.weighs_denials) {
+            Some((status, words)) => self.0.weigh_denial(turn, status, &words),
+            None if ending == Ending::Saved => {
+                run.has_succeeded.store(true, Relaxed);
+                self.0.account.answered(turn);
+            }
+            None => {}
+        }
+        let has_own_file = run.store.as_ref().is_some_and(|store| store.folder.is_some());
+        if is_journalled || has_own_file { Trail::Journalled } else { Trail::Lost }
     }
 }
 
@@ -190,9 +273,31 @@ impl Inner {
         let mut state = self.state();
         state.open = state.open || self.run.log(&Entry::Sending(self.id));
         if state.open {
-            (state.has_sent, state.worst) = (true, state.worst.max(Some(Fate::MaybeServed)));
+            state.has_sent = true;
+            state.worst = state.worst.max(Some(Fate::MaybeServed));
+            state.turn =
+                state.turn.or_else(|| (!self.was_denied).then(|| self.account.take_turn()));
         } else {
             self.cancel.cancel();
+        }
+    }
+
+    fn weigh_denial(&self, turn: u64, status: StatusCode, words: &str) {
+        let Self { run, account, id, .. } = self;
+        if self.was_denied {
+            account.denied_again();
+            return run.log_denied([*id]);
+        }
+        let may_be_ban =
+            run.is_for_an_api || run.has_succeeded.load(Relaxed) || account.was_denied_before();
+        if status == StatusCode::FORBIDDEN && !may_be_ban {
+            return;
+        }
+        if let Some(length) = account.denied(turn, *id, status) {
+            account.standing.give_up(format!("{length} calls in a row were denied: {words}"));
+        }
+        if account.standing.why_given_up().is_some() {
+            run.log_denied(account.take_denied());
         }
     }
 

@@ -2,17 +2,16 @@
 
 use std::collections::HashMap;
 use std::fs;
-use std::io::{self, BufWriter, Write};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
-use indexmap::IndexMap;
 use redial_journal::{Draft, Journal, Kind};
 use serde::de::IgnoredAny;
-use serde_json::value::{RawValue, to_raw_value};
 
 use crate::history::{Ending, Entry, History, Trace};
 use crate::id::Id;
+use crate::store::Store;
 
 const JOURNAL: &str = "journal.jsonl";
 const RECORDS: &str = "records";
@@ -40,30 +39,18 @@ pub enum Error {
 #[derive(Debug)]
 pub struct Folder {
     pub(crate) store: Arc<Store>,
-    history: History,
-    /// The rows of this run that the history knows.
-    matched: usize,
+    pub(crate) history: History,
     /// Where the journal's lines of version 1 end.
     old_lines_end: u64,
     /// Bodies that are whole, though the journal does not say so.
     found: HashMap<Id, PathBuf>,
-    records: BufWriter<Draft>,
-    records_length: u64,
     moved_aside: Option<PathBuf>,
     resume: bool,
 }
 
-/// The part of a folder that calls write to.
-#[derive(Debug)]
-pub(crate) struct Store {
-    /// Where bodies go. There is no such place if the records are all that it keeps.
-    folder: Option<PathBuf>,
-    journal: Mutex<Journal>,
-}
-
 /// What is known of a row from an earlier run.
 pub(crate) enum Earlier {
-    Journalled(Trace),
+    Journalled(Vec<Trace>),
     /// The body of a run that has no journal, and was not to be resumed.
     InTheWay(PathBuf),
     /// `lost` tells that the journal has no trace of it, and so has been cut or removed.
@@ -140,10 +127,7 @@ impl Folder {
             found: HashMap::new(),
             old_lines_end: history.upgraded_at.unwrap_or(if is_old { u64::MAX } else { 0 }),
             history,
-            matched: 0,
-            records: BufWriter::new(records),
-            store: Store { folder: folder.map(Into::into), journal: journal.into() }.into(),
-            records_length: 0,
+            store: Store::new(folder.map(Into::into), journal, records).into(),
             moved_aside,
             resume,
         })
@@ -168,72 +152,16 @@ impl Folder {
         self.moved_aside.as_deref()
     }
 
-    /// The id of a row, given what [`Seen`](crate::id::Seen) says of it, and what earlier runs did with it.
-    pub(crate) fn identify(&mut self, first: Id, repeat: Option<usize>) -> (Id, Option<Earlier>) {
-        let id = repeat.map_or(first, |repeat| first.repeat(repeat));
-        let trace = self.history.trace(id);
-        self.matched += usize::from(trace.is_some());
-        let earlier = match self.found.remove(&id) {
-            Some(file) if trace.is_none() && !self.resume => Some(Earlier::InTheWay(file)),
-            Some(file) => Some(Earlier::Found { file, lost: trace.is_none() }),
-            None => trace
-                .or_else(|| self.history.trace_of_old_repeat(first, repeat?, self.old_lines_end))
-                .map(Earlier::Journalled),
-        };
-        (id, earlier)
-    }
-
-    pub(crate) fn unmatched(&self) -> usize {
-        self.history.rows().saturating_sub(self.matched)
-    }
-
-    /// The record that the journal has at `trace`, for a row that is now on `line`, and its digest.
-    pub(crate) fn earlier_record(
-        &self,
-        trace: Trace,
-        line: u64,
-    ) -> io::Result<(Option<Box<RawValue>>, Option<String>)> {
-        let entry: Entry<IndexMap<String, Box<RawValue>>> =
-            self.store.journal().entry_at(trace.offset())?;
-        let Entry::Ended { mut record, digest, .. } = entry else { return Ok((None, None)) };
-        if let Some(earlier_line) = record.get_mut("line") {
-            *earlier_line = to_raw_value(&line)?;
+    /// What earlier runs did with the row that has this `id`, and is this `repeat` of the one with `first`.
+    pub(crate) fn earlier(&self, id: Id, first: Id, repeat: Option<usize>) -> Option<Earlier> {
+        let traces = self.history.of(id);
+        match self.found.get(&id).cloned() {
+            Some(file) if traces.is_empty() && !self.resume => Some(Earlier::InTheWay(file)),
+            Some(file) => Some(Earlier::Found { file, lost: traces.is_empty() }),
+            None if !traces.is_empty() => Some(Earlier::Journalled(traces)),
+            None => (self.history.trace_of_old_repeat(first, repeat?, self.old_lines_end))
+                .map(|trace| Earlier::Journalled(vec![trace])),
         }
-        Ok((Some(to_raw_value(&record)?), digest))
-    }
-
-    pub(crate) fn add_record(&mut self, record: &RawValue) -> io::Result<()> {
-        self.records_length += record.get().len() as u64 + 1;
-        writeln!(self.records, "{}", record.get())
-    }
-
-    /// Gives the file of records its name, once every row has a record.
-    pub(crate) fn finish(self) -> io::Result<()> {
-        // A journal with no entries stays so, since it needs no resuming.
-        if self.store.folder.is_none() || self.store.journal().has_entries() {
-            self.store.log(&Entry::Records(self.records_length))?;
-        }
-        self.store.commit(self.records.into_inner()?)
-    }
-}
-
-impl Store {
-    pub(crate) fn log(&self, entry: &Entry<&RawValue>) -> io::Result<()> {
-        self.journal().append(entry)
-    }
-
-    /// `line` keeps the drafts of one run apart.
-    pub(crate) fn draft(&self, name: &str, line: u64) -> Option<io::Result<Draft>> {
-        Some(Draft::tagged(&self.folder.as_ref()?.join(name), &line.to_string()))
-    }
-
-    pub(crate) fn commit(&self, draft: Draft) -> io::Result<()> {
-        let sync = self.journal().is_synced();
-        draft.commit(sync)
-    }
-
-    fn journal(&self) -> MutexGuard<'_, Journal> {
-        self.journal.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -249,7 +177,7 @@ fn tidy(folder: &Path, history: &History) -> io::Result<HashMap<Id, PathBuf>> {
                 fs::remove_file(file.path())?;
             }
         } else if let Some(id) = Id::in_file_name(&name)
-            && history.trace(id).is_none_or(|trace| trace.ending() != Ending::Saved)
+            && history.of(id).iter().all(|trace| trace.ending() != Ending::Saved)
         {
             found.insert(id, file.path());
         }

@@ -34,6 +34,8 @@ pub(crate) enum Entry<R> {
         digest: Option<String>,
         record: R,
     },
+    /// That row failed for its key and not for itself, so a resumed run sends it.
+    Denied(Id),
     /// The lines below have this version, though the first line names an older one.
     Version(u32),
     /// Written before a `records.jsonl` of this length gets its name.
@@ -45,6 +47,9 @@ pub(crate) enum Entry<R> {
 pub(crate) struct Trace(u64);
 
 impl Trace {
+    /// The two low bits are an [`Ending`], or this.
+    const DENIED: u64 = 3;
+
     fn new(offset: u64, ending: Ending) -> Self {
         Self(offset << 2 | ending as u64)
     }
@@ -54,7 +59,11 @@ impl Trace {
     }
 
     pub(crate) fn ending(self) -> Ending {
-        [Ending::MaybeServed, Ending::Failed, Ending::Saved][(self.0 & 3) as usize]
+        [Ending::MaybeServed, Ending::Failed, Ending::Saved, Ending::Failed][(self.0 & 3) as usize]
+    }
+
+    pub(crate) fn is_denial(self) -> bool {
+        self.0 & 3 == Self::DENIED
     }
 }
 
@@ -82,6 +91,7 @@ impl History {
                 self.settle(id);
                 self.endings.push((id, Trace::new(offset, r#as)));
             }
+            Entry::Denied(id) => self.endings.push((id, Trace(offset << 2 | Trace::DENIED))),
             Entry::Records(length) => self.records = [Some(length), self.records[0]],
             Entry::Version(_) => {
                 self.close();
@@ -104,17 +114,15 @@ impl History {
         self.endings.sort_unstable();
     }
 
-    /// How many rows have a trace.
-    pub(crate) fn rows(&self) -> usize {
-        self.endings.chunk_by(|(id, _), (next, _)| id == next).count()
+    /// The rows that have been paid for, or may have been.
+    pub(crate) fn paid_rows(&self) -> usize {
+        let rows = self.endings.chunk_by(|(id, _), (next, _)| id == next);
+        rows.filter(|row| is_paid(row.iter().map(|(_, trace)| *trace))).count()
     }
 
-    /// A row's outcome: a successful one if there is any, and otherwise the latest.
-    pub(crate) fn trace(&self, id: Id) -> Option<Trace> {
-        self.traces(id)
-            .iter()
-            .map(|(_, trace)| *trace)
-            .max_by_key(|trace| trace.ending() == Ending::Saved)
+    /// All that has become of a row, in order.
+    pub(crate) fn of(&self, id: Id) -> Vec<Trace> {
+        self.traces(id).iter().map(|(_, trace)| *trace).collect()
     }
 
     /// The trace of a repeated row in a version 1 journal, whose entries stop at offset `end`.
@@ -133,4 +141,8 @@ impl History {
         let from = self.endings.partition_point(|(other, _)| *other < id);
         &self.endings[from..self.endings.partition_point(|(other, _)| *other <= id)]
     }
+}
+
+pub(crate) fn is_paid(mut traces: impl Iterator<Item = Trace>) -> bool {
+    traces.any(|trace| trace.ending() != Ending::Failed)
 }

@@ -82,6 +82,12 @@ impl fmt::Display for Id {
     }
 }
 
+impl From<Id> for u64 {
+    fn from(id: Id) -> Self {
+        id.0
+    }
+}
+
 impl From<Id> for String {
     fn from(id: Id) -> Self {
         id.to_string()

@@ -17,6 +17,10 @@ pub trait Job: Send + Sync + 'static {
     /// Whether, at a concurrency of 1, a row waits until the one before it on its site has ended.
     const KEEPS_ORDER: bool = false;
 
+    /// Whether a 403 to each of the first rows speaks of the key, as at an API. A list of pages may
+    /// well start with forbidden ones.
+    const IS_FOR_AN_API: bool = false;
+
     /// The client that the calls go through.
     fn client(&self) -> &Client;
 
@@ -38,6 +42,17 @@ pub trait Job: Send + Sync + 'static {
     /// The site whose limits a row is under. The input is read ahead past one that is busy.
     fn site(&self, _item: &Self::Item) -> String {
         String::new()
+    }
+
+    /// The rows that stand or fall with this one, since they have its credential and its model. See
+    /// [`account_of`](crate::account_of).
+    fn account(&self, _item: &Self::Item) -> u64 {
+        0
+    }
+
+    /// The key of a row that cannot be used, if it has a name all the same.
+    fn key_of_bad<'a>(&self, _row: &'a BadRow) -> Option<&'a str> {
+        None
     }
 
     /// About how many bytes of memory a row holds while it waits.
@@ -87,7 +102,7 @@ pub enum Uncalled<'a, T> {
     MaybeServed(&'a T),
     /// An earlier run saved its body in this file.
     Saved(&'a T, &'a Path),
-    /// Its site has been given up, for this reason.
+    /// Its site or its account has been given up, for this reason.
     GivenUp(&'a T, &'a str),
     /// The run was stopped first, and is to [account for every row](crate::Run::account_for_all).
     Stopped(&'a T),

@@ -4,6 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use crate::id::Id;
+use crate::past::Past;
 use crate::site::Site;
 
 /// How far the input is read ahead, past sites that are busy, in bytes of memory.
@@ -25,6 +26,8 @@ pub(crate) struct Task<T> {
     pub(crate) line: u64,
     pub(crate) item: T,
     pub(crate) size: usize,
+    /// What earlier runs have made of it, if it is sent all the same.
+    pub(crate) past: Option<Box<Past>>,
 }
 
 #[derive(Debug)]

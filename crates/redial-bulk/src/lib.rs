@@ -52,22 +52,29 @@
 //! # Ok(()) }
 //! ```
 
+mod account;
 mod call;
 mod folder;
+mod headers;
 mod history;
 mod id;
 mod input;
 mod job;
 mod lanes;
 mod lines;
+mod past;
+mod roll;
 mod run;
 mod running;
 pub mod send;
 mod site;
+mod store;
 mod urls;
 
+pub use account::account_of;
 pub use call::{Call, Halt};
 pub use folder::{Error, Folder};
+pub use headers::Headers;
 pub use history::Ending;
 pub use input::{BadRow, Input, Row};
 pub use job::{Job, Outcome, Uncalled};

@@ -3,29 +3,48 @@
 use std::io;
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use redial::CancellationToken;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::call::Shared;
-use crate::lanes::Lanes;
+use crate::past::Past;
+use crate::roll::Roll;
 use crate::running::Running;
 use crate::{BadRow, Ending, Folder, Halt, Input, Job};
+
+/// How long an abandoned run may still take to give every row a record. That is enough for a
+/// hundred thousand, and a later run does it for more.
+const HURRY: Duration = Duration::from_secs(2);
 
 /// A [`Job`], and how to run it over an [`Input`].
 #[derive(Debug)]
 #[must_use]
 pub struct Run<J> {
     job: J,
-    concurrency: usize,
     folder: Option<Folder>,
-    again: Vec<Ending>,
+    settings: Settings,
     wind_down: CancellationToken,
     interrupt: CancellationToken,
     grace: Duration,
-    stop_after: Option<u32>,
-    accounts_for_all: bool,
+    abandon: CancellationToken,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Settings {
+    pub(crate) concurrency: usize,
+    pub(crate) stop_after: Option<u32>,
+    pub(crate) accounts_for_all: bool,
+    again: Vec<Ending>,
+    sends_edited: bool,
+}
+
+impl Settings {
+    pub(crate) fn sends_again(&self, past: &Past) -> bool {
+        past.is_denied || self.again.contains(&past.ending) || (past.is_edited && self.sends_edited)
+    }
 }
 
 /// What a run tells its observer. `json` is a record as one line.
@@ -40,43 +59,44 @@ pub enum Event<'a, R> {
     /// A row is not sent, since an earlier run took it to this `ending`. If it is `unjournalled`,
     /// only its file shows that. One that may have been served is reported anew, with `json`.
     Skipped { ending: Ending, unjournalled: bool, json: Option<&'a str> },
+    /// The row on this `line` is not sent, and keeps what it got before it was edited.
+    Edited { line: u64 },
+    /// A call has ended, and the journal could not take its `record`. It exists nowhere else.
+    Unkept { record: &'a R, json: &'a str },
+    /// No more rows of one [account](Job::account) are sent, for this reason. A later run sends them.
+    GivenUp(&'a str),
     /// The rest of the input cannot be read.
     Unreadable(&'a io::Error),
 }
 
 /// How a run ended.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Summary {
     /// Why it was stopped, if it was and not by an interrupt.
     pub halt: Option<Arc<Halt>>,
     /// The calls that were still in flight at the end of an interrupt's grace.
     pub abandoned: usize,
-    /// The calls in the journal that are of no row of this input, if all of it was read.
+    /// The paid calls in the journal that are of no row of this input, if all of it was read.
     pub unmatched: usize,
+    /// The rows that were sent though an earlier run may have been served for them.
+    pub resent: usize,
+    /// Whether the file of records was written.
+    pub has_records: bool,
 }
 
 impl<J: Job> Run<J> {
     /// A run with no folder, for a client that has 5 requests in flight.
     pub fn new(job: J) -> Self {
-        let (folder, again, wind_down, interrupt, grace, stop_after, accounts_for_all) =
-            Default::default();
-        Self {
-            job,
-            concurrency: 5,
-            folder,
-            again,
-            wind_down,
-            interrupt,
-            grace,
-            stop_after,
-            accounts_for_all,
-        }
+        let (folder, wind_down, interrupt, grace, abandon) = Default::default();
+        let settings = Settings { concurrency: 5, ..Settings::default() };
+        Self { job, folder, settings, wind_down, interrupt, grace, abandon }
     }
 
     /// The concurrency of the job's client, from which follows how many calls are started.
-    pub fn concurrency(self, concurrency: usize) -> Self {
-        Self { concurrency, ..self }
+    pub fn concurrency(mut self, concurrency: usize) -> Self {
+        self.settings.concurrency = concurrency;
+        self
     }
 
     /// Keeps a journal there, and skips what earlier runs may have paid for.
@@ -86,7 +106,13 @@ impl<J: Job> Run<J> {
 
     /// Sends the rows that earlier runs took to this ending all the same.
     pub fn again(mut self, ending: Ending) -> Self {
-        self.again.push(ending);
+        self.settings.again.push(ending);
+        self
+    }
+
+    /// Sends the rows that were edited after their answers. Each keeps the old one until it has a better.
+    pub fn again_edited(mut self) -> Self {
+        self.settings.sends_edited = true;
         self
     }
 
@@ -102,15 +128,44 @@ impl<J: Job> Run<J> {
         Self { interrupt: token, grace, ..self }
     }
 
-    /// Gives up on a site once so many of its calls in a row have failed. Those in flight go on.
-    pub fn stop_after(self, failures: Option<u32>) -> Self {
-        Self { stop_after: failures, ..self }
+    /// Ends the grace of an interrupt when `token` is cancelled.
+    pub fn abandon_on(self, token: CancellationToken) -> Self {
+        Self { abandon: token, ..self }
+    }
+
+    /// Gives up on a site once so many of its calls in a row have failed. Those in flight go on. It
+    /// takes the place of the run's own rule for [denials](crate::Call::denied).
+    pub fn stop_after(mut self, failures: Option<u32>) -> Self {
+        self.settings.stop_after = failures;
+        self
     }
 
     /// Whether a run that stops early reads the rest of its input, so that its folder has a record of
     /// every row. The input must be one that ends.
-    pub fn account_for_all(self, accounts_for_all: bool) -> Self {
-        Self { accounts_for_all, ..self }
+    pub fn account_for_all(mut self, accounts_for_all: bool) -> Self {
+        self.settings.accounts_for_all = accounts_for_all;
+        self
+    }
+
+    /// Like [`finish`](Self::finish), but first goes through `copy`, which has the same rows. If the
+    /// journal has answers that match none of them and they are not all known, it sends nothing.
+    pub async fn finish_unless_in_doubt(
+        self,
+        copy: Input<J::Item>,
+        input: Input<J::Item>,
+        observer: impl FnMut(Event<'_, J::Record>) -> ControlFlow<()>,
+    ) -> Summary {
+        if let Some(folder) = &self.folder {
+            match self.interrupt.run_until_cancelled(Roll::compare(folder, &self.job, copy)).await {
+                Some((unmatched @ 1.., unknown @ 1..)) => {
+                    let halt = Some(Halt::InDoubt { unmatched, unknown }.into());
+                    return Summary { halt, ..Summary::default() };
+                }
+                Some(_) => {}
+                None => return Summary::default(),
+            }
+        }
+        self.finish(input, observer).await
     }
 
     /// Goes through the input. An `observer` that breaks stops the run.
@@ -119,48 +174,44 @@ impl<J: Job> Run<J> {
         mut input: Input<J::Item>,
         observer: impl FnMut(Event<'_, J::Record>) -> ControlFlow<()>,
     ) -> Summary {
-        let Self {
-            job,
-            concurrency,
-            folder,
-            again,
+        let Self { job, folder, mut settings, wind_down, interrupt, grace, abandon } = self;
+        let shared = Arc::new(Shared {
+            store: folder.as_ref().map(|folder| folder.store.clone()),
             wind_down,
-            interrupt,
-            grace,
-            stop_after,
-            accounts_for_all,
-        } = self;
-        let store = folder.as_ref().map(|folder| folder.store.clone());
-        let shared = Arc::new(Shared { store, wind_down, ..Shared::default() });
-        let lanes = match J::KEEPS_ORDER && concurrency == 1 {
-            true => Lanes::in_order(),
-            false => Lanes::new(concurrency, stop_after.is_some()),
-        };
-        let accounts_for_all = accounts_for_all && folder.is_some();
-        let mut run = Running::new(job, shared.clone(), lanes, observer);
-        (run.folder, run.again, run.stop_after, run.accounts_for_all) =
-            (folder, again, stop_after, accounts_for_all);
+            weighs_denials: settings.stop_after.is_none(),
+            is_for_an_api: J::IS_FOR_AN_API,
+            ..Shared::default()
+        });
+        settings.accounts_for_all &= folder.is_some();
+        let accounts_for_all = settings.accounts_for_all;
+        let mut run = Running::new(job, folder, settings, shared.clone(), observer);
+        let mut summary = Summary::default();
 
         interrupt.run_until_cancelled(run.call_all(&mut input)).await;
-        let mut abandoned = 0;
         if interrupt.is_cancelled() {
             shared.wind_down.cancel();
-            let _ = timeout(grace, run.drain()).await;
-            abandoned = run.job.client().stats().gates.iter().map(|gate| gate.in_flight).sum();
+            abandon.run_until_cancelled(timeout(grace, run.drain())).await;
+            summary.abandoned = run.job.client().stats().gates.iter().map(|it| it.in_flight).sum();
             shared.cancel.cancel();
             run.drain().await;
         }
-        let can_go_on = !matches!(shared.halt.get().map(Arc::as_ref), Some(Halt::Folder(_)));
-        let is_stopped = shared.wind_down.is_cancelled();
-        if is_stopped && accounts_for_all && can_go_on {
-            run.account_for_rest(&mut input).await;
+        shared.log_denied(run.accounts.last_denied(shared.has_succeeded.load(Relaxed)));
+
+        let can_write = || !matches!(shared.halt.get().map(Arc::as_ref), Some(Halt::Folder(_)));
+        let mut is_whole = !shared.wind_down.is_cancelled();
+        if !is_whole && accounts_for_all && can_write() {
+            is_whole = tokio::select! {
+                () = run.account_for_rest(&mut input) => true,
+                () = async { abandon.cancelled().await; sleep(HURRY).await } => false,
+            };
         }
-        let is_whole = run.has_every_record && (!is_stopped || (accounts_for_all && can_go_on));
-        let folder = run.folder.filter(|_| is_whole);
-        let unmatched = folder.as_ref().map_or(0, Folder::unmatched);
-        if let Some(Err(error)) = folder.map(Folder::finish) {
-            shared.halt(Halt::Folder(error));
+        if let Some(folder) = run.folder.filter(|_| is_whole && run.has_every_record && can_write())
+        {
+            summary.unmatched = run.roll.unmatched(&folder);
+            let finished = folder.store.finish_records();
+            summary.has_records =
+                finished.map_err(|error| shared.halt(Halt::Folder(error))).unwrap_or(false);
         }
-        Summary { halt: shared.halt.get().cloned(), abandoned, unmatched }
+        Summary { halt: shared.halt.get().cloned(), resent: run.resent, ..summary }
     }
 }

@@ -1,6 +1,7 @@
 //! The loop of a run: rows in, calls under way, records out.
 
 use std::ops::ControlFlow;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -10,11 +11,15 @@ use serde_json::value::{RawValue, to_raw_value};
 use tokio::task::{JoinError, JoinSet};
 use tokio::time::interval;
 
-use crate::call::Shared;
+use crate::account::{Account, Accounts};
+use crate::call::{Shared, Trail};
 use crate::folder::Earlier;
-use crate::history::Entry;
-use crate::id::{Id, Seen};
+use crate::history::{Entry, Trace};
+use crate::id::Id;
 use crate::lanes::{Lanes, Task};
+use crate::past::Past;
+use crate::roll::Roll;
+use crate::run::Settings;
 use crate::{BadRow, Call, Ending, Event, Folder, Halt, Input, Job, Outcome, Row, Uncalled};
 
 /// How long a site may end no call before a row from far down its list is tried.
@@ -23,13 +28,14 @@ const SCOUT_AFTER: Duration = Duration::from_secs(1);
 pub(crate) struct Running<J: Job, O> {
     pub(crate) job: Arc<J>,
     pub(crate) folder: Option<Folder>,
-    pub(crate) again: Vec<Ending>,
-    pub(crate) stop_after: Option<u32>,
-    pub(crate) accounts_for_all: bool,
     /// Whether every row read so far has or will get a record, unless the run is stopped.
     pub(crate) has_every_record: bool,
+    /// The rows that were sent though an earlier run may have been served for them.
+    pub(crate) resent: usize,
+    pub(crate) roll: Roll,
+    pub(crate) accounts: Accounts,
+    settings: Settings,
     shared: Arc<Shared>,
-    seen: Seen,
     first_site: Option<String>,
     lanes: Lanes<J::Item>,
     calls: JoinSet<Ended<J::Record>>,
@@ -38,29 +44,39 @@ pub(crate) struct Running<J: Job, O> {
 
 struct Ended<R> {
     site: String,
+    account: (u64, Arc<Account>),
     size: usize,
     record: R,
     json: Box<RawValue>,
-    has_sent: bool,
+    outcome: Outcome,
+    trail: Trail,
+    past: Option<Box<Past>>,
 }
 
 impl<J: Job, O: FnMut(Event<'_, J::Record>) -> ControlFlow<()>> Running<J, O> {
-    pub(crate) fn new(job: J, shared: Arc<Shared>, lanes: Lanes<J::Item>, observer: O) -> Self {
-        let (folder, again, stop_after, accounts_for_all, seen, first_site, calls) =
-            Default::default();
-        let (job, has_every_record) = (job.into(), true);
+    pub(crate) fn new(
+        job: J,
+        folder: Option<Folder>,
+        settings: Settings,
+        shared: Arc<Shared>,
+        observer: O,
+    ) -> Self {
+        let lanes = match J::KEEPS_ORDER && settings.concurrency == 1 {
+            true => Lanes::in_order(),
+            false => Lanes::new(settings.concurrency, settings.stop_after.is_some()),
+        };
         Self {
-            job,
+            job: job.into(),
             folder,
-            again,
-            stop_after,
-            accounts_for_all,
-            has_every_record,
+            has_every_record: true,
+            resent: 0,
+            roll: Roll::default(),
+            accounts: Accounts::default(),
+            settings,
             shared,
-            seen,
-            first_site,
+            first_site: None,
             lanes,
-            calls,
+            calls: JoinSet::new(),
             observer,
         }
     }
@@ -88,7 +104,9 @@ impl<J: Job, O: FnMut(Event<'_, J::Record>) -> ControlFlow<()>> Running<J, O> {
 
     /// Gives a record to each row that a stopped run has not got to.
     pub(crate) async fn account_for_rest(&mut self, Input(rows): &mut Input<J::Item>) {
-        self.lanes.take_backlog().iter().for_each(|task| self.leave_out(task.line, &task.item));
+        for Task { line, item, past, .. } in self.lanes.take_backlog() {
+            self.leave_out(line, &item, past);
+        }
         while let Some(row) = rows.recv().await {
             self.take(row);
         }
@@ -115,107 +133,102 @@ impl<J: Job, O: FnMut(Event<'_, J::Record>) -> ControlFlow<()>> Running<J, O> {
                 return self.tell(Event::Unreadable(&error));
             }
         };
-        let Some((id, earlier)) = self.identify(&item) else {
-            return self.reject_named(line, &item, "an earlier row has the same custom_id");
+        let Some((id, earlier)) = self.roll.meet(self.folder.as_ref(), &*self.job, &item) else {
+            let text = self.job.key(&item).to_owned();
+            return self.reject(
+                line,
+                &BadRow { text, problem: "an earlier row has the same custom_id".into() },
+            );
         };
-        match earlier {
-            Some(Earlier::Journalled(trace))
-                if self.again.contains(&trace.ending()) && !self.is_stopping() => {}
-            Some(earlier) => return self.skip(id, line, &item, earlier),
-            None if self.is_stopping() => return self.leave_out(line, &item),
-            None => {}
+        let past = match earlier {
+            None => None,
+            Some(Earlier::InTheWay(file)) => return self.shared.halt(Halt::InTheWay(file)),
+            Some(Earlier::Found { file, lost }) => return self.adopt(id, line, &item, &file, lost),
+            Some(Earlier::Journalled(traces)) => {
+                let hashes = [self.job.digest(&item), self.job.former_hash(&item)];
+                let Some(past) = self.past(&traces, line, hashes) else { return };
+                if !self.settings.sends_again(&past) || self.is_stopping() {
+                    return self.skip(line, &item, past);
+                }
+                Some(Box::new(past))
+            }
+        };
+        if self.is_stopping() {
+            return self.leave_out(line, &item, past);
         }
-        let (site, size) = (self.job.site(&item), self.job.size(&item));
+        let site = self.job.site(&item);
         if *self.first_site.get_or_insert_with(|| site.clone()) != site {
             self.shared.has_many_sites.store(true, Relaxed);
         }
-        if let Some(task) = self.lanes.offer(&site, Task { id, line, item, size }) {
+        let record = past.as_ref().and_then(|past| past.record.as_deref());
+        let size = self.job.size(&item) + record.map_or(0, |record| record.get().len());
+        if let Some(task) = self.lanes.offer(&site, Task { id, line, item, size, past }) {
             self.start(site, task);
         }
     }
 
-    /// The id of a row and what earlier runs did with it, unless its name is taken.
-    fn identify(&mut self, item: &J::Item) -> Option<(Id, Option<Earlier>)> {
-        let (key, is_named) = (self.job.key(item), self.job.digest(item).is_some());
-        let Some(folder) = &mut self.folder else {
-            return (!is_named || self.seen.meet(key).1.is_none()).then(Default::default);
-        };
-        if let Some(former) =
-            self.job.former_hash(item).filter(|_| !is_named && folder.was_resumed())
-        {
-            let (first, repeat) = self.seen.meet(former);
-            if let known @ (_, Some(_)) = folder.identify(first, repeat) {
-                return Some(known);
-            }
-        }
-        let (first, repeat) = self.seen.meet(key);
-        (!is_named || repeat.is_none()).then(|| folder.identify(first, repeat))
+    /// There is none if the journal cannot be read, which stops the run.
+    fn past(&self, traces: &[Trace], line: u64, hashes: [Option<&str>; 2]) -> Option<Past> {
+        let past = Past::read(self.shared.store.as_ref()?, traces, line, hashes);
+        past.map_err(|error| self.shared.halt(Halt::Folder(error))).ok()
     }
 
     fn is_stopping(&self) -> bool {
         self.shared.wind_down.is_cancelled()
     }
 
+    /// A row that was answered before it was broken keeps that answer.
     fn reject(&mut self, line: u64, row: &BadRow) {
         let json = self.record_without_call(line, Uncalled::Bad(row));
-        self.add_record(&json);
+        let key = self.job.key_of_bad(row).filter(|_| self.folder.is_some());
+        let answer = match key.and_then(|key| self.roll.peek(self.folder.as_ref()?, key)) {
+            Some(Earlier::Journalled(traces)) => self.past(&traces, line, [None; 2]),
+            _ => None,
+        };
+        let answer = answer.filter(|past| past.has_older_answer).and_then(|past| past.record);
+        self.add_record(answer.as_deref().unwrap_or(&json));
         self.tell(Event::BadRow { line, row, json: json.get() });
     }
 
-    fn reject_named(&mut self, line: u64, item: &J::Item, problem: &str) {
-        self.reject(
-            line,
-            &BadRow { text: self.job.key(item).to_owned(), problem: problem.to_owned() },
+    fn leave_out(&mut self, line: u64, item: &J::Item, past: Option<Box<Past>>) {
+        let earlier = past.and_then(|past| past.record);
+        self.add_record(
+            &earlier.unwrap_or_else(|| self.record_without_call(line, Uncalled::Stopped(item))),
         );
     }
 
-    fn leave_out(&mut self, line: u64, item: &J::Item) {
-        let json = self.record_without_call(line, Uncalled::Stopped(item));
-        self.add_record(&json);
+    /// Takes a body for saved that an earlier run has left, and that the journal `has_lost` or never got.
+    fn adopt(&mut self, id: Id, line: u64, item: &J::Item, file: &Path, has_lost: bool) {
+        let record = self.record_without_call(line, Uncalled::Saved(item, file));
+        self.shared.log(&Entry::Ended { id, r#as: Ending::Saved, digest: None, record: &record });
+        self.add_record(&record);
+        self.tell(Event::Skipped { ending: Ending::Saved, unjournalled: has_lost, json: None });
     }
 
-    fn skip(&mut self, id: Id, line: u64, item: &J::Item, earlier: Earlier) {
-        let (ending, unjournalled, record) = match earlier {
-            Earlier::InTheWay(file) => return self.shared.halt(Halt::InTheWay(file)),
-            Earlier::Found { file, lost } => {
-                let record = self.record_without_call(line, Uncalled::Saved(item, &file));
-                self.shared.log(&Entry::Ended {
-                    id,
-                    r#as: Ending::Saved,
-                    digest: None,
-                    record: &record,
-                });
-                (Ending::Saved, lost, Some(record))
-            }
-            Earlier::Journalled(trace) => {
-                let earlier = self.folder.as_ref().map(|folder| folder.earlier_record(trace, line));
-                match earlier.transpose().map(Option::unwrap_or_default) {
-                    Ok((_, Some(digest)))
-                        if trace.ending() != Ending::MaybeServed
-                            && ![self.job.digest(item), self.job.former_hash(item)]
-                                .contains(&Some(&digest)) =>
-                    {
-                        let problem = "it was edited after it was answered; give it a new custom_id, or undo the edit to get that answer";
-                        return self.reject_named(line, item, problem);
-                    }
-                    Ok((record, _)) => (trace.ending(), false, record),
-                    Err(error) => return self.shared.halt(Halt::Folder(error)),
-                }
-            }
-        };
-        let doubt = (ending == Ending::MaybeServed)
+    fn skip(&mut self, line: u64, item: &J::Item, past: Past) {
+        let doubt = (past.ending == Ending::MaybeServed)
             .then(|| self.record_without_call(line, Uncalled::MaybeServed(item)));
-        record.iter().chain(&doubt).take(1).for_each(|record| self.add_record(record));
-        self.tell(Event::Skipped {
-            ending,
-            unjournalled,
-            json: doubt.as_deref().map(RawValue::get),
+        if let Some(record) = past.record.as_ref().or(doubt.as_ref()) {
+            self.add_record(record);
+        }
+        self.tell(match past.is_edited {
+            true => Event::Edited { line },
+            false => Event::Skipped {
+                ending: past.ending,
+                unjournalled: false,
+                json: doubt.as_deref().map(RawValue::get),
+            },
         });
     }
 
-    fn start(&mut self, site: String, Task { id, line, item, size }: Task<J::Item>) {
-        let (job, state, stop_after) = (self.job.clone(), self.lanes.site(&site), self.stop_after);
-        let call = Call::new(self.shared.clone(), state.clone(), id, line);
+    fn start(&mut self, site: String, Task { id, line, item, size, past }: Task<J::Item>) {
+        let (job, state, stop_after) =
+            (self.job.clone(), self.lanes.site(&site), self.settings.stop_after);
+        let name = job.account(&item);
+        let account = self.accounts.enter(name);
+        let was_denied = past.as_ref().is_some_and(|past| past.is_denied);
+        let call =
+            Call::new(self.shared.clone(), state.clone(), account.clone(), id, line, was_denied);
         self.calls.spawn(Box::pin(async move {
             let (record, outcome) = tokio::select! {
                 biased;
@@ -224,32 +237,48 @@ impl<J: Job, O: FnMut(Event<'_, J::Record>) -> ControlFlow<()>> Running<J, O> {
             };
             state.count(outcome != Outcome::Ok, stop_after);
             let json = json_of(&record);
-            Ended { has_sent: call.end(outcome, &json, job.digest(&item)), site, size, record, json }
+            let trail = call.end(outcome, &json, job.digest(&item));
+            Ended { site, account: (name, account), size, record, json, outcome, trail, past }
         }));
     }
 
     fn end(&mut self, ended: Result<Ended<J::Record>, JoinError>) {
-        let Ended { site, size, record, json, has_sent } =
+        let Ended { site, account: (name, account), size, record, json, outcome, trail, past } =
             ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
-        let is_told = has_sent || !self.is_stopping();
-        if is_told || self.accounts_for_all {
-            self.add_record(&json);
+        let is_told = trail != Trail::NothingSent || !self.is_stopping();
+        let may_be_served = matches!(trail, Trail::Journalled | Trail::Lost);
+        let was_in_doubt = past.as_ref().is_some_and(|past| past.ending == Ending::MaybeServed);
+        self.resent += usize::from(may_be_served && was_in_doubt);
+        if is_told || self.settings.accounts_for_all {
+            // No error takes the place of an answer that was paid for.
+            let better = past
+                .filter(|past| outcome != Outcome::Ok && (past.has_older_answer || !may_be_served));
+            self.add_record(better.and_then(|past| past.record).as_deref().unwrap_or(&json));
         }
+        let (record, json) = (&record, json.get());
         if is_told {
-            self.tell(Event::Called { record: &record, json: json.get() });
+            self.tell(if trail == Trail::Lost {
+                Event::Unkept { record, json }
+            } else {
+                Event::Called { record, json }
+            });
+        }
+        if let Some(why) = account.news() {
+            self.tell(Event::GivenUp(why));
         }
         if let Some(task) = self.lanes.end(&site, size, !self.is_stopping()) {
             self.start(site, task);
         }
+        self.accounts.leave(name);
     }
 
     fn record_without_call(&self, line: u64, why: Uncalled<'_, J::Item>) -> Box<RawValue> {
         json_of(&self.job.record_without_call(line, why))
     }
 
-    fn add_record(&mut self, record: &RawValue) {
-        if let Some(Err(error)) = self.folder.as_mut().map(|folder| folder.add_record(record)) {
-            self.shared.halt(Halt::Folder(error));
+    fn add_record(&self, record: &RawValue) {
+        if let Some(Err(error)) = self.shared.store.as_ref().map(|store| store.add_record(record)) {
+            self.shared.cannot_write(error);
         }
     }
 

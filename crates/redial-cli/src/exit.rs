@@ -20,6 +20,12 @@ impl Exit {
         match (report.stop(), report.fate(), report.worst_fate()) {
             (Stop::Cancelled, ..) => Self::Interrupted,
             (_, Fate::Served, Fate::Served) => Self::Failed,
+            // A redirect has led where the call may not go, and running it again would not help.
+            (Stop::Permanent, Fate::NotSent, _)
+                if report.attempts().iter().all(|it| it.fate == Fate::Served) =>
+            {
+                Self::Failed
+            }
             (.., Fate::MaybeServed | Fate::Served) => Self::MaybeServed,
             (Stop::Permanent | Stop::Served, ..) => Self::Failed,
             _ => Self::NotServed,

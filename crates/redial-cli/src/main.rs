@@ -94,6 +94,7 @@ enum Command {
 
 impl Command {
     async fn run(self) -> Result<Exit, Usage> {
+        interrupt::survive_file_size_limit();
         match self {
             Self::Demo => demo::run().await,
             Self::Fetch(args) => pages::fetch(args).await,

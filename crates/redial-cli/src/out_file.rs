@@ -1,10 +1,8 @@
 //! What `--out` names.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-
-use redial_journal::Draft;
 
 /// Where the output goes.
 #[derive(Debug)]
@@ -29,38 +27,5 @@ impl Destination {
             None if !is_descriptor => std::path::absolute(path).map(Self::File),
             _ => File::options().append(true).open(path).map(Self::Stream),
         }
-    }
-}
-
-/// A file that appears whole on [`commit`](Self::commit), or a stream.
-#[derive(Debug)]
-pub(crate) enum OutFile {
-    Draft(Draft),
-    Stream(File),
-}
-
-impl OutFile {
-    pub(crate) fn create(path: &Path) -> io::Result<Self> {
-        match Destination::of(path)? {
-            Destination::File(path) => Draft::new(&path).map(Self::Draft),
-            Destination::Stream(stream) => Ok(Self::Stream(stream)),
-        }
-    }
-
-    pub(crate) fn commit(self) -> io::Result<()> {
-        if let Self::Draft(draft) = self { draft.commit(true) } else { Ok(()) }
-    }
-}
-
-impl Write for OutFile {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        match self {
-            Self::Draft(draft) => draft.write(bytes),
-            Self::Stream(stream) => stream.write(bytes),
-        }
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }

@@ -1,14 +1,17 @@
 //! `redial send`.
 
+use std::io;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use redial::{CancellationToken, Client, Fate, Stop, Url};
 use redial_bulk::send::{Reply, Request, Requests, Sender};
-use redial_bulk::{Event, Folder, Input, Run};
+use redial_bulk::{Event, Input, Run};
+use redial_journal::Journal;
+use tempfile::NamedTempFile;
 
-use crate::bulk::{self, Counted, Counts, Results, RunFlags};
+use crate::bulk::{self, Counted, Counts, Jobs, Results, Rows, RunFlags};
 use crate::console::note;
 use crate::exit::{Exit, Usage};
 use crate::policies::PolicyFlags;
@@ -64,36 +67,61 @@ pub(crate) async fn run(args: SendArgs) -> Result<Exit, Usage> {
     let base = base.map_err(|error| Usage::new(format!("--base-url: {error}")))?;
     let (headers, policies) =
         (values::headers(&args.header)?, args.policy.load(None, &args.retry)?);
+    let out = args.out.as_deref().filter(|path| *path != Path::new("-") && !args.dry_run);
+    let is_checked = args.run.is_wary_of_edits() && out.is_some_and(has_journal);
     let reading = Usage::io(format!("read --input {}", args.input.display()));
-    let input = read(&args.input, base.clone()).await.map_err(reading)?;
+    let rows = read(&args.input, base.as_ref(), is_checked).await.map_err(reading)?;
     if args.dry_run {
-        return Ok(check(input).await);
+        return Ok(check(rows.input).await);
     }
 
     let wind_down = CancellationToken::new();
     let client = args.retry.engine()?.policies(policies).body_limit(args.max_body);
     let client = client.concurrency(args.run.concurrency()).wind_down_on(wind_down.clone());
     let client = client.on_retry(|retry| note!("{}: {retry}", retry.origin)).build()?;
-    let results = match args.out.as_deref().filter(|path| *path != Path::new("-")) {
+    let results = match out {
         Some(path) => Results::File {
-            file: open(path, base.as_ref(), &args.run)?,
-            is_finite: args.input.is_file(),
+            file: args.run.open_out(path, &jobs(base.as_ref()))?,
+            is_finite: is_checked || args.input.is_file(),
         },
         None => Results::Stdout,
     };
-    args.run.run(Sender::new(client).headers(headers, base), input, results, wind_down).await
+    let headers = values::renewable_headers(headers, &args.header);
+    args.run
+        .run(Sender::new(client).renewable_headers(headers, base), rows, results, wind_down)
+        .await
 }
 
-async fn read(path: &Path, base: Option<Url>) -> std::io::Result<Input<Request>> {
-    let source = bulk::source(path)?;
-    Input::read_large(|| Requests::new(source, base)).await
+fn has_journal(out: &Path) -> bool {
+    let out = out.canonicalize().unwrap_or(out.into());
+    Journal::has_entries_at(&out.with_added_extension("journal"))
 }
 
-fn open(path: &Path, base: Option<&Url>, flags: &RunFlags) -> Result<Folder, Usage> {
-    // Journals hold a hash of this text, so it must stay as it is. A key may be renewed between runs.
-    let base =
-        base.map(|base| base.origin().ascii_serialization() + base.path().trim_end_matches('/'));
-    flags.open_out(path, &format!("send {}", base.unwrap_or_default()))
+/// An input that `is_checked` is read twice, and a pipe is first copied to a file for that.
+async fn read(path: &Path, base: Option<&Url>, is_checked: bool) -> io::Result<Rows<Request>> {
+    let rows_of = async |path: &Path| {
+        let (source, base) = (bulk::source(path)?, base.cloned());
+        Input::read_large(|| Requests::new(source, base)).await
+    };
+    if !is_checked {
+        return rows_of(path).await.map(Rows::from);
+    }
+    let mut spool = None;
+    if !path.is_file() {
+        note!("reading all of --input first, to compare it with the journal");
+        io::copy(&mut bulk::source(path)?, spool.insert(NamedTempFile::new()?))?;
+    }
+    let path = spool.as_ref().map_or(path, NamedTempFile::path);
+    Ok(Rows { input: rows_of(path).await?, copy: Some(rows_of(path).await?) })
+}
+
+/// Journals hold a hash of the first name, so it must stay as it is. A key may be renewed between runs.
+fn jobs(base: Option<&Url>) -> Jobs {
+    let base = base.map(|it| it.origin().ascii_serialization() + it.path().trim_end_matches('/'));
+    let name = format!("send {}", base.unwrap_or_default());
+    // A row's /v1 is taken once, whether or not the base has it too.
+    let alike = name.strip_suffix("/v1").map_or_else(|| format!("{name}/v1"), str::to_owned);
+    Jobs { names: vec![name, alike], differ_in: "the earlier run had another --base-url" }
 }
 
 async fn check(input: Input<Request>) -> Exit {
@@ -121,9 +149,10 @@ impl Counted for Reply {
         Counts {
             ok: self.is_ok(),
             fate: report.map_or(Fate::NotSent, |it| it.fate()),
-            attempts: report.map_or(&[], |it| it.attempts()),
+            attempts: self.attempts(),
             credits: None,
             usage: self.usage(),
+            is_at_max_tokens: self.is_at_max_tokens(),
             advice: awaits_reset
                 .then(|| self.in_servers_words() + "; a longer --retry-budget waits for it"),
             exit: if self.is_ok() {

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use encoding_rs_io::DecodeReaderBytes;
 use http::{HeaderMap, Method};
+use redial_bulk::Headers;
 
 use crate::exit::Usage;
 
@@ -90,6 +91,16 @@ pub(crate) fn headers(flags: &[String]) -> Result<HeaderMap, Usage> {
         }
     }
     Ok(headers)
+}
+
+/// The `first` [`headers`] of these flags, which are read again after a 401. A pipe cannot be.
+pub(crate) fn renewable_headers(first: HeaderMap, flags: &[String]) -> Headers {
+    let mut files = flags.iter().filter_map(|flag| flag.strip_prefix('@')).peekable();
+    if files.peek().is_none() || !files.all(|path| Path::new(path).is_file()) {
+        return first.into();
+    }
+    let flags = flags.to_vec();
+    Headers::renewed_by(first, move || headers(&flags).ok())
 }
 
 fn add_header(headers: &mut HeaderMap, line: &str) -> Result<(), Usage> {

@@ -9,19 +9,19 @@ mod usage;
 
 use redial::http::HeaderMap;
 use redial::http::header::CONTENT_TYPE;
-use redial::{Client, Fate, Stop, Url};
+use redial::{Client, Error, Fate, Response, Stop, Url};
 
 pub use self::reply::Reply;
 pub use self::requests::{Request, Requests};
 pub use self::usage::Usage;
-use crate::{Call, Job, Outcome, Uncalled};
+use crate::{BadRow, Call, Headers, Job, Outcome, Uncalled, account_of};
 
 /// Sends each [`Request`] as it is, and makes a [`Reply`] of what comes back.
 #[derive(Debug)]
 #[must_use]
 pub struct Sender {
     client: Client,
-    headers: HeaderMap,
+    headers: Headers,
     base: Option<Url>,
     is_dry: bool,
 }
@@ -29,11 +29,16 @@ pub struct Sender {
 impl Sender {
     /// One that adds nothing to the requests.
     pub fn new(client: Client) -> Self {
-        Self { client, headers: HeaderMap::new(), base: None, is_dry: false }
+        Self { client, headers: Headers::default(), base: None, is_dry: false }
     }
 
     /// Adds `headers` to the requests that lack them. With a `base`, only to those for its origin.
     pub fn headers(self, headers: HeaderMap, base: Option<Url>) -> Self {
+        self.renewable_headers(headers.into(), base)
+    }
+
+    /// Like [`headers`](Self::headers). A row that gets a 401 goes again if they have changed.
+    pub fn renewable_headers(self, headers: Headers, base: Option<Url>) -> Self {
         Self { headers, base, ..self }
     }
 
@@ -42,15 +47,20 @@ impl Sender {
         Self { is_dry, ..self }
     }
 
-    fn prepare(&self, row: &Request) -> redial::Request {
+    async fn send(
+        &self,
+        row: &Request,
+        headers: &HeaderMap,
+        call: &Call,
+    ) -> Result<Response, Error> {
         let mut request = self.client.request(row.method.clone(), &row.url);
         if let Some((body, content_type)) = &row.body {
             request = request.header(CONTENT_TYPE.as_str(), content_type).body(body.clone());
         }
         if self.base.as_ref().is_none_or(|base| base.origin() == row.url.origin()) {
-            request = request.headers(self.headers.clone());
+            request = request.headers(headers.clone());
         }
-        request.headers(row.headers.clone())
+        request.headers(row.headers.clone()).hooks(call.hooks()).send_judged().await
     }
 }
 
@@ -59,6 +69,7 @@ impl Job for Sender {
     type Record = Reply;
 
     const KEEPS_ORDER: bool = true;
+    const IS_FOR_AN_API: bool = true;
 
     fn client(&self) -> &Client {
         &self.client
@@ -80,20 +91,39 @@ impl Job for Sender {
         row.url.origin().ascii_serialization()
     }
 
+    fn account(&self, row: &Request) -> u64 {
+        let body = row.body.as_ref().map_or(&[][..], |(body, _)| body);
+        account_of(self.client.policy_for(&row.url), &row.url, &row.headers, body)
+    }
+
+    fn key_of_bad<'a>(&self, row: &'a BadRow) -> Option<&'a str> {
+        Some(row.text.as_str()).filter(|id| !id.is_empty())
+    }
+
     fn size(&self, row: &Request) -> usize {
         row.size
     }
 
     async fn call(&self, row: &Request, call: &Call) -> (Reply, Outcome) {
-        let unsent = Reply::unsent(row.custom_id.clone(), call.line());
+        let mut unsent = Reply::unsent(row.custom_id.clone(), call.line());
         if self.is_dry {
             return (unsent, Outcome::Ok);
         }
-        match self.prepare(row).hooks(call.hooks()).send().await {
+        let headers = self.headers.current();
+        let mut answer = self.send(row, &headers, call).await;
+        if let Ok(denied) = &answer
+            && let Some(renewed) = self.headers.after(call, denied.report(), &headers)
+        {
+            unsent = unsent.after(denied.report());
+            answer = self.send(row, &renewed, call).await;
+        }
+        match answer {
             Ok(response) => {
                 let reply = unsent.answered(&response);
                 if response.report().is_refused_for_good() {
-                    call.give_up_site(reply.in_servers_words());
+                    call.give_up_account(reply.in_servers_words());
+                } else if let Some(status) = response.report().denial() {
+                    call.denied(status, reply.in_servers_words());
                 }
                 (reply, Outcome::of(&response))
             }

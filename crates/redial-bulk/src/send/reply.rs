@@ -32,6 +32,8 @@ pub struct Reply {
     report: Option<Report>,
     #[serde(skip)]
     usage: Option<Usage>,
+    #[serde(skip)]
+    is_at_max_tokens: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -66,6 +68,16 @@ impl Reply {
         self.usage
     }
 
+    /// Its attempts, those with a key that was renewed since included.
+    pub fn attempts(&self) -> &[Attempt] {
+        &self.attempts
+    }
+
+    /// Whether the answer ends where the request's maximum of tokens ran out.
+    pub fn is_at_max_tokens(&self) -> bool {
+        self.is_at_max_tokens
+    }
+
     /// What went wrong, with the start of the body that came with it.
     pub fn in_servers_words(&self) -> String {
         let error = self.error.as_ref().map_or("", |error| &error.message);
@@ -92,7 +104,13 @@ impl Reply {
             error,
             report,
             usage,
+            is_at_max_tokens: false,
         }
+    }
+
+    /// For a row that starts over after this call.
+    pub(super) fn after(self, earlier: &Report) -> Self {
+        Self { attempts: earlier.attempts().to_vec(), ..self }
     }
 
     pub(super) fn with_error(
@@ -118,10 +136,18 @@ impl Reply {
             body,
         };
         let refusal = if response.status().is_success() { " with a refusal in it" } else { "" };
-        let error = (!response.is_ok())
-            .then(|| format!("the server answered {}{refusal}", response.status()));
+        let error = match response.judgement().and_then(|it| it.flaw.as_ref()) {
+            Some(flaw) if response.report().stop() == Stop::Served => Some(format!(
+                "the answer is not whole: {flaw} (--resend always asks again, and may pay twice)"
+            )),
+            Some(flaw) => Some(format!("the answer is not whole: {flaw}")),
+            None if response.is_ok() => None,
+            None => Some(format!("the server answered {}{refusal}", response.status())),
+        };
+        let is_at_max_tokens = response.judgement().is_some_and(|it| it.is_at_max_tokens);
         let usage = Usage::stated_in(response.body());
-        Self { response: Some(answer), usage, ..self }.ended(response.report(), error)
+        Self { response: Some(answer), usage, is_at_max_tokens, ..self }
+            .ended(response.report(), error)
     }
 
     pub(super) fn failed(self, error: &redial::Error) -> Self {
@@ -140,7 +166,7 @@ impl Reply {
             fate: fate.as_str(),
             worst_fate: (worst >= Fate::MaybeServed && worst != fate).then(|| worst.as_str()),
             stop: stop.as_str(),
-            attempts: report.attempts().to_vec(),
+            attempts: [&self.attempts, report.attempts()].concat(),
             error: error.map(|error| Problem { code, message: explained(error) }),
             report: Some(report.clone()),
             ..self

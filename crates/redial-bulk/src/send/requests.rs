@@ -16,6 +16,9 @@ use crate::{BadRow, Row};
 /// The largest request that LLM APIs take.
 const LONGEST_ROW: usize = 32 << 20;
 
+/// A file with no object in so many lines is of another kind. A title takes fewer.
+const SNIFFED_LINES: usize = 10;
+
 /// Fields that belong to a body, as does any object or list. A row that has one and no `body` would
 /// go out empty.
 const BODY_WORDS: [&str; 7] = ["data", "input", "json", "model", "params", "payload", "prompt"];
@@ -46,18 +49,30 @@ impl<R: Read> Requests<R> {
     ///
     /// # Errors
     ///
-    /// If its first line shows that it is not JSON Lines.
+    /// If its first lines show that it is not JSON Lines.
     pub fn new(reader: R, base: Option<Url>) -> io::Result<Self> {
         let mut requests = Self { lines: Lines::new(reader, LONGEST_ROW), base };
-        let first = requests.next_line()?;
-        let problem = match first.as_ref().map(|line| line.text.trim()) {
+        let is_object =
+            |line: &Line| line.text.trim_start_matches(['\u{feff}', ' ', '\t']).starts_with('{');
+        let mut start = Vec::new();
+        while start.len() < SNIFFED_LINES && !start.last().is_some_and(is_object) {
+            let Some(line) = requests.next_line()? else { break };
+            start.push(line);
+        }
+        let has_no_object =
+            start.len() > 1 && !start.iter().any(|it| is_object(it) || it.flaw.is_some());
+        let problem = match start.first().map(|line| line.text.trim()) {
             Some(text) if text.contains('\0') => "it is not text; save it as JSON Lines in UTF-8",
             Some(text) if text.starts_with('[') => {
                 "it is a JSON array; write one object on each line, as jq -c '.[]' does"
             }
             Some("{") => "its objects span several lines; write each on one, as jq -c does",
+            _ if has_no_object => {
+                "it is a table or a list, and not JSON Lines; write each request as an object on a \
+                 line, or give plain URLs to `redial fetch --input`"
+            }
             _ => {
-                requests.lines.unread(first.into_iter().collect());
+                requests.lines.unread(start);
                 return Ok(requests);
             }
         };

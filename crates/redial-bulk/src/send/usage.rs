@@ -11,6 +11,9 @@ const TOTAL: [&str; 3] = ["total_tokens", "totalTokenCount", "totalTokens"];
 /// Anthropic leaves these out of `input_tokens`.
 const CACHED: [&str; 2] = ["cache_creation_input_tokens", "cache_read_input_tokens"];
 
+/// Gemini bills these as output, and leaves them out of `candidatesTokenCount`.
+const THOUGHTS: [&str; 1] = ["thoughtsTokenCount"];
+
 /// The tokens that an answer says it took.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -58,7 +61,7 @@ impl Usage {
         let first = |names: &[&str]| names.iter().find_map(count).unwrap_or(0);
         Some(Self {
             input_tokens: CACHED.iter().filter_map(count).fold(first(&INPUT), u64::saturating_add),
-            output_tokens: first(&OUTPUT),
+            output_tokens: first(&OUTPUT).saturating_add(first(&THOUGHTS)),
             total_tokens: first(&TOTAL),
         })
     }
@@ -73,7 +76,7 @@ mod tests {
         for body in [
             r#"{"usage":{"prompt_tokens":7,"input_tokens":7,"completion_tokens":2,"total_tokens":null}}"#,
             r#"{"usage":{"input_tokens":3,"cache_read_input_tokens":4,"output_tokens":2}}"#,
-            r#"{"usageMetadata":{"promptTokenCount":7,"candidatesTokenCount":2}}"#,
+            r#"{"usageMetadata":{"promptTokenCount":7,"candidatesTokenCount":1,"thoughtsTokenCount":1}}"#,
             r#"{"usage":{"inputTokens":7,"outputTokens":2,"totalTokens":9}}"#,
             concat!(
                 "data: {\"message\":{\"usage\":{\"input_tokens\":7,\"output_tokens\":1}}}\r\n\r\n",

@@ -11,8 +11,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use clap::{Args, ValueEnum};
-use redial::CancellationToken;
-use redial_bulk::{Ending, Event, Folder, Input, Job, Run};
+use redial::{CancellationToken, Resend};
+use redial_bulk::{Ending, Event, Folder, Halt, Input, Job, Run};
 use redial_journal::Problem;
 
 use self::tally::Tally;
@@ -33,7 +33,7 @@ pub(crate) struct RunFlags {
 
     /// Go on with an earlier run, sending only what was not served
     #[arg(long, requires = "journal")]
-    resume: bool,
+    pub(crate) resume: bool,
 
     /// With --resume, also send these again, at the risk of paying twice
     #[arg(
@@ -53,9 +53,9 @@ pub(crate) struct RunFlags {
     #[arg(long, requires = "journal")]
     sync: bool,
 
-    /// How long requests in flight may go on after Ctrl-C or SIGTERM
-    #[arg(long, value_name = "TIME", value_parser = values::seconds, default_value = "2s")]
-    grace: Duration,
+    /// How long requests in flight may go on after Ctrl-C or SIGTERM [default: until they end, or a second signal]
+    #[arg(long, value_name = "TIME", value_parser = values::seconds)]
+    grace: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -64,6 +64,8 @@ enum Again {
     MaybeServed,
     /// Calls that were answered with an error or a broken body
     Failed,
+    /// Rows of `send` that were edited after their answers
+    Edited,
 }
 
 /// Where a run's results go.
@@ -78,6 +80,26 @@ pub(crate) enum Results {
     },
 }
 
+/// A run's input, and perhaps a second reading of it by which to check it against the journal first.
+pub(crate) struct Rows<T> {
+    pub(crate) input: Input<T>,
+    pub(crate) copy: Option<Input<T>>,
+}
+
+impl<T> From<Input<T>> for Rows<T> {
+    fn from(input: Input<T>) -> Self {
+        Self { input, copy: None }
+    }
+}
+
+/// What a resumed run must agree on.
+pub(crate) struct Jobs {
+    /// The first is written to a new journal. Any others are as good, or are what earlier releases wrote.
+    pub(crate) names: Vec<String>,
+    /// What to tell a user whose journal has another.
+    pub(crate) differ_in: &'static str,
+}
+
 /// How [`Folder`] opens a place for results.
 type Open = fn(&Path, &str, bool) -> Result<Folder, redial_bulk::Error>;
 
@@ -85,7 +107,19 @@ impl RunFlags {
     /// For calls that cost nothing, so that a resumed run makes again any that did not succeed.
     pub(crate) fn of_free_calls(concurrency: usize, resume: bool) -> Self {
         let again = vec![Again::MaybeServed, Again::Failed];
-        Self { concurrency, resume, again, stop_after: None, sync: false, grace: Duration::ZERO }
+        Self {
+            concurrency,
+            resume,
+            again,
+            stop_after: None,
+            sync: false,
+            grace: Some(Duration::ZERO),
+        }
+    }
+
+    /// Whether a resumed run stops at changes of its input that may be paid for twice.
+    pub(crate) fn is_wary_of_edits(&self) -> bool {
+        self.resume && !self.again.contains(&Again::Edited)
     }
 
     /// As much of `--concurrency` as the process has room for. It says so if that is less.
@@ -99,20 +133,19 @@ impl RunFlags {
         concurrency
     }
 
-    /// Opens the journal for the `path` that `flag` names. The first of `jobs` is what a resumed
-    /// run must agree on, and any others are what earlier releases wrote for it.
+    /// Opens the journal for the `path` that `flag` names.
     pub(crate) fn open(
         &self,
         flag: &str,
         path: &Path,
-        jobs: &[String],
+        jobs: &Jobs,
         open: Open,
     ) -> Result<Folder, Usage> {
         let cannot = |why: &dyn std::fmt::Display| {
             Usage::new(format!("cannot use {flag} {}: {why}", path.display()))
         };
-        let mut opened = open(path, &jobs[0], self.resume);
-        for former in &jobs[1..] {
+        let mut opened = open(path, &jobs.names[0], self.resume);
+        for former in &jobs.names[1..] {
             if matches!(&opened, Err(redial_bulk::Error::Journal(it)) if matches!(it.problem(), Problem::OtherJob))
             {
                 opened = open(path, former, self.resume);
@@ -121,6 +154,7 @@ impl RunFlags {
         let mut folder = opened.map_err(|error| match &error {
             redial_bulk::Error::Journal(error) => Usage::new(match error.problem() {
                 Problem::Exists => format!("{error} (see --resume)"),
+                Problem::OtherJob => format!("{error}; {}", jobs.differ_in),
                 Problem::Damaged(_) => {
                     format!("{error}; remove that line, and its call may be made again")
                 }
@@ -144,9 +178,9 @@ impl RunFlags {
     }
 
     /// Like [`open`](Self::open), for the file of `--out`.
-    pub(crate) fn open_out(&self, path: &Path, job: &str) -> Result<Folder, Usage> {
+    pub(crate) fn open_out(&self, path: &Path, jobs: &Jobs) -> Result<Folder, Usage> {
         match Destination::of(path).map_err(Usage::io(format!("use --out {}", path.display())))? {
-            Destination::File(file) => self.open("--out", &file, &[job.into()], Folder::for_file),
+            Destination::File(file) => self.open("--out", &file, jobs, Folder::for_file),
             Destination::Stream(_) => Err(Usage::new(
                 "--out must be a regular file, since a journal is kept beside it; use > for a pipe",
             )),
@@ -157,11 +191,11 @@ impl RunFlags {
     pub(crate) async fn run<J: Job<Record: Counted>>(
         &self,
         job: J,
-        input: Input<J::Item>,
+        Rows { input, copy }: Rows<J::Item>,
         results: Results,
         wind_down: CancellationToken,
     ) -> Result<Exit, Usage> {
-        let interrupt = interrupt::on_signal_within(self.grace.saturating_add(interrupt::TIDYING))?;
+        let [interrupt, abandon] = interrupt::on_two_signals(job.client().clone(), self.grace)?;
         let (start, tally) = (Instant::now(), Arc::new(Mutex::new(Tally::default())));
         let watched = tally.clone();
         let progress = Progress::show(job.client(), move |seconds| {
@@ -169,11 +203,15 @@ impl RunFlags {
         });
 
         let concurrency = self.concurrency.min(open_files::most_requests());
+        let resends =
+            (job.client().policy().resend() == Resend::Regardless).then_some(&Again::MaybeServed);
         let run = Run::new(job).concurrency(concurrency).stop_after(self.stop_after);
-        let run = run.wind_down_on(wind_down).interrupt_on(interrupt.clone(), self.grace);
-        let run = self.again.iter().fold(run, |run, again| match again {
+        let run = run.wind_down_on(wind_down).abandon_on(abandon);
+        let run = run.interrupt_on(interrupt.clone(), self.grace.unwrap_or(Duration::MAX));
+        let run = self.again.iter().chain(resends).fold(run, |run, again| match again {
             Again::MaybeServed => run.again(Ending::MaybeServed),
             Again::Failed => run.again(Ending::Failed),
+            Again::Edited => run.again_edited(),
         });
         let (run, flag) = match results {
             Results::Stdout => (run, None),
@@ -182,8 +220,17 @@ impl RunFlags {
                 (run.folder(file).account_for_all(is_finite), Some("--out"))
             }
         };
-        let summary = run.finish(input, |event| show(event, &tally, flag != Some("--out"))).await;
+        let observer = |event: Event<'_, _>| show(event, &tally, flag != Some("--out"));
+        let summary = match copy {
+            Some(copy) => run.finish_unless_in_doubt(copy, input, observer).await,
+            None => run.finish(input, observer).await,
+        };
         drop(progress);
+        if let Some(Halt::InDoubt { unmatched, unknown }) = summary.halt.as_deref() {
+            return Err(Usage::new(format!(
+                "nothing was sent, since rows may have been edited and would be paid for again: earlier results that match no row of this input: {unmatched}; rows that are new or cannot be read: {unknown}. Undo the change to get those results, or add --again edited to send the new rows"
+            )));
+        }
 
         let mut tally = tally.lock().unwrap_or_else(PoisonError::into_inner);
         tally.end(&summary, interrupt.is_cancelled(), self.grace, flag.unwrap_or_default());
@@ -194,8 +241,13 @@ impl RunFlags {
             );
         }
         tally.summarise(start.elapsed().as_secs_f64());
-        if flag.is_some() && (summary.halt.is_some() || interrupt.is_cancelled()) {
+        if flag.is_some()
+            && (summary.halt.is_some() || interrupt.is_cancelled() || tally.has_given_up)
+        {
             tally.worsen(Exit::NotServed);
+            if flag == Some("--out") && !summary.has_records {
+                note!("--out was not written, and its journal has the results so far");
+            }
             note!("the same command with --resume goes on from here");
         }
         Ok(tally.exit)
@@ -219,6 +271,16 @@ fn show(event: Event<'_, impl Counted>, tally: &Mutex<Tally>, prints: bool) -> C
             note!("line {line}: {}", row.problem);
             json
         }
+        Event::Unkept { json, .. } => {
+            if !matches!(console::print([json, "\n"].concat().as_bytes()), Ok(Reader::Present)) {
+                note!("{json}");
+            }
+            return ControlFlow::Continue(());
+        }
+        Event::GivenUp(why) => {
+            note!("stopped sending the rows with this key and model: {why}");
+            return ControlFlow::Continue(());
+        }
         Event::Unreadable(error) => {
             note!("cannot read the rest of --input: {error}");
             return ControlFlow::Continue(());
@@ -232,10 +294,7 @@ fn show(event: Event<'_, impl Counted>, tally: &Mutex<Tally>, prints: bool) -> C
     } {
         Ok(Reader::Present) => return ControlFlow::Continue(()),
         Ok(Reader::Gone) => {}
-        Err(error) => {
-            note!("cannot write to stdout: {error}");
-            tally().worsen(Exit::Failed);
-        }
+        Err(error) => note!("cannot write to stdout: {error}"),
     }
     ControlFlow::Break(())
 }

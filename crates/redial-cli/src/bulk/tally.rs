@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use redial::http::StatusCode;
 use redial::{Attempt, Fate};
 use redial_bulk::send::Usage;
 use redial_bulk::{Ending, Event, Halt, Summary};
@@ -12,6 +13,9 @@ use crate::exit::Exit;
 
 /// This many 401s or 403s in a row suggest a bad key or a ban, and not a few private pages.
 const DENIALS: u32 = 10;
+
+/// A few lines show where the edits are, and a whole file may have been edited.
+const NAMED_EDITS: u64 = 5;
 
 /// A job's record.
 pub(crate) trait Counted {
@@ -25,6 +29,7 @@ pub(crate) struct Counts<'a> {
     pub(crate) attempts: &'a [Attempt],
     pub(crate) credits: Option<u64>,
     pub(crate) usage: Option<Usage>,
+    pub(crate) is_at_max_tokens: bool,
     /// What the user can do about its failure. That of the last call is shown.
     pub(crate) advice: Option<String>,
     pub(crate) exit: Exit,
@@ -44,6 +49,11 @@ pub(super) struct Tally {
     unjournalled: u64,
     failed_earlier: u64,
     unknown_earlier: u64,
+    edited: u64,
+    unkept: u64,
+    at_max_tokens: u64,
+    maybe_paid_twice: u64,
+    pub(super) has_given_up: bool,
     /// Input, output and total tokens.
     tokens: [u64; 3],
     /// The calls in a row that got 401 or 403, until there has been a warning.
@@ -60,6 +70,22 @@ impl Tally {
             Event::Skipped { ending, unjournalled, .. } => {
                 self.unjournalled += u64::from(*unjournalled);
                 self.earlier(*ending);
+            }
+            Event::Unkept { record, .. } => {
+                self.unkept += 1;
+                return self.call(Counts { ok: false, ..record.counts() });
+            }
+            Event::Edited { line } => {
+                self.edited += 1;
+                self.worsen(Exit::Failed);
+                let warning = format!(
+                    "line {line}: it was edited after it was answered, and keeps that answer"
+                );
+                return (self.edited <= NAMED_EDITS).then_some(warning);
+            }
+            Event::GivenUp(_) => {
+                self.has_given_up = true;
+                self.worsen(Exit::Failed);
             }
             Event::BadRow { .. } => {
                 self.bad_rows += 1;
@@ -87,6 +113,8 @@ impl Tally {
                 *sum = sum.saturating_add(tokens);
             }
         }
+        self.at_max_tokens += u64::from(record.is_at_max_tokens);
+        self.maybe_paid_twice += u64::from(record.attempts.windows(2).any(may_have_paid_twice));
         self.advice = record.advice.or(self.advice.take());
         self.worsen(record.exit);
 
@@ -94,7 +122,7 @@ impl Tally {
         let is_denied = status.is_some_and(|status| matches!(status.as_u16(), 401 | 403));
         self.denials = if is_denied { self.denials + 1 } else { 0 };
         (self.denials == DENIALS).then(|| {
-            format!("{DENIALS} calls in a row got 401 or 403; check the credentials, since sending on may bring a ban (--stop-after gives up)")
+            format!("{DENIALS} calls in a row got 401 or 403; check the credentials, since sending on may bring a ban (--stop-after says when to give up)")
         })
     }
 
@@ -113,7 +141,7 @@ impl Tally {
         &mut self,
         summary: &Summary,
         interrupted: bool,
-        grace: Duration,
+        grace: Option<Duration>,
         flag: &str,
     ) {
         match summary.halt.as_deref() {
@@ -130,19 +158,22 @@ impl Tally {
                 "{} is from an earlier run whose journal is gone; move such files away, or resume if it was the same job",
                 file.display()
             )),
-            Some(_) => note!("the run was stopped early, since stdout takes no more records"),
+            Some(_) => {
+                note!("the run was stopped early, since stdout takes no more records");
+                self.worsen(Exit::Failed);
+            }
         }
+        self.maybe_paid_twice += summary.resent as u64;
         if let Some(advice) = &self.advice {
             note!("{advice}");
         }
         if interrupted {
             self.worsen(Exit::Interrupted);
         }
-        if summary.abandoned > 0 {
-            let (count, grace) = (summary.abandoned, humantime::format_duration(grace));
-            note!(
-                "requests that were abandoned in flight after {grace} (--grace gives them longer): {count}"
-            );
+        if let count @ 1.. = summary.abandoned {
+            let after = grace.map(humantime::format_duration);
+            let after = after.map(|grace| format!(" after {grace} (--grace gives them longer)"));
+            note!("requests that were abandoned in flight{}: {count}", after.unwrap_or_default());
         }
     }
 
@@ -183,7 +214,11 @@ impl Tally {
         }
 
         let others = [
+            (self.unkept, "lost, since the journal could not take them, and printed to stdout"),
+            (self.at_max_tokens, "answers that were cut off at their maximum of tokens"),
+            (self.maybe_paid_twice, "calls that were sent again and may have been paid twice"),
             (self.bad_rows, "bad rows"),
+            (self.edited, "edited after their answers, and marked so (--again edited sends them)"),
             (self.saved_earlier, "saved by an earlier run"),
             (
                 self.unjournalled,
@@ -199,4 +234,10 @@ impl Tally {
             note!("{what}: {count}");
         }
     }
+}
+
+/// For an attempt and the next. Asking for the rest of a download does no work twice.
+fn may_have_paid_twice(pair: &[Attempt]) -> bool {
+    let is_resent = pair[0].wait.is_some() && pair[0].fate >= Fate::MaybeServed;
+    is_resent && pair[1].status != Some(StatusCode::PARTIAL_CONTENT)
 }

@@ -50,6 +50,10 @@ pub(crate) struct FetchArgs {
     #[arg(long, conflicts_with_all = ["input", "data"])]
     pub(super) paginate: bool,
 
+    /// Stop after so many pages
+    #[arg(long, value_name = "N", value_parser = values::positive, requires = "paginate")]
+    pub(super) max_pages: Option<usize>,
+
     /// Put the response's headers in the JSON record
     #[arg(long)]
     pub(super) headers: bool,
@@ -98,7 +102,7 @@ pub(crate) struct ExtractArgs {
 #[derive(Debug, Args)]
 pub(super) struct CommonArgs {
     /// The page or API to call
-    #[arg(required_unless_present = "input", conflicts_with_all = ["input", "out_dir", "concurrency", "grace", "column", "stop_after", "max_credits"])]
+    #[arg(required_unless_present = "input", conflicts_with_all = ["input", "out_dir", "concurrency", "grace", "column", "stop_after", "max_credits", "again", "sync"])]
     pub(super) url: Option<String>,
 
     /// Go straight to the site, even with a ZenRows key
@@ -113,8 +117,15 @@ pub(super) struct CommonArgs {
     #[arg(short = 'H', long, value_name = "NAME: VALUE", display_order = 0)]
     pub(super) header: Vec<String>,
 
-    /// Write the body to this file, which appears whole or not at all
-    #[arg(short, long, value_name = "FILE", conflicts_with = "input", display_order = 0)]
+    /// Write the body to this file, which appears whole or not at all; --resume goes on after a kill
+    #[arg(
+        short,
+        long,
+        value_name = "FILE",
+        group = "journal",
+        conflicts_with = "input",
+        display_order = 0
+    )]
     pub(super) out: Option<PathBuf>,
 
     /// Print one JSON object with the fate, every attempt and the body

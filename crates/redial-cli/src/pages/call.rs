@@ -1,7 +1,9 @@
 //! One call, from its URL to its record.
 
+use std::borrow::Cow;
 use std::io::{self, ErrorKind, Write};
 
+use http::HeaderMap;
 use redial::{Bytes, Hooks};
 use redial_scrape::{Error, Job, Page, Scraper};
 
@@ -24,7 +26,21 @@ pub(super) enum Trouble {
 impl Caller {
     /// Makes the call. If there is a page, it has a body that is still to be read.
     pub(super) async fn start(&self, url: &str, hooks: Hooks) -> (Record, Option<Page>) {
-        match self.scraper.get(&self.job, url, hooks).await {
+        self.start_with(&self.job.headers, url, hooks).await
+    }
+
+    /// Like [`start`](Self::start), with these headers in place of the job's.
+    pub(super) async fn start_with(
+        &self,
+        headers: &HeaderMap,
+        url: &str,
+        hooks: Hooks,
+    ) -> (Record, Option<Page>) {
+        let mut job = Cow::Borrowed(&self.job);
+        if job.headers != *headers {
+            job.to_mut().headers.clone_from(headers);
+        }
+        match self.scraper.get(&job, url, hooks).await {
             Ok(page) => {
                 let mut record = Record::of_answer(url, &page.head);
                 if self.keeps_headers {

@@ -25,6 +25,11 @@ impl FetchArgs {
         job.body = data.map(Data::body).transpose()?;
         Ok(job)
     }
+
+    pub(super) fn is_plain_get(&self) -> bool {
+        let is_get = self.data.is_none() && self.method.as_ref().is_none_or(|it| it == Method::GET);
+        is_get && !self.main && matches!(self.output, None | Some(Output::Html))
+    }
 }
 
 impl Output {

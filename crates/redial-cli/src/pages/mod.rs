@@ -4,6 +4,7 @@ mod args;
 mod bulk;
 mod call;
 mod data;
+mod download;
 mod job;
 mod paginate;
 mod record;
@@ -50,13 +51,21 @@ async fn run(
     let parsed = args.url.as_deref().map(redial::parse_url).transpose()?;
     let wind_down = CancellationToken::new();
     let scraper = route::choose(args, &job, wind_down.clone())?;
-    let trail = parsed.filter(|_| fetch.is_some_and(|it| it.paginate)).map(Trail::new);
+    let trail =
+        parsed.zip(fetch.filter(|it| it.paginate)).map(|(url, it)| Trail::new(url, it.max_pages));
     if trail.is_some() && !scraper.is_direct() {
         return Err(Usage::new("--paginate follows the site's own headers; add --direct"));
     }
+    let is_download =
+        scraper.is_direct() && trail.is_none() && fetch.is_some_and(FetchArgs::is_plain_get);
+    if args.url.is_some() && args.bulk.run.resume && !is_download {
+        return Err(Usage::new(
+            "--resume with one URL goes on with a plain download; it takes --direct, and no --data, --output or --paginate",
+        ));
+    }
     let caller = Caller { scraper, job, keeps_headers: fetch.is_some_and(|it| it.headers) };
     match &args.url {
-        Some(url) => single::run(&caller, url, trail, args).await,
-        None => bulk::run(caller, data, &args.bulk, wind_down).await,
+        Some(url) => single::run(caller, url, trail, args).await,
+        None => bulk::run(caller, data, args, wind_down).await,
     }
 }

@@ -4,12 +4,23 @@ use std::collections::HashSet;
 
 use redial::Url;
 use redial_scrape::Page;
+use serde_json::Value;
+
+/// An API that filters after paging may give a few empty pages, but not this many.
+pub(super) const MOST_IDLE_PAGES: usize = 25;
+
+/// An empty page has no more around its list.
+const LARGEST_EMPTY: usize = 4 << 10;
 
 /// The pages of one listing so far.
 #[derive(Debug)]
 pub(super) struct Trail {
     first: Url,
     seen: HashSet<Url>,
+    most_pages: Option<usize>,
+    /// The pages in a row that had nothing new, and the last page if it was small.
+    idle_pages: usize,
+    last_body: Option<Vec<u8>>,
 }
 
 #[derive(Debug)]
@@ -17,19 +28,38 @@ pub(super) enum Next {
     Page(Url),
     End,
     Loop,
+    /// The user wants no more.
+    Enough,
+    /// The pages go on, with nothing on them.
+    Endless,
     /// The next page is on this other origin, which must not receive the user's headers.
     Elsewhere(String),
 }
 
 impl Trail {
-    pub(super) fn new(first: Url) -> Self {
-        Self { seen: HashSet::from([address(&first)]), first }
+    pub(super) fn new(first: Url, most_pages: Option<usize>) -> Self {
+        Self {
+            seen: HashSet::from([address(&first)]),
+            first,
+            most_pages,
+            idle_pages: 0,
+            last_body: None,
+        }
     }
 
-    pub(super) fn after(&mut self, page: &Page) -> Next {
+    pub(super) async fn after(&mut self, page: &mut Page) -> Next {
         let Some(mut next) = page.next_url().filter(|_| page.head.success) else {
             return Next::End;
         };
+        let body = page.peek_if_within(LARGEST_EMPTY).await.map(<[u8]>::to_vec);
+        let is_idle = body.as_ref().is_some_and(|it| is_empty(it) || body == self.last_body);
+        self.idle_pages = if is_idle { self.idle_pages + 1 } else { 0 };
+        self.last_body = body;
+        match self.most_pages {
+            Some(most) if self.seen.len() >= most => return Next::Enough,
+            None if self.idle_pages >= MOST_IDLE_PAGES => return Next::Endless,
+            _ => {}
+        }
         if next.origin() != self.first.origin() {
             return Next::Elsewhere(next.origin().ascii_serialization());
         }
@@ -41,6 +71,20 @@ impl Trail {
             (next.set_username(self.first.username()), next.set_password(self.first.password()));
         Next::Page(next)
     }
+}
+
+/// Whether it is blank, or JSON that has lists and nothing in any of them.
+fn is_empty(body: &[u8]) -> bool {
+    fn lists(json: &Value) -> Vec<&Vec<Value>> {
+        match json {
+            Value::Array(items) => vec![items],
+            Value::Object(fields) => fields.values().flat_map(lists).collect(),
+            _ => Vec::new(),
+        }
+    }
+    let has_no_item =
+        |json| matches!(&lists(&json)[..], lists @ [_, ..] if lists.iter().all(|it| it.is_empty()));
+    body.trim_ascii().is_empty() || serde_json::from_slice(body).is_ok_and(has_no_item)
 }
 
 /// What the server is asked for.

@@ -222,7 +222,16 @@ impl Counted for Record {
     fn counts(&self) -> Counts<'_> {
         let Self { ok, fate, credits, exit, .. } = *self;
         let advice = self.error.as_ref().filter(|_| self.awaits_reset).cloned();
-        Counts { ok, fate, attempts: &self.attempts, credits, usage: None, advice, exit }
+        Counts {
+            ok,
+            fate,
+            attempts: &self.attempts,
+            credits,
+            usage: None,
+            is_at_max_tokens: false,
+            advice,
+            exit,
+        }
     }
 }
 

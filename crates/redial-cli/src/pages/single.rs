@@ -3,22 +3,22 @@
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
-use redial::Hooks;
-use redial_scrape::{Job, Page};
+use redial::{Cause, Hooks};
+use redial_scrape::{Error, Job, Page};
 
 use super::args::CommonArgs;
 use super::call::{Caller, Trouble};
-use super::paginate::{Next, Trail};
+use super::download::Download;
+use super::paginate::{MOST_IDLE_PAGES, Next, Trail};
 use super::record::{Content, Record};
 use super::screen::Screen;
 use crate::console::{self, Reader, note};
 use crate::exit::{Exit, Usage};
-use crate::out_file::OutFile;
 use crate::{interrupt, pauses};
 
 /// There is a `trail` if the pages that follow are wanted too.
 pub(super) async fn run(
-    caller: &Caller,
+    mut caller: Caller,
     url: &str,
     mut trail: Option<Trail>,
     args: &CommonArgs,
@@ -30,22 +30,29 @@ pub(super) async fn run(
     let cancel = interrupt::on_signal()?;
     // Opened first, so that nothing is paid for that cannot be kept.
     let create = |path: &Path| {
-        OutFile::create(path).map_err(Usage::io(format!("write --out {}", path.display())))
+        let job = format!("{url} {}", caller.job.raw);
+        let opened = Download::open(path, &job, args.bulk.run.resume).and_then(|file| {
+            caller.job.partial = file.partial()?;
+            Ok(file)
+        });
+        opened.map_err(Usage::io(format!("write --out {}", path.display())))
     };
     let mut out = path.map(create).transpose()?.zip(path.map(Path::to_string_lossy));
 
     let _pauses = pauses::announce(caller.scraper.engine());
     let hooks = Hooks::new().cancel_on(cancel).on_retry(|retry| note!("{retry}"));
-    let mut url = url.to_owned();
+    let (mut url, caller) = (url.to_owned(), &caller);
     loop {
-        let (mut record, page) = caller.start(&url, hooks.clone()).await;
-        let next =
-            trail.as_mut().zip(page.as_ref()).map_or(Next::End, |(trail, page)| trail.after(page));
+        let (mut record, mut page) = caller.start(&url, hooks.clone()).await;
+        let next = match trail.as_mut().zip(page.as_mut()) {
+            Some((trail, page)) => trail.after(page).await,
+            None => Next::End,
+        };
         let has_more = matches!(next, Next::Page(_));
         let mut reader = Reader::Present;
         match (page, out.as_mut().filter(|_| record.ok)) {
             (Some(page), Some((file, name))) => {
-                match copy(caller, page, file, has_more, &mut record).await {
+                match save(caller, page, file, has_more, &mut record).await {
                     Ok(()) => record.content = Some(Content::File(name.to_string())),
                     Err(trouble) => _ = trouble.note_in(&mut record, name),
                 }
@@ -58,9 +65,14 @@ pub(super) async fn run(
             }
             (None, _) => {}
         }
-        if let (Next::Elsewhere(origin), true) = (&next, record.ok) {
-            record
-                .fail(format!("the next page is on another origin, {origin}, and is not followed"));
+        match &next {
+            Next::Elsewhere(origin) if record.ok => {
+                record.fail(format!("the next page is on another origin, {origin}, and is not followed"));
+            }
+            Next::Endless if record.ok => record.fail(format!(
+                "{MOST_IDLE_PAGES} pages in a row had nothing new, and each named a next one; --max-pages goes on past that"
+            )),
+            _ => {}
         }
         if let Some((file, name)) =
             out.take_if(|_| record.ok && record.content.is_some() && !has_more)
@@ -79,10 +91,17 @@ pub(super) async fn run(
             }
         }
         explain(&record);
+        if !record.ok && out.as_ref().is_some_and(|(file, _)| file.stays()) {
+            note!("what has come is kept, and the same command goes on from there");
+        }
         match next {
             Next::Page(next) if record.ok && reader == Reader::Present => url = next.into(),
             Next::Loop => {
                 note!("the next page is one that has been fetched already, so this is the last");
+                return Ok(record.exit);
+            }
+            Next::Enough => {
+                note!("there are more pages than --max-pages");
                 return Ok(record.exit);
             }
             _ => return Ok(record.exit),
@@ -106,6 +125,22 @@ async fn copy(
         Some(last) if has_more && last != b'\n' => writeln!(out).map_err(Trouble::Writing),
         _ => Ok(()),
     }
+}
+
+async fn save(
+    caller: &Caller,
+    page: Page,
+    file: &mut Download,
+    has_more: bool,
+    record: &mut Record,
+) -> Result<(), Trouble> {
+    file.begin(&page).map_err(Trouble::Writing)?;
+    let copied = copy(caller, page, file, has_more, record).await;
+    if matches!(&copied, Err(Trouble::Reading(Error::Call(error))) if error.cause() == Cause::NoAnswer)
+    {
+        file.spoil();
+    }
+    copied
 }
 
 async fn show(

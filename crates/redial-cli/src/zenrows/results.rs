@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::session::{Ended, Session, exit_of, in_words};
 use crate::bulk::file_name::{extension_of_type, words_of};
-use crate::bulk::{Counted, Counts, Results, RunFlags};
+use crate::bulk::{Counted, Counts, Jobs, Results, RunFlags};
 use crate::console::note;
 use crate::exit::{Exit, Usage};
 use crate::pages::Content;
@@ -90,17 +90,16 @@ impl ResultFlags {
         standing: Exit,
     ) -> Ended {
         let run = RunFlags::of_free_calls(self.concurrency, self.resume);
+        let jobs = Jobs { names: vec![job.into()], differ_in: "it holds another batch or crawl" };
         let place = match (&self.out, &self.out_dir) {
-            (Some(path), _) => Results::File { file: run.open_out(path, job)?, is_finite: true },
-            (_, Some(path)) => {
-                Results::Folder(run.open("--out-dir", path, &[job.into()], Folder::open)?)
-            }
+            (Some(path), _) => Results::File { file: run.open_out(path, &jobs)?, is_finite: true },
+            (_, Some(path)) => Results::Folder(run.open("--out-dir", path, &jobs, Folder::open)?),
             _ => Results::Stdout,
         };
         let rows = (1..).zip(results).map(|(line, result)| Ok(Row { line, item: Ok(result) }));
         let input = Input::read(|| Ok(rows)).await.map_err(Usage::io("list the results"))?;
         let downloads = Downloads { source, client: session.uninterrupted.engine().clone() };
-        let exit = run.run(downloads, input, place, session.wind_down.clone()).await?;
+        let exit = run.run(downloads, input.into(), place, session.wind_down.clone()).await?;
         if standing == Exit::NotServed {
             note!("the job has not ended, so more may come; run this again with --resume");
         }
@@ -212,6 +211,15 @@ impl Counted for Record {
     fn counts(&self) -> Counts<'_> {
         let Self { ok, exit, ref attempts, .. } = *self;
         let fate = attempts.last().map_or(Fate::NotSent, |it| it.fate);
-        Counts { ok, fate, attempts, credits: None, usage: None, advice: None, exit }
+        Counts {
+            ok,
+            fate,
+            attempts,
+            credits: None,
+            usage: None,
+            is_at_max_tokens: false,
+            advice: None,
+            exit,
+        }
     }
 }

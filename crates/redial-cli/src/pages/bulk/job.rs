@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use redial::{Client, Fate, Stop, Url, without_credentials};
-use redial_bulk::{Call, Draft, Job, Outcome, Uncalled};
+use http::HeaderMap;
+use redial::{Client, Fate, Hooks, Stop, Url, without_credentials};
+use redial_bulk::{Call, Draft, Headers, Job, Outcome, Uncalled, account_of};
 use redial_scrape::Page;
 use redial_zenrows::{ApiError, ApiErrorKind};
 
@@ -17,6 +18,7 @@ use crate::pages::record::{Content, Record};
 #[derive(Debug)]
 pub(super) struct Pages {
     pub(super) caller: Caller,
+    pub(super) headers: Headers,
     pub(super) credits: Option<Arc<Credits>>,
     /// Through ZenRows all sites are under one limit, so they matter only to `--stop-after`.
     pub(super) tells_sites_apart: bool,
@@ -39,6 +41,11 @@ impl Job for Pages {
         url.map(|url| url.origin().ascii_serialization()).unwrap_or_default()
     }
 
+    fn account(&self, url: &String) -> u64 {
+        let url = self.caller.scraper.is_direct().then(|| Url::parse(url).ok()).flatten();
+        url.map_or(0, |url| self.account_at(&url))
+    }
+
     async fn call(&self, url: &String, call: &Call) -> (Record, Outcome) {
         let reservation = match &self.credits {
             None => None,
@@ -52,16 +59,7 @@ impl Job for Pages {
                 reservation => reservation,
             },
         };
-        let (shown, credits) = (url.clone(), self.credits.clone().map(|it| (it, call.clone())));
-        let hooks = call.hooks().on_retry(move |retry| {
-            note!("{}: {retry}", without_credentials(&shown));
-            if let Some((credits, call)) =
-                credits.as_ref().filter(|_| retry.attempt.fate >= Fate::MaybeServed)
-            {
-                credits.count_doubtful(call);
-            }
-        });
-        let (mut record, page) = self.caller.start(url, hooks).await;
+        let (mut record, page) = self.start(url, call).await;
         record.line = Some(call.line());
         let api_error = page.as_ref().and_then(|page| page.head.api_error.as_ref());
         if let Some(reservation) = reservation {
@@ -80,14 +78,17 @@ impl Job for Pages {
             return (record, Outcome::Unanswered);
         }
         if let Some(page) = page {
-            let is_hopeless = page.head.report.is_refused_for_good();
+            let report = &page.head.report;
+            let (is_hopeless, denial) = (report.is_refused_for_good(), report.denial());
             self.caller.keep(page, url, call, &mut record).await;
-            match is_hopeless {
-                true if self.caller.scraper.is_direct() => {
-                    call.give_up_site(record.in_servers_words())
+            match (is_hopeless, self.caller.scraper.is_direct(), denial) {
+                (true, true, _) if self.has_own_key(url) => {
+                    call.give_up_account(record.in_servers_words())
                 }
-                true => call.halt(record.in_servers_words()),
-                false => {}
+                (true, true, _) => call.give_up_site(record.in_servers_words()),
+                (true, false, _) => call.halt(record.in_servers_words()),
+                (false, true, Some(status)) => call.denied(status, record.in_servers_words()),
+                (false, ..) => {}
             }
         }
         let outcome = match record.fate {
@@ -126,6 +127,48 @@ impl Job for Pages {
         };
         record.line = Some(line);
         record
+    }
+}
+
+impl Pages {
+    /// Makes the call, and makes it again if its token has been renewed.
+    async fn start(&self, url: &str, call: &Call) -> (Record, Option<Page>) {
+        let headers = self.headers.current();
+        let (denied, page) = self.caller.start_with(&headers, url, self.hooks(url, call)).await;
+        let direct = page.as_ref().filter(|_| self.caller.scraper.is_direct());
+        let Some(renewed) =
+            direct.and_then(|page| self.headers.after(call, &page.head.report, &headers))
+        else {
+            return (denied, page);
+        };
+        drop(page);
+        let (mut record, page) = self.caller.start_with(&renewed, url, self.hooks(url, call)).await;
+        record.attempts.splice(..0, denied.attempts);
+        (record, page)
+    }
+
+    fn hooks(&self, url: &str, call: &Call) -> Hooks {
+        let (shown, credits) = (url.to_owned(), self.credits.clone().map(|it| (it, call.clone())));
+        call.hooks().on_retry(move |retry| {
+            note!("{}: {retry}", without_credentials(&shown));
+            if let Some((credits, call)) =
+                credits.as_ref().filter(|_| retry.attempt.fate >= Fate::MaybeServed)
+            {
+                credits.count_doubtful(call);
+            }
+        })
+    }
+
+    fn account_at(&self, url: &Url) -> u64 {
+        account_of(self.client().policy_for(url), url, &HeaderMap::new(), &[])
+    }
+
+    /// Whether the URL names a key or a model, so that others at its site may be served.
+    fn has_own_key(&self, url: &str) -> bool {
+        let site = |url: &Url| Url::parse(&url.origin().ascii_serialization());
+        Url::parse(url).is_ok_and(|url| {
+            site(&url).is_ok_and(|site| self.account_at(&site) != self.account_at(&url))
+        })
     }
 }
 

@@ -11,42 +11,39 @@ use redial_bulk::{Folder, Input, Urls};
 
 use self::credits::Credits;
 use self::job::Pages;
-use super::args::BulkFlags;
+use super::args::CommonArgs;
 use super::call::Caller;
 use super::data::Data;
-use crate::bulk::{self, Results};
+use crate::bulk::{self, Jobs, Results};
 use crate::console::note;
 use crate::exit::{Exit, Usage};
+use crate::values;
 
 pub(super) async fn run(
     caller: Caller,
     data: Option<&Data>,
-    flags: &BulkFlags,
+    args: &CommonArgs,
     wind_down: CancellationToken,
 ) -> Result<Exit, Usage> {
+    let flags = &args.bulk;
     let credits = flags.max_credits.map(|most| Credits::new(most.into(), &caller)).transpose()?;
     let path = flags.input.as_deref().unwrap_or(Path::new("-"));
     let input = read(path, flags.column.clone()).await;
     let input = input.map_err(Usage::io(format!("read --input {}", path.display())))?;
     let open = |path| {
-        let jobs = match data {
+        let names = match data {
             Some(data) => data.names()?.iter().map(|it| describe(&caller, Some(it))).collect(),
             None => vec![describe(&caller, None)],
         };
-        flags.run.open("--out-dir", path, &jobs, Folder::open)
+        let differ_in = "the earlier run had another method, --data, --output, parameter or route";
+        flags.run.open("--out-dir", path, &Jobs { names, differ_in }, Folder::open)
     };
     let results =
         flags.out_dir.as_deref().map(open).transpose()?.map_or(Results::Stdout, Results::Folder);
     let tells_sites_apart = caller.scraper.is_direct() || flags.run.stop_after.is_some();
-    flags
-        .run
-        .run(
-            Pages { caller, credits: credits.map(Into::into), tells_sites_apart },
-            input,
-            results,
-            wind_down,
-        )
-        .await
+    let headers = values::renewable_headers(caller.job.headers.clone(), &args.header);
+    let pages = Pages { caller, headers, credits: credits.map(Into::into), tells_sites_apart };
+    flags.run.run(pages, input.into(), results, wind_down).await
 }
 
 async fn read(path: &Path, column: Option<String>) -> io::Result<Input<String>> {

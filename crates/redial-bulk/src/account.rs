@@ -1,0 +1,187 @@
+//! Whether the rows with one credential and model are still worth sending.
+//!
+//! A 401 or a 403 may be about one row or about the key. Only a run of them, with no good answer in
+//! between, speaks of the key. The run is counted in the order of sending, since denials come back
+//! at once and answers may take minutes.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use redial::credentials::Field;
+use redial::http::{HeaderMap, StatusCode};
+use redial::{Policy, Url};
+
+use crate::id::Id;
+use crate::site::Site;
+
+/// So many 401s or 402s in a row show a dead key or an empty balance.
+const KEY_RUN: usize = 8;
+
+/// A ban takes more 403s to show, since forbidden pages often stand together in a list.
+const BAN_RUN: usize = 20;
+
+/// A run must also be this many times as long as any that good answers have followed.
+const BEYOND_HARMLESS: usize = 4;
+
+/// The input may end before a run is long enough. So many are still sent again on resuming.
+const LAST_RUN: usize = 3;
+
+/// Those that were denied just before the key was found dead, among good answers, go again too.
+const MOST_REMEMBERED: usize = 1024;
+
+/// The most idle accounts whose trouble is remembered.
+const MOST_TROUBLED: usize = 65_536;
+
+/// What tells a request's [account](crate::Job::account) from others: its origin, its credentials, and
+/// the parts by which the policy splits its limits.
+pub fn account_of(policy: &Policy, url: &Url, headers: &HeaderMap, body: &[u8]) -> u64 {
+    let mut name = url.authority().to_owned();
+    let mut add = |value: &[u8]| name.extend(["\0".into(), String::from_utf8_lossy(value)]);
+    let fields = headers.iter().map(|(name, it)| Field::header(name.as_str(), it.as_bytes()));
+    fields.filter_map(Field::account).for_each(&mut add);
+    for (name, value) in url.query_pairs() {
+        Field::parameter(&name, &value).account().into_iter().for_each(&mut add);
+    }
+    for part in policy.account_by().iter().chain(policy.gate_by()) {
+        add(part.of(url, headers, body).unwrap_or_default().as_bytes());
+    }
+    Id::of(&name).into()
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Account {
+    pub(crate) standing: Site,
+    denials: Mutex<Denials>,
+}
+
+#[derive(Debug, Default)]
+struct Denials {
+    /// How many calls have been sent. Each one's turn is its place among them.
+    turns: u64,
+    last_good_turn: u64,
+    recent: BTreeMap<u64, Id>,
+    /// The rows that an earlier run was stopped for, and that are denied again. If they are all that
+    /// is wrong, the run must get past them, so each makes it wait for one more.
+    repeats: usize,
+    is_told: bool,
+}
+
+impl Account {
+    pub(crate) fn take_turn(&self) -> u64 {
+        let mut denials = self.denials();
+        denials.turns += 1;
+        denials.turns
+    }
+
+    pub(crate) fn answered(&self, turn: u64) {
+        let mut denials = self.denials();
+        denials.last_good_turn = denials.last_good_turn.max(turn);
+    }
+
+    pub(crate) fn denied_again(&self) {
+        self.denials().repeats += 1;
+    }
+
+    pub(crate) fn was_denied_before(&self) -> bool {
+        self.denials().repeats > 0
+    }
+
+    /// Counts a denial. Returns the length of its run, if that shows that going on is useless.
+    pub(crate) fn denied(&self, turn: u64, id: Id, status: StatusCode) -> Option<usize> {
+        let mut denials = self.denials();
+        denials.recent.insert(turn, id);
+        if denials.recent.len() > MOST_REMEMBERED {
+            denials.recent.pop_first();
+        }
+        let turns: Vec<_> = denials.recent.keys().copied().collect();
+        let runs = || turns.chunk_by(|one, next| one + 1 == *next);
+        let longest = |is_harmless: bool| {
+            let runs = runs().filter(|run| (run[0] < denials.last_good_turn) == is_harmless);
+            runs.map(<[u64]>::len).max().unwrap_or(0)
+        };
+        let least = if status == StatusCode::FORBIDDEN { BAN_RUN } else { KEY_RUN };
+        let needed = least.max(BEYOND_HARMLESS * longest(true)) + denials.repeats;
+        Some(longest(false)).filter(|length| *length >= needed)
+    }
+
+    /// The rows that were denied lately, which are forgotten here.
+    pub(crate) fn take_denied(&self) -> Vec<Id> {
+        std::mem::take(&mut self.denials().recent).into_values().collect()
+    }
+
+    /// Why it was given up, the first time that this is asked after it was.
+    pub(crate) fn news(&self) -> Option<&str> {
+        let why = self.standing.why_given_up()?;
+        (!std::mem::replace(&mut self.denials().is_told, true)).then_some(why)
+    }
+
+    fn is_troubled(&self) -> bool {
+        let denials = self.denials();
+        self.standing.is_troubled() || !denials.recent.is_empty() || denials.repeats > 0
+    }
+
+    fn denials(&self) -> MutexGuard<'_, Denials> {
+        self.denials.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The accounts that have a call under way, or something to remember.
+#[derive(Debug, Default)]
+pub(crate) struct Accounts(HashMap<u64, (Arc<Account>, usize)>);
+
+impl Accounts {
+    pub(crate) fn enter(&mut self, name: u64) -> Arc<Account> {
+        let (account, calls) = self.0.entry(name).or_default();
+        *calls += 1;
+        account.clone()
+    }
+
+    pub(crate) fn leave(&mut self, name: u64) {
+        let is_crowded = self.0.len() > MOST_TROUBLED;
+        let Some((account, calls)) = self.0.get_mut(&name) else { return };
+        *calls -= 1;
+        if *calls == 0 && (is_crowded || !account.is_troubled()) {
+            self.0.remove(&name);
+        }
+    }
+
+    /// The rows of each run of denials that the end of the input has cut short. If no row
+    /// `has_succeeded`, any is long enough.
+    pub(crate) fn last_denied(&self, has_succeeded: bool) -> Vec<Id> {
+        let runs = self.0.values().map(|(account, _)| {
+            let denials = account.denials();
+            denials.recent.range(denials.last_good_turn..).map(|(_, id)| *id).collect::<Vec<_>>()
+        });
+        runs.filter(|run| run.len() >= LAST_RUN || !has_succeeded).flatten().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The turn at which the account is found dead, if `is_denied` says which are denied.
+    fn dead_at(status: u16, is_denied: impl Fn(u64) -> bool) -> Option<u64> {
+        let account = Account::default();
+        (1..1000).find(|turn| match is_denied(*turn) {
+            true => account.denied(*turn, Id::default(), status.try_into().unwrap()).is_some(),
+            false => (account.answered(*turn), false).1,
+        })
+    }
+
+    #[test]
+    fn only_an_unusual_run_of_denials_speaks_of_the_key() {
+        assert_eq!((dead_at(401, |it| it > 10), dead_at(403, |it| it > 10)), (Some(18), Some(30)));
+        assert_eq!(dead_at(401, |it| it % 3 == 0 || it > 500), Some(508));
+        assert_eq!(dead_at(403, |it| it < 10 || (100..130).contains(&it)), None);
+    }
+
+    #[test]
+    fn quick_denials_among_slow_answers_are_no_run() {
+        let account = Account::default();
+        let mut turns = (0..100).step_by(2);
+        assert!(
+            turns.all(|it| account.denied(it, Id::default(), StatusCode::UNAUTHORIZED).is_none())
+        );
+    }
+}
