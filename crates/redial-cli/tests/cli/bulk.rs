@@ -62,7 +62,7 @@ fn input_is_a_stream_and_the_run_stops_when_its_reader_leaves() {
 
     stdin.write_all(&list(&server, &["/more"; 500])).unwrap();
     let run = Run::of(child);
-    assert!(run.code == 0 && run.stderr.contains("stopped early"), "{run:?}");
+    assert!(run.code == 1 && run.stderr.contains("stopped early"), "{run:?}");
     assert!(server.hit_count() < 50);
 }
 

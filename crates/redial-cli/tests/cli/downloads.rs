@@ -191,3 +191,61 @@ fn a_compressed_download_with_a_tag_of_its_own_starts_afresh() {
     assert_eq!((run.code, &*run.stdout), (0, FILE), "{run:?}");
     assert_eq!(server.hits()[2].header("range"), None);
 }
+
+#[test]
+fn an_expired_link_is_asked_for_anew() {
+    let store = Server::answering(|hit| match (hit.target.as_str(), offset(hit)) {
+        ("/?0", None) => whole().cut_after(4),
+        ("/?0", _) => Reply::status(403),
+        (_, from) => part(from.unwrap(), "\"1\"").cut_after(3),
+    });
+    let link = store.url("/?");
+    let server =
+        Server::answering(move |hit| Reply::redirect(302, &format!("{link}{}", hit.index)));
+    let run = fetch(&server.url("/"), &[]).run();
+    assert_eq!((run.code, &*run.stdout, server.hit_count()), (0, FILE, 2), "{run:?}");
+}
+
+#[test]
+fn a_killed_download_goes_on_with_resume_and_leaves_no_part() {
+    let changed = Reply::ok("abcdefghij").header("etag", "\"2\"");
+    for (flags, later, asked_from, file) in [
+        (&["--resume"][..], vec![part(4, "\"1\"")], Some(4), FILE),
+        (&["--resume"], vec![changed.clone()], Some(4), "abcdefghij"),
+        (&["--resume"], vec![part(4, "\"2\""), changed], Some(4), "abcdefghij"),
+        (&[], vec![whole()], None, FILE),
+    ] {
+        let (server, folder) =
+            (Server::start([whole().stall_after(4)].into_iter().chain(later)), tempdir().unwrap());
+        let command = || {
+            let mut command = fetch(&server.url("/"), &["--out", "file"]);
+            command.current_dir(&folder);
+            command
+        };
+        let lengths =
+            || fs::read_dir(&folder).unwrap().map(|it| it.unwrap().metadata().unwrap().len());
+        let mut killed = command().spawn().unwrap();
+        redial_testkit::eventually("the start is on disk", || lengths().any(|length| length == 4));
+        killed.kill().and_then(|()| killed.wait()).unwrap();
+
+        let run = command().args(flags).run();
+        assert_eq!(
+            (run.code, offset(&server.hits()[1]), lengths().count()),
+            (0, asked_from, 1),
+            "{run:?}"
+        );
+        assert_eq!(fs::read_to_string(folder.path().join("file")).unwrap(), file);
+    }
+}
+
+#[test]
+fn a_listing_ends_at_max_pages_or_when_its_pages_stay_empty() {
+    let pages = |flags: &[&str]| {
+        let server = Server::answering(|hit| {
+            let page = Reply::ok(format!(r#"{{"page":{},"items":[]}}"#, hit.index));
+            page.header("link", format!("<?{}>; rel=next", hit.index))
+        });
+        (fetch(&server.url("/"), &["--paginate"]).args(flags).run().code, server.hit_count())
+    };
+    assert_eq!((pages(&[]), pages(&["--max-pages", "40"])), ((1, 25), (0, 40)));
+}

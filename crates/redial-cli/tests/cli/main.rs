@@ -11,6 +11,7 @@ mod downloads;
 mod files;
 mod local_fleet;
 mod mcp;
+mod paid_answers;
 mod policies;
 mod promises;
 mod proxy;
@@ -113,6 +114,16 @@ impl Runs for Command {
         let _ = child.stdin.take().unwrap().write_all(stdin);
         Run::of(child)
     }
+}
+
+/// `command` after a shell has set its `limits`.
+fn limited(limits: &str, command: &Command) -> Command {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &format!(r#"{limits}; exec "$@""#), "sh"]).env("NO_PROXY", "*");
+    shell.arg(command.get_program()).args(command.get_args());
+    shell.current_dir(command.get_current_dir().unwrap_or(".".as_ref()));
+    shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    shell
 }
 
 fn signal(child: &Child, name: &str) {

@@ -132,7 +132,7 @@ fn a_bad_file_or_name_is_refused_before_anything_is_sent() {
 #[test]
 fn the_policies_are_listed_and_shown() {
     assert!(
-        redial(&["policy", "list"]).run().stdout.contains("\nanthropic     api.anthropic.com\n")
+        redial(&["policy", "list"]).run().stdout.contains("\nanthropic     api.anthropic.com ")
     );
     assert!(redial(&["policy", "show", "github"]).run().stdout.contains("\n[policy.github]\n"));
 }

@@ -246,3 +246,18 @@ fn a_timeout_ends_a_body_that_stalls_and_frees_its_slot() {
     let proxy = proxy(&api.url(""), &["--timeout", "500ms", "--concurrency", "1"]);
     assert_eq!([0, 1].map(|_| answer(proxy.send("GET /", &[], "")).body), ["0123", "next"]);
 }
+
+#[test]
+fn an_answer_that_an_sdk_could_not_decode_is_an_error_that_it_does_not_retry() {
+    let json = |reply: Reply| reply.header("content-type", "application/json");
+    let api = Server::start([
+        json(Reply::ok("not gzip").header("content-encoding", "gzip")),
+        json(Reply::ok("{}").gzip()),
+    ]);
+    let proxy = proxy(&api.url(""), &["--policy", "openai"]);
+    let [corrupt, sound] = [0, 1].map(|_| answer(proxy.send("POST /", &[], "{}")));
+    assert_eq!(
+        (corrupt.status, corrupt.header("x-should-retry"), sound.status),
+        (502, Some("false"), 200)
+    );
+}

@@ -144,6 +144,22 @@ fn a_refusal_is_not_kept_and_a_drop_or_a_cut_is_never_resent() {
 }
 
 #[test]
+fn an_error_in_a_200_is_not_kept_as_the_answer() {
+    let events = "data: {\"choices\":[{}]}\n\nevent: error\ndata: {}\n\n";
+    let after_text = Reply::ok(events).header("content-type", "text/event-stream");
+    for (reply, status, hits) in
+        [(Reply::ok(r#"{"error":{"code":429}}"#).gzip(), 200, 2), (after_text, 502, 1)]
+    {
+        let (api, store) = (Server::start([reply, Reply::ok("good")]), tempdir().unwrap());
+        let served = proxy(&api, store.path());
+        assert_eq!(
+            (order(&served).status, order(&served).status, api.hit_count()),
+            (200, status, hits)
+        );
+    }
+}
+
+#[test]
 fn a_client_that_joins_a_stream_gets_it_from_its_start_as_it_comes() {
     let (api, store) =
         (Server::start([Reply::ok("data: 1\n\nlater").stall_after(9)]), tempdir().unwrap());

@@ -1,7 +1,7 @@
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use redial_testkit::{Reply, Server, eventually};
 use serde_json::Value;
 use tempfile::tempdir;
 
-use crate::{Run, Runs, bulk, list, signal};
+use crate::{Run, Runs, bulk, limited, list, signal};
 
 fn into(folder: &Path, args: &[&str]) -> Command {
     let mut command = bulk(args);
@@ -21,15 +21,6 @@ fn start(mut command: Command, input: &[u8]) -> Child {
     let mut child = command.spawn().unwrap();
     child.stdin.take().unwrap().write_all(input).unwrap();
     child
-}
-
-/// `command` after a shell has set its `limits`.
-fn limited(limits: &str, command: &Command) -> Command {
-    let mut shell = Command::new("sh");
-    shell.args(["-c", &format!(r#"{limits}; exec "$@""#), "sh"]).env("NO_PROXY", "*");
-    shell.arg(command.get_program()).args(command.get_args());
-    shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    shell
 }
 
 fn records(folder: &Path) -> Vec<Value> {
@@ -59,7 +50,7 @@ fn after_any_signal_nothing_is_lost_or_paid_for_twice() {
         });
         let (folder, input) =
             (tempdir().unwrap(), list(&server, &["/saved", "/missing", "/hangs", "/refused"]));
-        let child = start(into(folder.path(), &["--no-gate"]), &input);
+        let child = start(into(folder.path(), &["--no-gate", "--grace", "1s"]), &input);
         eventually("all four are in the journal", || journal(folder.path()).lines().count() == 8);
         assert!(into(folder.path(), &["--resume"]).run_with(&input).stderr.contains("another run"));
         signal(&child, name);
@@ -114,7 +105,7 @@ fn a_full_disk_stops_the_run_and_it_resumes() {
     let paths: Vec<_> = (0..100).map(|number| format!("/{number}")).collect();
     let input = list(&server, &paths.iter().map(String::as_str).collect::<Vec<_>>());
 
-    let mut limited = limited("trap '' XFSZ; ulimit -f 8", &into(folder.path(), &[]));
+    let mut limited = limited("ulimit -f 8", &into(folder.path(), &[]));
     let run = limited.run_with(&input);
     assert!(
         run.code == 1 && run.stderr.contains("cannot be written") && server.hit_count() < 50,

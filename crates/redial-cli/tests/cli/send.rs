@@ -11,21 +11,21 @@ use tempfile::tempdir;
 
 use crate::{Run, Runs, redial};
 
-fn send(server: &Server, args: &[&str]) -> Command {
+pub(crate) fn send(server: &Server, args: &[&str]) -> Command {
     let base = server.url("/v1");
     redial(&[&["send", "--base-url", &base, "--retry-max-wait", "1ms"], args].concat())
 }
 
-fn rows(rows: impl IntoIterator<Item = Value>) -> String {
+pub(crate) fn rows(rows: impl IntoIterator<Item = Value>) -> String {
     rows.into_iter().map(|row| format!("{row}\n")).collect()
 }
 
-fn chat(id: &str, text: &str) -> Value {
+pub(crate) fn chat(id: &str, text: &str) -> Value {
     json!({ "custom_id": id, "method": "POST", "url": "/v1/chat/completions", "body": { "model": "m", "input": text } })
 }
 
 /// Runs with `--out`, and gives that file's lines in place of stdout.
-fn to_file(server: &Server, folder: &Path, input: &str, more: &[&str]) -> Run {
+pub(crate) fn to_file(server: &Server, folder: &Path, input: &str, more: &[&str]) -> Run {
     fs::write(folder.join("in.jsonl"), input).unwrap();
     let args = [&["-i", "in.jsonl", "-o", "out.jsonl", "-c", "1"], more].concat();
     let run = send(server, &args).current_dir(folder).run();
@@ -131,9 +131,10 @@ fn resuming_sends_only_new_rows_and_reports_an_edited_one() {
     let run = to_file(&server, folder.path(), &second, &["--resume"]);
     let records = run.records();
     assert_eq!((run.code, server.hit_count(), records.len()), (1, 4, 4));
-    assert!(
-        records[1]["response"].is_null() && run.stderr.contains("line 2: it was edited"),
-        "{run:?}"
+    assert!(run.stderr.contains("line 2: it was edited"), "{run:?}");
+    assert_eq!(
+        (&records[1]["response"]["body"]["input"], &records[1]["edited"]),
+        (&json!("two"), &json!(true))
     );
     assert_eq!(records[3]["response"]["body"]["input"], "one");
 

@@ -2,6 +2,8 @@
 
 mod bulk;
 mod harvest;
+#[cfg(unix)]
+mod mishaps;
 mod send;
 
 use std::process::Command;

@@ -1,0 +1,398 @@
+//! `send` keeps every answer that was paid for, and calls nothing else an answer.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::Child;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
+
+use redial_testkit::{Hit, Reply, Server, eventually};
+use serde_json::{Value, json};
+use tempfile::tempdir;
+
+use crate::send::{chat, rows, send, to_file};
+use crate::{Run, Runs, bulk, limited, list, signal};
+
+fn chats(count: usize) -> String {
+    rows((0..count).map(|id| chat(&id.to_string(), &id.to_string())))
+}
+
+fn count(run: &Run, field: &str, value: impl Into<Value>) -> usize {
+    let value = value.into();
+    run.records().iter().filter(|record| record[field] == value).count()
+}
+
+fn results(folder: &Path) -> Run {
+    Run {
+        code: 0,
+        stdout: fs::read_to_string(folder.join("out.jsonl")).unwrap(),
+        stderr: String::new(),
+    }
+}
+
+/// Starts a run of five calls at once, signals it when they are in, and reads what it says to that.
+fn interrupted(server: &Server, folder: &Path, name: &str) -> Child {
+    fs::write(folder.join("in.jsonl"), chats(20)).unwrap();
+    let mut child = send(server, &["-i", "in.jsonl", "-o", "out.jsonl", "--no-gate"])
+        .current_dir(folder)
+        .spawn()
+        .unwrap();
+    eventually("five are in flight", || server.hit_count() == 5);
+    signal(&child, name);
+    let mut line = String::new();
+    BufReader::with_capacity(1, child.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();
+    assert!(line.contains("waiting for the requests in flight (5)"), "{line}");
+    child
+}
+
+#[test]
+#[cfg(unix)]
+fn a_signal_waits_for_what_is_in_flight_and_a_second_abandons_it() {
+    std::thread::scope(|scope| {
+        for name in ["INT", "TERM", "QUIT"] {
+            scope.spawn(move || {
+                let (server, folder) = (
+                    Server::start([Reply::ok("{}").after(Duration::from_secs(4))]),
+                    tempdir().unwrap(),
+                );
+                let run = Run::of(interrupted(&server, folder.path(), name));
+                let results = results(folder.path());
+                assert_eq!(
+                    (run.code, count(&results, "ok", true), count(&results, "fate", "not-sent")),
+                    (130, 5, 15)
+                );
+            });
+        }
+    });
+    let (server, folder) = (Server::start([Reply::hang()]), tempdir().unwrap());
+    let child = interrupted(&server, folder.path(), "INT");
+    signal(&child, "INT");
+    let run = Run::of(child);
+    assert!(run.code == 130 && run.stderr.contains("abandoned in flight: 5"), "{run:?}");
+    assert_eq!(count(&results(folder.path()), "fate", "maybe-served"), 5);
+}
+
+#[test]
+#[cfg(unix)]
+fn an_answer_that_the_disk_cannot_take_is_printed_and_counted_as_lost() {
+    let server =
+        Server::answering(|_| Reply::ok("x".repeat(3000)).after(Duration::from_millis(300)));
+    let folder = tempdir().unwrap();
+    fs::write(folder.path().join("in.jsonl"), chats(100)).unwrap();
+    let mut command =
+        send(&server, &["-i", "in.jsonl", "-o", "out.jsonl", "-c", "20", "--no-gate"]);
+    let run = limited("ulimit -f 16", command.current_dir(&folder)).run();
+    let (printed, billed) = (count(&run, "ok", true), server.hit_count());
+    assert!(
+        run.code == 1
+            && printed > 0
+            && run.stderr.contains(&format!("printed to stdout: {printed}")),
+        "{}",
+        run.stderr
+    );
+    assert!(run.stderr.contains(&format!("{} ok and", billed - printed)), "{}", run.stderr);
+
+    command.arg("--resume").run();
+    let resumed = results(folder.path());
+    assert_eq!((count(&resumed, "ok", true), server.hit_count()), (100 - printed, 100));
+}
+
+#[test]
+fn a_closed_stdout_is_no_success() {
+    let (server, folder) = (Server::start([Reply::ok("{}")]), tempdir().unwrap());
+    fs::write(folder.path().join("in.jsonl"), chats(500)).unwrap();
+    let mut child = send(&server, &["-i", "in.jsonl"]).current_dir(&folder).spawn().unwrap();
+    drop(child.stdout.take());
+    let run = Run::of(child);
+    assert!(
+        run.code == 1 && run.stderr.contains("stdout takes no more") && server.hit_count() < 500,
+        "{run:?}"
+    );
+}
+
+fn stream(events: &str) -> Reply {
+    Reply::ok(events).header("content-type", "text/event-stream")
+}
+
+fn without_last_chunk(events: &str) -> Reply {
+    let head = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked";
+    Reply::raw(format!("{head}\r\n\r\n{:x}\r\n{events}\r\n", events.len()))
+}
+
+const TEXT: &str = "data: {\"choices\":[{\"delta\":\"Hel\"}]}\n\n";
+
+#[test]
+fn a_200_with_no_whole_answer_fails_keeps_what_came_and_is_found_again() {
+    let good = || Reply::ok(r#"{"choices":[{"finish_reason":"length"}]}"#);
+    for (reply, kept) in [
+        (Reply::ok("\n\n{\"error\":{\"code\":429}}"), "429"),
+        (stream(&format!("{TEXT}event: error\ndata: {{}}\n\n")), "Hel"),
+        (stream(TEXT), "Hel"),
+        (without_last_chunk(TEXT), "Hel"),
+    ] {
+        let (server, folder) = (Server::start([reply.clone(), good()]), tempdir().unwrap());
+        let run = to_file(&server, folder.path(), &chats(1), &[]);
+        let result = run.json();
+        assert_eq!(
+            (run.code, &result["ok"], &result["fate"]),
+            (1, &json!(false), &json!("served")),
+            "{run:?}"
+        );
+        assert!(result["response"]["body"].to_string().contains(kept), "{run:?}");
+        let again = to_file(&server, folder.path(), &chats(1), &["--resume", "--again", "failed"]);
+        assert!(again.code == 0 && again.stderr.contains("maximum of tokens: 1"), "{again:?}");
+
+        let server = Server::start([reply, good()]);
+        let run = send(&server, &["-i", "-", "--resend", "always"]).run_with(chats(1).as_bytes());
+        assert!(run.code == 0 && run.stderr.contains("paid twice: 1"), "{run:?}");
+    }
+    let server = Server::start([without_last_chunk(&format!("{TEXT}data: [DONE]\n\n"))]);
+    assert_eq!(send(&server, &["-i", "-"]).run_with(chats(1).as_bytes()).json()["ok"], true);
+}
+
+#[test]
+fn blank_lines_do_not_hold_a_row_for_ever() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let row = json!({ "url": format!("http://{}/", listener.local_addr().unwrap()) });
+    std::thread::spawn(move || {
+        use std::io::Write;
+        let (mut socket, _) = listener.accept().unwrap();
+        BufReader::new(&socket).lines().find(|line| line.as_ref().unwrap().is_empty());
+        socket.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
+        // It ends well after the idle limit, with an answer that must not be waited for.
+        for piece in [&b"\n"[..]; 200].into_iter().chain([&b"{}"[..]]) {
+            let _ = socket.write_all(piece);
+            std::thread::sleep(Duration::from_millis(50));
+        }
+    });
+    let folder = tempdir().unwrap();
+    fs::write(folder.path().join("redial.toml"), "[policy.standard]\nidle-timeout = 0.5").unwrap();
+    let mut command = crate::redial(&["send", "-i", "-", "--config", "redial.toml"]);
+    let result = command.current_dir(&folder).run_with(row.to_string().as_bytes()).json();
+    assert_eq!(
+        (&result["ok"], &result["attempts"][0]["cause"]),
+        (&json!(false), &json!("body-timeout"))
+    );
+}
+
+#[test]
+fn resend_always_fills_the_holes_and_an_error_names_it() {
+    for first in [Reply::close(), Reply::hang(), Reply::status(500)] {
+        let run = |flags: &[&str]| {
+            let server = Server::start([first.clone(), Reply::ok("{}")]);
+            send(&server, &["-i", "-", "--timeout", "1s"]).args(flags).run_with(chats(1).as_bytes())
+        };
+        let (wary, bold) = (run(&[]), run(&["--resend", "always"]));
+        assert!(wary.code == 1 || wary.stdout.contains("--resend always"), "{wary:?}");
+        assert!(
+            wary.code != 0 && bold.code == 0 && bold.stderr.contains("paid twice: 1"),
+            "{bold:?}"
+        );
+    }
+}
+
+#[test]
+fn a_conflict_with_its_own_first_attempt_is_waited_out() {
+    let server = Server::start([Reply::close(), Reply::status(409), Reply::ok("{}")]);
+    let run = send(&server, &["-i", "-", "-H", "Idempotency-Key: 1"]).run_with(chats(1).as_bytes());
+    assert_eq!((run.code, &run.json()["attempts"][1]["fate"]), (0, &json!("maybe-served")));
+}
+
+#[test]
+fn a_get_that_was_redirected_to_its_result_is_not_paid_for_again() {
+    for (status, location, renders) in
+        [(303, "/result", 1), (302, "/result", 1), (301, "/result", 2), (302, "/render/", 2)]
+    {
+        let server = Server::answering(move |hit| match hit.path() {
+            "/render" => Reply::redirect(status, location),
+            _ => Reply::status(503),
+        });
+        let folder = tempdir().unwrap();
+        for _run in 0..2 {
+            let mut command = bulk(&["--out-dir", ".", "--resume", "--retries", "0"]);
+            command.current_dir(&folder).run_with(&list(&server, &["/render"]));
+        }
+        assert_eq!(
+            server.hits().iter().filter(|it| it.path() == "/render").count(),
+            renders,
+            "{status}"
+        );
+    }
+}
+
+/// Serves ten requests, and then gives `refusal` to those that it `concerns`, until it is mended.
+fn running_out(refusal: Reply, concerns: fn(&Hit) -> bool) -> (Server, Arc<AtomicBool>) {
+    let is_mended = Arc::new(AtomicBool::new(false));
+    let seen = is_mended.clone();
+    let server = Server::answering(move |hit| {
+        match hit.index >= 10 && concerns(hit) && !seen.load(SeqCst) {
+            true => refusal.clone(),
+            false => Reply::ok("{}"),
+        }
+    });
+    (server, is_mended)
+}
+
+#[test]
+fn a_dead_key_or_a_ban_stops_the_run_and_plain_resume_goes_on() {
+    let no_credit =
+        Reply::status(400).body(r#"{"error":{"message":"Your credit balance is too low"}}"#);
+    let refusals = [401, 402, 403].map(|status| (Reply::status(status), "standard"));
+    for (refusal, policy) in refusals.into_iter().chain([(no_credit, "anthropic")]) {
+        let ((server, is_mended), folder) = (running_out(refusal, |_| true), tempdir().unwrap());
+        let run =
+            || to_file(&server, folder.path(), &chats(200), &["--resume", "--policy", policy]);
+        let stopped = run();
+        assert!(
+            stopped.code == 1
+                && server.hit_count() <= 30
+                && stopped.stderr.contains("--resume goes on"),
+            "{}",
+            stopped.stderr
+        );
+        run();
+        is_mended.store(true, SeqCst);
+        let before = server.hit_count();
+        let last = run();
+        assert_eq!(
+            (last.code, count(&last, "ok", true), server.hit_count() - before),
+            (0, 200, 190)
+        );
+    }
+}
+
+#[test]
+fn one_models_or_keys_trouble_stops_only_its_own_rows() {
+    let spent = Reply::status(429).body(r#"{"error":{"code":"insufficient_quota"}}"#);
+    for refusal in [spent, Reply::status(401)] {
+        for (field, value) in
+            [("body", json!({ "model": "spent" })), ("headers", json!({ "x-api-key": "spent" }))]
+        {
+            let (server, _) = running_out(refusal.clone(), |hit| {
+                format!("{hit:?}{}", String::from_utf8_lossy(&hit.body)).contains("spent")
+            });
+            let mut input: Vec<_> = (0..100).map(|id| chat(&id.to_string(), "x")).collect();
+            input[..50].iter_mut().for_each(|row| row[field] = value.clone());
+            let run = send(&server, &["-i", "-", "--policy", "openai", "-c", "1"])
+                .run_with(rows(input).as_bytes());
+            assert!(count(&run, "ok", true) == 60 && server.hit_count() < 70, "{}", run.stderr);
+        }
+    }
+}
+
+#[test]
+fn a_few_denials_among_good_answers_stop_nothing() {
+    let server = Server::answering(|hit| Reply::status([200, 401, 403, 403, 200][hit.index % 5]));
+    let folder = tempdir().unwrap();
+    for _run in 0..2 {
+        let run = to_file(&server, folder.path(), &chats(100), &["--resume"]);
+        assert_eq!((count(&run, "ok", true), server.hit_count()), (40, 100));
+    }
+}
+
+#[test]
+fn a_file_of_headers_is_read_again_after_a_401() {
+    for is_send in [true, false] {
+        let folder = tempdir().unwrap();
+        let key = folder.path().join("key");
+        fs::write(&key, "Authorization: old").unwrap();
+        let server = Server::answering(move |hit| {
+            let is_expired = hit.index >= 10 && hit.header("authorization") == Some("old");
+            if hit.index == 10 {
+                fs::write(&key, "Authorization: new").unwrap();
+            }
+            Reply::status(if is_expired { 401 } else { 200 })
+        });
+        let (mut command, input) = match is_send {
+            true => (send(&server, &["-i", "-"]), chats(50).into_bytes()),
+            false => (bulk(&[]), list(&server, &["/"; 50])),
+        };
+        let run = command.args(["-H", "@key"]).current_dir(&folder).run_with(&input);
+        assert_eq!((run.code, count(&run, "ok", true)), (0, 50), "{}", run.stderr);
+    }
+}
+
+#[test]
+fn a_harmless_change_is_forgiven_and_a_doubtful_one_stops_before_sending() {
+    let (server, folder) = (Server::answering(|hit| Reply::ok(&hit.body)), tempdir().unwrap());
+    let run = |bodies: &[&str], flags: &[&str]| {
+        let input: String =
+            bodies.iter().map(|it| format!("{{\"url\":\"/\",\"body\":[{it}]}}\n")).collect();
+        let mut command = send(&server, &["-i", "-", "-o", "out.jsonl", "--resume"]);
+        let run = command.args(flags).current_dir(&folder).run_with(input.as_bytes());
+        assert!(run.code == 0 || run.stderr.contains("--again edited"), "{run:?}");
+        (run.code, server.hit_count(), results(folder.path()).records().len())
+    };
+    assert_eq!(run(&["1.0", "2e0"], &[]), (0, 2, 2));
+    assert_eq!(run(&["2", "1", "3"], &[]), (0, 3, 3));
+    assert_eq!(run(&["2", "4"], &[]), (2, 3, 3));
+    assert_eq!(run(&["2", "broken"], &[]), (2, 3, 3));
+    assert_eq!(run(&["2", "4"], &["--again", "edited"]), (0, 4, 2));
+}
+
+#[test]
+fn an_edited_or_broken_row_keeps_its_answer_until_it_has_a_better_one() {
+    let server =
+        Server::answering(
+            |hit| if hit.index == 1 { Reply::status(400) } else { Reply::ok(&hit.body) },
+        );
+    let folder = tempdir().unwrap();
+    let run = |row: Value, flags: &[&str]| {
+        let result =
+            to_file(&server, folder.path(), &rows([row]), &[&["--resume"], flags].concat()).json();
+        format!(
+            "{} {} {}",
+            result["response"]["body"]["input"],
+            result["edited"],
+            server.hit_count()
+        )
+    };
+    assert_eq!(run(chat("a", "one"), &[]), r#""one" null 1"#);
+    assert_eq!(run(json!({ "custom_id": "a" }), &[]), r#""one" true 1"#);
+    for _run in 0..2 {
+        assert_eq!(run(chat("a", "two"), &["--again", "edited"]), r#""one" true 2"#);
+    }
+    assert_eq!(run(chat("a", "two"), &["--again", "failed"]), r#""two" null 3"#);
+    assert_eq!(run(chat("a", "one"), &["--again", "edited"]), r#""one" null 3"#);
+}
+
+#[test]
+fn a_table_or_another_base_url_gets_one_message() {
+    let (server, folder) = (Server::start([Reply::ok("{}")]), tempdir().unwrap());
+    let table = to_file(&server, folder.path(), &"id,prompt\n".repeat(50), &[]);
+    assert!(
+        table.code == 2
+            && table.stderr.lines().count() == 1
+            && table.stderr.contains("not JSON Lines"),
+        "{table:?}"
+    );
+
+    to_file(&server, folder.path(), &chats(1), &[]);
+    let with_base = |base: &str| {
+        let args = [
+            "send",
+            "-i",
+            "in.jsonl",
+            "-o",
+            "out.jsonl",
+            "--resume",
+            "--base-url",
+            &server.url(base),
+        ];
+        crate::redial(&args).current_dir(&folder).run()
+    };
+    assert!(with_base("/v2").stderr.contains("another --base-url"));
+    assert_eq!((with_base("/").code, server.hit_count()), (0, 1));
+}
+
+#[test]
+fn tokens_that_an_answer_did_not_use_are_free_for_the_next() {
+    let server =
+        Server::start([Reply::ok(r#"{"usage":{"input_tokens":5,"cache_read_input_tokens":900}}"#)]);
+    let input = rows((0..10).map(|id| chat(&id.to_string(), &"word ".repeat(700))));
+    let mut command =
+        send(&server, &["-i", "-", "--policy", "anthropic", "--token-rate", "1000/h"]);
+    assert_eq!(command.run_with(input.as_bytes()).code, 0);
+}
