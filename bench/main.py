@@ -11,6 +11,7 @@ import build
 import clients
 import files
 import gate
+import gateway
 import harvest
 import servers
 import vendors
@@ -32,9 +33,9 @@ PARTS = {
     "proxy": servers.proxy,
 }
 
-# These run only when they are named. The sweep changes only with the gate, and each of the others can
-# take a quarter of an hour.
-SLOW_PARTS = {"sweep": gate.sweep, "million": clients.million, "build": build.build}
+# These run only when they are named. The sweep changes only with the gate, the gateway is a large
+# install, and each of the others can take a quarter of an hour.
+SLOW_PARTS = {"sweep": gate.sweep, "million": clients.million, "build": build.build, "gateway": gateway.gateway}
 
 
 def main() -> None:
