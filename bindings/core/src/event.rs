@@ -18,7 +18,7 @@ pub enum Event {
 pub(crate) enum Message {
     Head {
         status: u16,
-        reason: &'static str,
+        reason: String,
         version: &'static str,
         /// The address that answered, if a redirect led there.
         url: Option<String>,
@@ -61,7 +61,7 @@ impl Message {
         });
         Self::Head {
             status: response.status().as_u16(),
-            reason: response.status().canonical_reason().unwrap_or_default(),
+            reason: response.reason().iter().copied().map(char::from).collect(),
             version: match response.version() {
                 Version::HTTP_10 => "HTTP/1.0",
                 Version::HTTP_2 => "HTTP/2",

@@ -24,6 +24,8 @@ const SETTINGS: [&str; 11] = [
     "gate-by",
 ];
 
+const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "https_proxy", "all_proxy", "no_proxy"];
+
 /// Far above any policy file or bundle of certificates.
 const LARGEST_FILE: u64 = 8 << 20;
 
@@ -38,7 +40,10 @@ pub(crate) struct Options {
     settings: Vec<(String, Value)>,
     concurrency: Option<usize>,
     system_proxy: Option<bool>,
-    root_certificates: Option<String>,
+    root_certificates: Vec<String>,
+    excludes_system_roots: bool,
+    /// They are read here, so that a change of them makes another client.
+    proxy_variables: Vec<(String, String)>,
     pub(crate) fleet: Named<String>,
 }
 
@@ -48,6 +53,11 @@ impl Options {
         let given: Map<String, Value> = serde_json::from_str(json).map_err(about("the options"))?;
         let (mut options, mut config) = (Self::default(), variable("REDIAL_CONFIG"));
         options.fleet = variable("REDIAL_FLEET");
+        // Python's libraries and Node's take the name in lower case first.
+        let names =
+            PROXY_VARIABLES.into_iter().flat_map(|name| [name.to_owned(), name.to_uppercase()]);
+        options.proxy_variables =
+            names.filter_map(|name| Some((name.clone(), std::env::var(name).ok()?))).collect();
         for (name, value) in given.into_iter().filter(|(_, value)| !value.is_null()) {
             match flag_of(&name).as_str() {
                 "config" => config = Some((name.clone(), typed(&name, value, "a path")?)),
@@ -56,8 +66,18 @@ impl Options {
                 "concurrency" => options.concurrency = typed(&name, value, "a whole number")?,
                 "system-proxy" => options.system_proxy = typed(&name, value, "true or false")?,
                 "root-certificates" => {
-                    options.root_certificates =
-                        Some(read(&name, &typed::<String>(&name, value, "a path")?)?)
+                    options
+                        .root_certificates
+                        .push(read(&name, &typed::<String>(&name, value, "a path")?)?);
+                }
+                // The host library's own settings, which the packages pass on under these names.
+                "-more-roots" => options.root_certificates.push(typed(&name, value, "PEM")?),
+                "-no-system-roots" => {
+                    options.excludes_system_roots = typed(&name, value, "true or false")?
+                }
+                "-proxy" => {
+                    options.proxy_variables =
+                        vec![("ALL_PROXY".into(), typed(&name, value, "a URL")?)]
                 }
                 flag if SETTINGS.contains(&flag) => options.settings.push((name, value)),
                 _ => return Err(InvalidInput::new(format!("there is no option named {name:?}"))),
@@ -83,7 +103,8 @@ impl Options {
             policies =
                 policies.with_key(&flag_of(name), &value.to_string()).map_err(about(name))?;
         }
-        let client = Client::builder().policies(policies);
+        let client = Client::builder().policies(policies).system_roots(!self.excludes_system_roots);
+        let client = client.proxy_variables(self.proxy_variables.clone());
         let client = self.concurrency.into_iter().fold(client, ClientBuilder::concurrency);
         let client = self.system_proxy.into_iter().fold(client, ClientBuilder::system_proxy);
         Ok(self

@@ -24,6 +24,8 @@ pub struct Outgoing {
     pub method: String,
     /// The URL.
     pub url: String,
+    /// Its path and query as the host has spelt them, if the host sets all headers too.
+    pub target: Option<String>,
     /// Each header's name and value.
     pub headers: Vec<(String, Vec<u8>)>,
     /// The body, or its start.
@@ -47,6 +49,8 @@ pub enum Timeouts {
         connect: Duration,
         /// For each wait for the server.
         read: Duration,
+        /// For each wait for it to take more of the body.
+        write: Duration,
     },
     /// It has only this default for a silent server, which holds unless the policy has its own.
     Default(Duration),
@@ -76,9 +80,12 @@ impl Outgoing {
         let is_idempotent = policy.is_idempotent(&method, &headers);
 
         let mut request = client.request(method, url).compression(self.decompresses);
+        if let Some(target) = &self.target {
+            request = request.verbatim(target);
+        }
         request = match self.timeouts {
-            Timeouts::Given { connect, read } => {
-                request.connect_timeout(connect).read_timeout(read)
+            Timeouts::Given { connect, read, write } => {
+                request.connect_timeout(connect).read_timeout(read).write_timeout(write)
             }
             Timeouts::Default(read) if policy.timeouts() == Policy::standard().timeouts() => {
                 request.read_timeout(read)

@@ -7,7 +7,10 @@ const { setInterval } = require("node:timers");
 const { addonPath, platform } = require("./platform.js");
 
 if (!existsSync(addonPath)) {
-  throw new Error(`redial-http has no addon for ${platform}; run npm pack in bindings/node on such a machine`);
+  throw new Error(
+    `redial-http finds no addon for ${platform}. In a bundle, leave it out with --external:redial-http or your ` +
+      "bundler's like; otherwise run npm pack in bindings/node on such a machine",
+  );
 }
 
 /** @type {typeof import("./native")} */

@@ -1,5 +1,6 @@
 "use strict";
 
+const { existsSync, readFileSync } = require("node:fs");
 const { fileURLToPath } = require("node:url");
 
 const { Engine } = require("./addon.js");
@@ -38,7 +39,10 @@ function createFetch(options = {}) {
       if (!request.headers.has("content-type")) request.headers.set("content-type", "text/plain;charset=UTF-8");
       body = { start: Buffer.from(text) };
     } else if (request.body) {
-      body = await readStart(request.body, signal);
+      // A body that is in memory already costs no more to hold whole.
+      const isInMemory = ArrayBuffer.isView(init?.body) || init?.body instanceof ArrayBuffer;
+      body = await readStart(request.body, signal, isInMemory);
+      if (init?.body instanceof Blob) request.headers.set("content-length", String(init.body.size));
     }
     const outgoing = {
       method: request.method,
@@ -63,10 +67,17 @@ function engineFor(settings) {
     return [name, value instanceof URL && value.protocol === "file:" ? fileURLToPath(value) : value];
   });
   try {
-    return new Engine(JSON.stringify(Object.fromEntries(written)));
+    return new Engine(JSON.stringify({ ...Object.fromEntries(written), _more_roots: extraRoots() }));
   } catch (error) {
     throw new TypeError(/** @type {Error} */ (error).message, { cause: error });
   }
+}
+
+/** Node goes on without a file that it cannot read, and has warned of that itself. */
+function extraRoots() {
+  const path = process.env.NODE_EXTRA_CA_CERTS;
+  const text = path && existsSync(path) ? readFileSync(path, "utf8") : "";
+  return text.includes("BEGIN CERTIFICATE") ? text : undefined;
 }
 
 exports.createFetch = createFetch;

@@ -8,11 +8,12 @@ const LARGEST_REPLAYED = 32 << 20;
  * The body or its start, and the rest if there is more.
  * @param {ReadableStream<Uint8Array | string>} stream
  * @param {AbortSignal | undefined} signal
+ * @param {boolean} isHeldWhole
  */
-async function readStart(stream, signal) {
+async function readStart(stream, signal, isHeldWhole) {
   const rest = pieces(stream, signal);
   const start = [];
-  for (let length = 0; length <= LARGEST_REPLAYED; ) {
+  for (let length = 0; isHeldWhole || length <= LARGEST_REPLAYED; ) {
     const { value } = await rest.next();
     if (!value) return { start: Buffer.concat(start) };
     start.push(value);

@@ -48,6 +48,7 @@ impl Engine {
             headers: std::iter::from_fn(next_header).collect(),
             method: request.method,
             url: request.url,
+            target: None,
             body: request.body.map(|body| Bytes::copy_from_slice(&body)),
             has_more: request.has_more,
             follows_redirects: request.follows_redirects,

@@ -22,9 +22,10 @@ _numbers = itertools.count()
 class Outgoing(NamedTuple):
     method: str
     url: str
+    target: str
     headers: list[tuple[str, bytes]]
-    connect_timeout: float | None
-    read_timeout: float | None
+    # The seconds to connect, to read and to write.
+    timeouts: tuple[float | None, float | None, float | None]
     on_retry: OnRetry | None
     # Makes the host library's exception from a cause and a message.
     error: Callable[[str, str], Exception]
@@ -50,8 +51,8 @@ class _Call:
         self._handle.cancel()
 
     def _start(self, engine: _native.Engine, body: bytes, inbox: _native.Inbox | None, number: int, more: bool) -> None:
-        method, url, headers, connect, read, *_ = self._request
-        self._handle = engine.start((method, url, headers, body or None, more, connect, read), inbox, number)
+        method, url, target, headers, timeouts, *_ = self._request
+        self._handle = engine.start((method, url, target, headers, body or None, more, timeouts), inbox, number)
 
     def _hold(self, start: bytearray) -> tuple[bytes, bool]:
         """The start of a streamed body, and whether there is more."""

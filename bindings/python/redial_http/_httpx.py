@@ -4,12 +4,13 @@ The two have the same design and different classes, so each request is answered 
 """
 
 import sys
+import warnings
 from collections.abc import AsyncIterator, Iterator
-from functools import cache, partial
+from functools import cache, partial, wraps
 from typing import TYPE_CHECKING, Any
 
 from ._call import AsyncCall, Call, Head, Outgoing
-from ._options import OnRetry, Options, engine_for
+from ._options import USE_WRAP, OnRetry, Options, engine_for
 from ._report import KEY, Latest
 
 if sys.version_info >= (3, 11):
@@ -48,6 +49,7 @@ class Transport(_Base):
 
     def __init__(self, **options: Unpack[Options]) -> None:
         self._engine, self._on_retry = engine_for(options), options.get("on_retry")
+        _warn_of_proxies()
 
     def handle_request(self, request: Any) -> Any:
         library = _library_of(request.__class__)
@@ -72,6 +74,7 @@ class AsyncTransport(_AsyncBase):
 
     def __init__(self, **options: Unpack[Options]) -> None:
         self._engine, self._on_retry = engine_for(options), options.get("on_retry")
+        _warn_of_proxies()
 
     async def handle_async_request(self, request: Any) -> Any:
         library = _library_of(request.__class__)
@@ -133,18 +136,28 @@ class _Library:
             raise self._module.UnsupportedProtocol("the URL must start with http:// or https://", request=request)
         headers = [(name.decode("latin-1"), value) for name, value in request.headers.raw]
         error = partial(self._error, request)
-        return Outgoing(request.method, url, headers, timeouts.get("connect"), timeouts.get("read"), on_retry, error)
+        if request.extensions.get("sni_hostname"):
+            raise ValueError(f"this transport cannot apply sni_hostname; {USE_WRAP}")
+        target = request.extensions.get("target", request.url.raw_path).decode()
+        limits = timeouts.get("connect"), timeouts.get("read"), timeouts.get("write")
+        return Outgoing(request.method, url, target, headers, limits, on_retry, error)
 
     def response(self, head: Head, body: object, report: Latest) -> Any:
         return self._module.Response(
             head["status"],
             headers=[(name.encode(), value.encode("latin-1")) for name, value in head["headers"]],
             stream=body,
-            extensions={"http_version": head["version"].encode(), KEY: report},
+            extensions={
+                "http_version": head["version"].encode(),
+                "reason_phrase": head["reason"].encode("latin-1"),
+                KEY: report,
+            },
         )
 
     def _error(self, request: Any, cause: str, message: str) -> Exception:
-        error: Exception = getattr(self._module, _ERRORS.get(cause, "ConnectError"))(message, request=request)
+        is_stalled_upload = cause == "timeout" and "takes no more of the request" in message
+        name = "WriteTimeout" if is_stalled_upload else _ERRORS.get(cause, "ConnectError")
+        error: Exception = getattr(self._module, name)(message, request=request)
         return error
 
 
@@ -152,3 +165,23 @@ class _Library:
 def _library_of(request_type: type) -> _Library:
     packages = (base.__module__.partition(".")[0] for base in request_type.__mro__)
     return _Library(sys.modules[next(name for name in packages if name in ("httpx", "httpx2"))])
+
+
+def _warn_of_proxies() -> None:
+    """A client with a `proxy` sends nothing through its transport, which would never know."""
+    for module in filter(None, map(sys.modules.get, ["httpx", "httpx2"])):
+        _watch(module.Client)
+        _watch(module.AsyncClient)
+
+
+@cache
+def _watch(client_type: Any) -> None:
+    init = client_type.__init__
+
+    @wraps(init)
+    def checked(self: object, *args: Any, **kwargs: Any) -> None:
+        if kwargs.get("proxy") and isinstance(kwargs.get("transport"), Transport | AsyncTransport):
+            warnings.warn(f"with proxy=, httpx does not use redial's transport; {USE_WRAP}", stacklevel=2)
+        init(self, *args, **kwargs)
+
+    client_type.__init__ = checked

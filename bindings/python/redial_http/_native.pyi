@@ -2,9 +2,11 @@ from typing import TypeAlias, final
 
 __all__ = ["Call", "Engine", "Inbox", "flush_fleets"]
 
-# The method, the URL, the headers, the body or its start, whether more of it follows, and the seconds
-# to connect and to read.
-_Request: TypeAlias = tuple[str, str, list[tuple[str, bytes]], bytes | None, bool, float | None, float | None]
+# The seconds to connect, to read and to write.
+_Timeouts: TypeAlias = tuple[float | None, float | None, float | None]
+
+# The method, the URL, its path and query, the headers, the body or its start, and whether more of it follows.
+_Request: TypeAlias = tuple[str, str, str, list[tuple[str, bytes]], bytes | None, bool, _Timeouts]
 
 @final
 class Engine:

@@ -9,6 +9,8 @@ from typing import Literal, TypeAlias, TypedDict
 from . import _native
 from ._report import Retry
 
+USE_WRAP = "redial_http.wrap(client) works with all of a client's settings"
+
 Time: TypeAlias = float | str | timedelta
 OnRetry: TypeAlias = Callable[[Retry], object]
 
@@ -48,13 +50,16 @@ class Options(TypedDict, total=False):
     """Is called before the wait of each retry, in the caller's thread or task. An exception ends the call."""
 
 
-def engine_for(options: Mapping[str, object]) -> _native.Engine:
+def engine_for(options: Mapping[str, object], **of_library: object) -> _native.Engine:
+    """`of_library` are the host library's own settings, under the engine's names for them."""
     for name, value in options.items():
         if name not in Options.__optional_keys__:
             raise TypeError(f"there is no option named {name!r}; choose from {', '.join(Options.__annotations__)}")
         if name == "on_retry" and not (value is None or callable(value)):
             raise TypeError("on_retry must be a function")
-    fields = [f'"{name}": {_as_json(name, value)}' for name, value in options.items() if name != "on_retry"]
+    fields = [
+        f'"{name}": {_as_json(name, value)}' for name, value in {**options, **of_library}.items() if name != "on_retry"
+    ]
     return _native.Engine("{" + ", ".join(fields) + "}")
 
 

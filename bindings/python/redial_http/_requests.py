@@ -5,16 +5,17 @@ import sys
 from collections.abc import Generator, Iterator, Mapping
 from functools import partial
 from http.client import HTTPMessage
+from pathlib import Path
 from typing import Any
 
 import requests
 import urllib3
 from requests.adapters import HTTPAdapter
-from requests.utils import get_environ_proxies, select_proxy
+from requests.utils import prepend_scheme_if_needed, select_proxy
 
 from . import _native
 from ._call import Call, Head, Outgoing
-from ._options import Options, engine_for
+from ._options import USE_WRAP, Options, engine_for
 from ._report import KEY
 
 if sys.version_info >= (3, 11):
@@ -42,7 +43,7 @@ class Adapter(HTTPAdapter):
     def __init__(self, **options: Unpack[Options]) -> None:
         super().__init__()
         self._options = options
-        # A session's `verify` and `trust_env` may change an option.
+        # A session's `verify` and `trust_env` may change the engine.
         self._engines: dict[tuple[tuple[str, object], ...], _native.Engine] = {(): engine_for(options)}
 
     def __getstate__(self) -> Any:
@@ -62,17 +63,13 @@ class Adapter(HTTPAdapter):
     ) -> requests.Response:
         url = request.url or ""
         changes = tuple(_changes_for(url, verify, cert, dict(proxies or {})))
-        engine = self._engines.get(changes) or self._engines.setdefault(
-            changes, engine_for({**self._options, **dict(changes)})
-        )
-        if isinstance(timeout, urllib3.Timeout):
-            timeout = (timeout.connect_timeout, timeout.read_timeout)
-        limits = timeout if isinstance(timeout, tuple) else (timeout, timeout)
-        connect, read = (limit if isinstance(limit, int | float) else None for limit in limits)
+        engine = self._engines.get(changes) or self._engines.setdefault(changes, self._engine_for(changes))
         headers = [(_as_bytes(name).decode(), _as_bytes(value, "latin-1")) for name, value in request.headers.items()]
         on_retry, error = self._options.get("on_retry"), partial(_error, request)
 
-        call = Call(Outgoing(request.method or "GET", url, headers, connect, read, on_retry, error))
+        call = Call(
+            Outgoing(request.method or "GET", url, request.path_url, headers, _seconds(timeout), on_retry, error)
+        )
         head = call.send(engine, _pieces(request.body))
         # requests rewinds a file by itself.
         if call.held is not None and not hasattr(request.body, "seek"):
@@ -81,19 +78,46 @@ class Adapter(HTTPAdapter):
         setattr(response, KEY, call.report)
         return response
 
+    def _engine_for(self, changes: tuple[tuple[str, object], ...]) -> _native.Engine:
+        settings = dict(changes)
+        if roots := settings.pop("verify", None):
+            path = Path(str(roots))
+            if not path.exists():
+                raise OSError(f"Could not find a suitable TLS CA certificate bundle, invalid path: {path}")
+            files = [file for file in path.iterdir() if file.is_file()] if path.is_dir() else [path]
+            text = "\n".join(file.read_text(errors="replace") for file in files)
+            settings |= {"_more_roots": text, "_no_system_roots": True}
+        return engine_for(self._options, **settings)
+
 
 def _changes_for(url: str, verify: bool | str, cert: object, proxies: dict[str, str]) -> Iterator[tuple[str, object]]:
-    """The options that a request's settings stand for. One that cannot be honoured is refused."""
+    """What a request's settings ask of the engine. One that cannot be honoured is refused."""
     if url.startswith("https:"):
         if not verify or cert:
-            raise ValueError("redial_http.Adapter supports neither verify=False nor cert")
+            raise ValueError(f"this adapter supports neither verify=False nor cert; {USE_WRAP}")
         if verify is not True:
-            yield "root_certificates", verify
-    proxy, of_system = select_proxy(url, proxies), select_proxy(url, get_environ_proxies(url))
-    if proxy and proxy != of_system:
-        raise ValueError("redial_http.Adapter does not support proxies=...; set HTTPS_PROXY or HTTP_PROXY")
-    if of_system and not proxy:
-        yield "system_proxy", False
+            yield "verify", verify
+    # The session has merged the environment's proxies into these, as requests reads them.
+    proxy = select_proxy(url, proxies)
+    proxy = prepend_scheme_if_needed(proxy, "http") if proxy else ""
+    if proxy.lower().startswith("socks"):
+        raise ValueError(f"this adapter does not support SOCKS; {USE_WRAP}")
+    yield "_proxy", proxy
+
+
+def _seconds(timeout: Any) -> tuple[float | None, float | None, float | None]:
+    """To connect, to read and to write. urllib3 checks them, and raises what requests would."""
+    if isinstance(timeout, tuple) and len(timeout) != 2:
+        raise ValueError(f"Invalid timeout {timeout}. Pass a (connect, read) timeout tuple, or a single float.")
+    if not isinstance(timeout, urllib3.Timeout):
+        connect, read = timeout if isinstance(timeout, tuple) else (timeout, timeout)
+        timeout = urllib3.Timeout(connect=connect, read=read)
+    limits = timeout.clone()
+    limits.start_connect()
+    connect, read = (
+        it if isinstance(it, int | float) else None for it in (limits.connect_timeout, limits.read_timeout)
+    )
+    return connect, read, read
 
 
 def _error(request: requests.PreparedRequest, cause: str, message: str) -> Exception:
@@ -128,7 +152,12 @@ class _Wire(io.BufferedIOBase):
         return bytes(piece[:size])
 
     def read(self, size: int | None = -1, /) -> bytes:
-        return b"".join(iter(self.read1, b"")) if size is None or size < 0 else self.read1(size)
+        if size is None or size < 0:
+            return b"".join(iter(self.read1, b""))
+        data = bytearray()
+        while len(data) < size and (piece := self.read1(size - len(data))):
+            data += piece
+        return bytes(data)
 
     def close(self) -> None:
         self._call.close()

@@ -25,11 +25,11 @@ struct Inbox(Arc<redial_binding::Inbox>);
 struct Request<'py>(
     String,
     String,
+    String,
     Vec<(String, Bound<'py, PyBytes>)>,
     Option<Bound<'py, PyBytes>>,
     bool,
-    Option<f64>,
-    Option<f64>,
+    (Option<f64>, Option<f64>, Option<f64>),
 );
 
 #[pymethods]
@@ -40,7 +40,7 @@ impl Engine {
     }
 
     fn start(&self, request: Request<'_>, inbox: Option<&Inbox>, number: i64) -> PyResult<Call> {
-        let Request(method, url, headers, body, has_more, connect, read) = request;
+        let Request(method, url, target, headers, body, has_more, (connect, read, write)) = request;
         let limit = |seconds: Option<f64>| {
             seconds
                 .and_then(|it| Duration::try_from_secs_f64(it.max(0.0)).ok())
@@ -49,6 +49,7 @@ impl Engine {
         let request = Outgoing {
             method,
             url,
+            target: Some(target),
             headers: headers
                 .into_iter()
                 .map(|(name, value)| (name, value.as_bytes().into()))
@@ -57,9 +58,13 @@ impl Engine {
             has_more,
             follows_redirects: false,
             decompresses: false,
-            timeouts: match (connect, read) {
-                (None, None) => Timeouts::Default(Duration::MAX),
-                _ => Timeouts::Given { connect: limit(connect), read: limit(read) },
+            timeouts: match (connect, read, write) {
+                (None, None, None) => Timeouts::Default(Duration::MAX),
+                _ => Timeouts::Given {
+                    connect: limit(connect),
+                    read: limit(read),
+                    write: limit(write),
+                },
             },
         };
         self.0

@@ -9,8 +9,7 @@ use http::header::RETRY_AFTER;
 use http::{Response, StatusCode};
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
-use redial::{Bytes, Cause, Fate, Report, ResponseBody, Stop};
+use redial::{Bytes, Cause, Download, Fate, Report, ResponseBody, Stop};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, Sleep, sleep, timeout_at};
 
@@ -96,7 +95,7 @@ enum Rest {
 }
 
 struct Upstream {
-    body: ResponseBody<Incoming>,
+    body: ResponseBody<Download>,
     longest_silence: Option<Duration>,
     /// It runs only while the upstream is waited for, so that a slow client is not taken for silence.
     timer: Option<Pin<Box<Sleep>>>,
@@ -119,7 +118,7 @@ impl Upstream {
 
 impl Payload {
     pub(crate) fn upstream(
-        body: ResponseBody<Incoming>,
+        body: ResponseBody<Download>,
         longest_silence: Option<Duration>,
     ) -> Self {
         let upstream = Upstream { body, longest_silence, timer: None };

@@ -98,7 +98,8 @@ impl Api {
             if let Some(Unseen(headers)) = request.extensions_mut().remove() {
                 request.headers_mut().extend(headers);
             }
-            api.upstream.send(request)
+            let api = api.clone();
+            async move { api.upstream.send(request).await }
         });
 
         let (mut answer, report) =

@@ -12,7 +12,6 @@
 mod answer;
 mod api;
 mod body;
-mod connector;
 mod headers;
 mod links;
 mod mount;

@@ -113,8 +113,9 @@ impl Proxy {
         let replay = settings.replay.clone();
         let serving =
             Arc::new(Serving { apis: apis.into_iter().map(Arc::new).collect(), settings, limits });
-        let listening =
-            limits.serve(listener, stop, move |request| serving.clone().respond(request));
+        let listening = limits
+            .keeping_header_case()
+            .serve(listener, stop, move |request| serving.clone().respond(request));
         match replay {
             Some(replay) => Box::pin(replay.attend(listening)),
             None => listening,

@@ -45,13 +45,24 @@ type Handler =
 pub struct Limits {
     connections: usize,
     patience: Duration,
+    keeps_header_case: bool,
 }
 
 impl Limits {
     /// For a server that makes these calls under this policy.
     pub fn new(calls: &Calls, policy: &Policy) -> Self {
         let patience = PATIENCE.min(policy.timeouts().headers);
-        Self { connections: calls.limit.saturating_add(SPARE_CONNECTIONS), patience }
+        Self {
+            connections: calls.limit.saturating_add(SPARE_CONNECTIONS),
+            patience,
+            keeps_header_case: false,
+        }
+    }
+
+    /// Has each request and response carry the letter case of its header names, for a proxy.
+    #[must_use]
+    pub fn keeping_header_case(self) -> Self {
+        Self { keeps_header_case: true, ..self }
     }
 
     /// How long a client may be silent in the middle of a body, in either direction.
@@ -101,6 +112,7 @@ impl Limits {
                             place,
                             stop.child_token(),
                             new_handler(),
+                            self.keeps_header_case,
                         ));
                     }
                     // Out of file descriptors, most likely. Accepting again at once would spin.
@@ -127,7 +139,9 @@ where
     F: Future<Output = Response<B>> + Send + 'static,
     B: Body<Data: Send, Error: Into<Box<dyn Error + Send + Sync>>> + Send + 'static,
 {
-    Limits { connections: usize::MAX, patience: PATIENCE }.serve(listener, stop, handler).await;
+    Limits { connections: usize::MAX, patience: PATIENCE, keeps_header_case: false }
+        .serve(listener, stop, handler)
+        .await;
 }
 
 fn converse(
@@ -135,10 +149,12 @@ fn converse(
     place: Option<OwnedSemaphorePermit>,
     stop: CancellationToken,
     handler: Handler,
+    keeps_header_case: bool,
 ) -> BoxFuture<'static, ()> {
     let service = service_fn(handler);
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(BUFFER);
+    builder.preserve_header_case(keeps_header_case);
     let mut connection = builder.serve_connection(TokioIo::new(socket), service);
     Box::pin(async move {
         if stop.run_until_cancelled(&mut connection).await.is_none() {

@@ -4,9 +4,13 @@ use std::time::SystemTime;
 use std::{fmt, fs, io};
 
 use bytes::Bytes;
-use futures_util::TryStream;
+use futures_util::{TryStream, TryStreamExt};
+use http_body::Frame;
+use http_body_util::StreamBody;
+use tokio_util::io::ReaderStream;
 
 use crate::failure::BoxError;
+use crate::transport::Outgoing;
 use crate::{InvalidInput, UploadProgress};
 
 /// A request's body. Bytes and files can be sent again; a stream is sent once.
@@ -17,7 +21,7 @@ pub struct Body(Source);
 enum Source {
     Bytes(Bytes),
     File { path: PathBuf, version: Version },
-    Stream(Arc<Mutex<Option<reqwest::Body>>>),
+    Stream(Arc<Mutex<Option<Outgoing>>>),
 }
 
 /// The largest file that is read to find a request's scope or cost. No JSON API takes more.
@@ -51,7 +55,7 @@ impl Body {
         S::Error: Into<BoxError>,
         Bytes: From<S::Ok>,
     {
-        Self(Source::Stream(Arc::new(Mutex::new(Some(reqwest::Body::wrap_stream(stream))))))
+        Self(Source::Stream(Arc::new(Mutex::new(Some(outgoing(stream))))))
     }
 
     /// Whether it is in memory, and so small that it leaves at once.
@@ -60,12 +64,15 @@ impl Body {
     }
 
     /// The bytes for one attempt, with their length if it is known.
-    pub(crate) async fn open(&self) -> Result<(reqwest::Body, Option<u64>), InvalidInput> {
+    pub(crate) async fn open(&self) -> Result<(Outgoing, Option<u64>), InvalidInput> {
         match &self.0 {
-            Source::Bytes(bytes) => Ok((bytes.clone().into(), Some(bytes.len() as u64))),
+            Source::Bytes(bytes) => Ok((Outgoing::Bytes(bytes.clone()), Some(bytes.len() as u64))),
             Source::File { path, version: (length, _) } => {
                 match tokio::fs::File::open(path).await {
-                    Ok(file) => Ok((file.into(), Some(*length))),
+                    Ok(file) => Ok((
+                        outgoing(ReaderStream::with_capacity(file, UploadProgress::PIECE)),
+                        Some(*length),
+                    )),
                     Err(error) => {
                         Err(InvalidInput::new(format!("cannot read {}: {error}", path.display())))
                     }
@@ -96,6 +103,15 @@ impl Body {
             Source::Stream(_) => false,
         }
     }
+}
+
+fn outgoing<S>(stream: S) -> Outgoing
+where
+    S: TryStream<Error: Into<BoxError>> + Send + 'static,
+    Bytes: From<S::Ok>,
+{
+    let frames = stream.map_ok(|piece| Frame::data(Bytes::from(piece))).map_err(Into::into);
+    Outgoing::Stream(Box::pin(StreamBody::new(frames)))
 }
 
 fn version(metadata: &fs::Metadata) -> Version {

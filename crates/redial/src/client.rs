@@ -8,7 +8,7 @@ use crate::engine::Engine;
 use crate::gates::Gates;
 use crate::hooks::Warner;
 use crate::retry::Observer;
-use crate::transport::Transport;
+use crate::transport::{Proxies, Roots, Settings, Transport};
 use crate::{
     CancellationToken, GateStats, InvalidInput, Policies, Policy, Request, Retry, Stats, Url,
 };
@@ -47,6 +47,8 @@ impl Client {
             fleet: None,
             body_limit: DEFAULT_BODY_LIMIT,
             system_proxy: true,
+            proxy_variables: None,
+            system_roots: true,
             extra_roots: Vec::new(),
         }
     }
@@ -113,6 +115,8 @@ pub struct ClientBuilder {
     fleet: Option<crate::Fleet>,
     body_limit: usize,
     system_proxy: bool,
+    proxy_variables: Option<Proxies>,
+    system_roots: bool,
     extra_roots: Vec<Vec<u8>>,
 }
 
@@ -173,6 +177,17 @@ impl ClientBuilder {
         Self { system_proxy: follow, ..self }
     }
 
+    /// Takes `HTTP_PROXY`, `HTTPS_PROXY`, `ALL_PROXY` and `NO_PROXY` from these names and values, and not
+    /// from the environment. Letter case does not matter, and the first of a name counts.
+    pub fn proxy_variables(self, variables: Vec<(String, String)>) -> Self {
+        Self { proxy_variables: Some(Proxies::Variables(variables)), ..self }
+    }
+
+    /// Whether to trust the system's certificates, as is the default, or only those that are given.
+    pub fn system_roots(self, trust: bool) -> Self {
+        Self { system_roots: trust, ..self }
+    }
+
     /// Trusts the certificates in this PEM text as well as the system's.
     pub fn root_certificates(mut self, pem: impl Into<Vec<u8>>) -> Self {
         self.extra_roots.push(pem.into());
@@ -214,13 +229,14 @@ impl ClientBuilder {
             ..
         } = self;
         let policies = policies.unwrap_or_else(Policies::built_in);
-        let transport = Transport {
-            system_proxy,
-            public_only,
-            extra_roots,
-            tls: Default::default(),
-            pools: Default::default(),
+        let mut settings = Settings::default();
+        settings.proxies = match system_proxy && !public_only {
+            true => self.proxy_variables.unwrap_or_default(),
+            false => Proxies::None,
         };
+        settings.roots = Roots { own: extra_roots, excludes_system: !self.system_roots };
+        settings.is_public_only = public_only;
+        let transport = Transport::new(settings);
         let mut gates = Gates::new(concurrency);
         gates.on_warning = self.on_warning;
         #[cfg(feature = "fleet")]

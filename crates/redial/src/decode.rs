@@ -9,8 +9,8 @@ use async_compression::tokio::bufread::{
 };
 use async_compression::zstd::DParameter;
 use futures_util::{FutureExt, TryFutureExt, TryStreamExt};
-use http::HeaderMap;
 use http::header::CONTENT_ENCODING;
+use http::{HeaderMap, HeaderValue};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
@@ -18,8 +18,9 @@ use tokio_util::io::{ReaderStream, StreamReader};
 
 use crate::stream::Frames;
 
-/// The codings that are asked for.
-pub(crate) const ACCEPTED: &str = "gzip, deflate, br, zstd";
+/// What `Accept-Encoding` may ask for.
+pub(crate) const ALL: HeaderValue = HeaderValue::from_static("gzip, deflate, br, zstd");
+pub(crate) const NONE: HeaderValue = HeaderValue::from_static("identity");
 
 /// The largest window that HTTP's `zstd` coding may use: 8 MiB (RFC 9659).
 const ZSTD_WINDOW_LOG: u32 = 23;

@@ -11,11 +11,12 @@ use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use crate::failure::Failure;
 use crate::gates::{Gates, Slot, Visit};
 use crate::retry::Observer;
+use crate::silence::send_in_time;
 use crate::target::Target;
 use crate::{
     Attempt, CancellationToken, Cause, Fate, Hooks, Policies, Policy, Report, Retry, Stop,
 };
-use crate::{Response, Streaming, Timeouts, UploadProgress, Verdict, Wait};
+use crate::{Response, Streaming, UploadProgress, Verdict, Wait};
 
 #[cfg(test)]
 mod tests;
@@ -310,7 +311,7 @@ impl<'a> Call<'a> {
         let policy = target.policy;
         slot.fate = Some(Fate::MaybeServed);
         let judged = pin!(async {
-            let mut response = send_in_time(exchange, target.timeouts, sent).await?;
+            let mut response = send_in_time(exchange, target, sent).await?;
             let (took, now) = (sent.elapsed(), SystemTime::now());
             let verdict = exchange.inspect(&mut response).await;
             let wants_body = policy.wants_body(&self.received(target, &response, took, now));
@@ -385,28 +386,6 @@ impl<'a> Call<'a> {
         self.engine.gates.counters.retry(wait.duration);
         for Observer(observer) in self.engine.observer.iter().chain(&self.hooks.on_retry) {
             observer(&retry);
-        }
-    }
-}
-
-/// Waits for the response's headers until the server has been silent for too long.
-async fn send_in_time(
-    exchange: &mut impl Exchange,
-    timeouts: Timeouts,
-    sent: Instant,
-) -> Result<Box<Response<Streaming>>, Failure> {
-    let progress = exchange.progress();
-    let deadline = || {
-        let moved = progress.as_ref().and_then(UploadProgress::last);
-        let silence_ends = moved.unwrap_or(sent).max(sent) + timeouts.headers;
-        timeouts.whole.map_or(silence_ends, |whole| silence_ends.min(sent + whole))
-    };
-    let mut sending = pin!(exchange.send(sent));
-    loop {
-        match timeout_at(deadline(), &mut sending).await {
-            Ok(answer) => return answer,
-            Err(_) if deadline() <= Instant::now() => return Err(Cause::Timeout.into()),
-            Err(_) => {}
         }
     }
 }

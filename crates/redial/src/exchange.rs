@@ -1,9 +1,10 @@
-//! One request to one address, sent through reqwest.
+//! One request of a client to one address.
 
-use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, HOST, RANGE};
-use http::{HeaderMap, HeaderValue, Method};
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, RANGE, USER_AGENT};
+use http::uri::PathAndQuery;
+use http::{HeaderMap, HeaderValue, Method, Request};
 use tokio::time::Instant;
-use url::Url;
+use url::{Position, Url};
 
 use crate::client::Shared;
 use crate::decode::{self, Codings};
@@ -12,11 +13,16 @@ use crate::failure::Failure;
 use crate::inspect::AnyInspect;
 use crate::stream::Frames;
 use crate::target::Target;
-use crate::transport::{Download, Settings};
+use crate::transport::Outgoing;
 use crate::upload::Upload;
-use crate::{
-    Body, Cause, InvalidInput, Response, Streaming, UploadProgress, Verdict, framing, public,
-};
+use crate::{Body, Cause, InvalidInput, Response, Streaming, UploadProgress, Verdict};
+use crate::{framing, public};
+
+const AGENT: HeaderValue = HeaderValue::from_static(concat!("redial/", env!("CARGO_PKG_VERSION")));
+const ANYTHING: HeaderValue = HeaderValue::from_static("*/*");
+
+/// Room for the headers that every request gets.
+const ADDED_HEADERS: usize = 5;
 
 #[derive(Clone)]
 pub(crate) struct Message {
@@ -24,6 +30,8 @@ pub(crate) struct Message {
     pub(crate) url: Url,
     pub(crate) headers: HeaderMap,
     pub(crate) body: Option<Body>,
+    /// The path and the query, if another library has prepared the request and it goes as it is.
+    pub(crate) verbatim: Option<PathAndQuery>,
 }
 
 impl Message {
@@ -38,26 +46,50 @@ impl Message {
         self.body.as_ref().filter(|body| !body.is_one_piece()).map(|_| UploadProgress::default())
     }
 
-    async fn to_request(
-        &self,
-        progress: Option<UploadProgress>,
-    ) -> Result<reqwest::Request, InvalidInput> {
-        let mut request = reqwest::Request::new(self.method.clone(), self.url.clone());
-        *request.headers_mut() = self.headers.clone();
-        let Some(body) = &self.body else {
-            framing::of_no_body(request.headers_mut(), &self.method);
-            return Ok(request);
+    fn head(&self, compression: bool) -> Result<Request<Outgoing>, InvalidInput> {
+        let mut request = Request::new(Outgoing::EMPTY);
+        *request.method_mut() = self.method.clone();
+        let target = match &self.verbatim {
+            Some(target) => target.clone(),
+            None => (self.url[Position::BeforePath..Position::AfterQuery].parse())
+                .map_err(|error| InvalidInput::new(format!("the URL cannot be sent: {error}")))?,
         };
+        *request.uri_mut() = target.into();
+
+        let headers = request.headers_mut();
+        headers.clone_from(&self.headers);
+        headers
+            .try_reserve(ADDED_HEADERS)
+            .map_err(|_| InvalidInput::new("there are too many headers"))?;
+        if self.verbatim.is_none() {
+            headers.entry(ACCEPT).or_insert(ANYTHING);
+            headers.entry(USER_AGENT).or_insert(AGENT);
+        }
+        if compression {
+            // A range counts the bytes as they are sent, and a part of them cannot be decoded.
+            let accepted =
+                if self.headers.contains_key(RANGE) { decode::NONE } else { decode::ALL };
+            headers.entry(ACCEPT_ENCODING).or_insert(accepted);
+        }
+        Ok(request)
+    }
+
+    async fn add_body(
+        &self,
+        body: &Body,
+        request: &mut Request<Outgoing>,
+        progress: Option<UploadProgress>,
+    ) -> Result<(), InvalidInput> {
         // hyper would not look into a stream that is said to be empty.
         let stated = framing::stated_length(&self.headers)?.filter(|length| *length > 0);
-        let (body, known) = Box::pin(body.open()).await?;
+        let (body, known) = body.open().await?;
         let length = known.or(stated);
         framing::of_body(request.headers_mut(), length);
-        *request.body_mut() = Some(match progress {
+        *request.body_mut() = match progress {
             Some(progress) => Upload::wrap(body, length, progress),
             None => body,
-        });
-        Ok(request)
+        };
+        Ok(())
     }
 }
 
@@ -73,33 +105,25 @@ pub(crate) struct Hop<'a, 'i> {
 
 impl Exchange for Hop<'_, '_> {
     async fn send(&mut self, now: Instant) -> Result<Box<Response<Streaming>>, Failure> {
-        let Message { url, headers, .. } = self.message;
-        if self.client.transport.public_only {
+        let (Message { url, method, body, .. }, transport) = (self.message, &self.client.transport);
+        if transport.is_public_only() {
             public::check_literal(url)
                 .map_err(|error| Failure::new(Cause::PrivateAddress, error))?;
         }
-        let mut request = self.message.to_request(self.progress.clone()).await?;
-        if self.compression {
-            // A range counts the bytes as they are sent, and a part of them cannot be decoded.
-            let accepted = if headers.contains_key(RANGE) { "identity" } else { decode::ACCEPTED };
-            request
-                .headers_mut()
-                .entry(ACCEPT_ENCODING)
-                .or_insert(HeaderValue::from_static(accepted));
+        let mut request = self.message.head(self.compression)?;
+        match body {
+            Some(body) => {
+                Box::pin(self.message.add_body(body, &mut request, self.progress.clone())).await?
+            }
+            None => framing::of_no_body(request.headers_mut(), method),
         }
         let timeouts = self.target.timeouts;
-        let settings = Settings {
-            connect_timeout: timeouts.connect,
-            // Over HTTP/2, hyper can name no other host than the one that it connects to.
-            is_http1_only: headers.contains_key(HOST),
-        };
-        let transport = self.client.transport.client(settings, url)?;
-        let mut response = transport.execute(request).await.map_err(Failure::of_request)?;
-        let (status, version) = (response.status(), response.version());
-        let mut headers = std::mem::take(response.headers_mut());
-        let mut frames: Frames = Box::pin(Download { response, _client: transport });
+        let (mut head, download) =
+            transport.send(&self.target.origin, request, timeouts.connect).await?.into_parts();
+        let headers = &mut head.headers;
+        let mut frames: Frames = Box::pin(download);
         let codings =
-            self.compression.then(|| Codings::of(&headers)).flatten().filter(|it| !it.is_empty());
+            self.compression.then(|| Codings::of(headers)).flatten().filter(|it| !it.is_empty());
         let is_decoded = codings.is_some();
         if let Some(codings) = codings {
             headers.remove(CONTENT_ENCODING);
@@ -109,7 +133,10 @@ impl Exchange for Hop<'_, '_> {
         let mut body = Streaming::new(frames, self.client.body_limit);
         body.is_decoded = is_decoded;
         (body.deadline, body.idle) = (timeouts.whole.map(|whole| now + whole), timeouts.idle);
-        Ok(Response::new(status, version, headers, url.clone(), body))
+        let mut response =
+            Response::new(head.status, head.version, head.headers, url.clone(), body);
+        response.reason = head.extensions.remove();
+        Ok(response)
     }
 
     fn progress(&self) -> Option<UploadProgress> {

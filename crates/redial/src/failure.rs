@@ -7,7 +7,7 @@ use std::{fmt, iter};
 use hyper_util::client::legacy::Error as PoolError;
 
 use crate::public::PrivateAddress;
-use crate::{Cause, InvalidInput};
+use crate::{Cause, InvalidInput, TransportError};
 
 pub(crate) type BoxError = Box<dyn Error + Send + Sync>;
 
@@ -42,21 +42,17 @@ impl Failure {
     /// Classifies an error that came instead of a response. An unrecognised error counts as a
     /// dropped connection, since the request may have been served.
     pub(crate) fn of_request(error: impl Into<BoxError>) -> Self {
-        let error: BoxError = match error.into().downcast::<reqwest::Error>() {
-            Ok(error) => error.without_url().into(),
+        let error = match error.into().downcast::<TransportError>() {
+            Ok(error) => return error.0,
             Err(error) => error,
         };
-        let reqwest_says = |is: fn(&reqwest::Error) -> bool| find(&*error).any(is);
-        let cause = if reqwest_says(reqwest::Error::is_builder) {
-            Cause::InvalidRequest
-        } else if reqwest_says(reqwest::Error::is_redirect) {
-            Cause::BadRedirect
-        } else if says(&*error, &CERTIFICATE_ALERTS) {
+        let (error, known) = named_by_reqwest(error);
+        let cause = if says(&*error, &CERTIFICATE_ALERTS) {
             Cause::Tls
-        } else if reqwest_says(reqwest::Error::is_connect)
-            || find(&*error).any(PoolError::is_connect)
-        {
+        } else if known == Some(Cause::Connect) || find(&*error).any(PoolError::is_connect) {
             connect_cause(&*error)
+        } else if let Some(cause) = known {
+            cause
         } else if find(&*error).any(is_refusal) {
             Cause::StreamRefused
         } else if is_timeout(&*error) {
@@ -67,6 +63,12 @@ impl Failure {
         Self::new(cause, error)
     }
 
+    /// Classifies an error that came before any of the request was written.
+    pub(crate) fn of_connecting(error: impl Into<BoxError>) -> Self {
+        let error = error.into();
+        Self::new(connect_cause(&*error), error)
+    }
+
     /// Whether a decoder has found the bytes wrong, and not only too few.
     pub(crate) fn is_corruption(&self) -> bool {
         let is_bad = |error: &io::Error| {
@@ -74,6 +76,26 @@ impl Failure {
         };
         self.source.as_deref().is_some_and(|source| find(source).any(is_bad))
     }
+}
+
+/// The client beneath an adapter may be reqwest, whose errors hold the URL.
+#[cfg(any(feature = "middleware", feature = "tower"))]
+fn named_by_reqwest(error: BoxError) -> (BoxError, Option<Cause>) {
+    let error: BoxError = match error.downcast::<reqwest::Error>() {
+        Ok(error) => error.without_url().into(),
+        Err(error) => error,
+    };
+    let cause = find(&*error).find_map(|error: &reqwest::Error| match error {
+        _ if error.is_builder() => Some(Cause::InvalidRequest),
+        _ if error.is_redirect() => Some(Cause::BadRedirect),
+        _ => error.is_connect().then_some(Cause::Connect),
+    });
+    (error, cause)
+}
+
+#[cfg(not(any(feature = "middleware", feature = "tower")))]
+fn named_by_reqwest(error: BoxError) -> (BoxError, Option<Cause>) {
+    (error, None)
 }
 
 fn connect_cause(error: &(dyn Error + 'static)) -> Cause {
@@ -95,8 +117,11 @@ fn says(error: &(dyn Error + 'static), phrases: &[&str]) -> bool {
 }
 
 fn is_timeout(error: &(dyn Error + 'static)) -> bool {
-    find(error).any(reqwest::Error::is_timeout)
-        || find(error).any(|error: &io::Error| error.kind() == ErrorKind::TimedOut)
+    #[cfg(any(feature = "middleware", feature = "tower"))]
+    if find(error).any(reqwest::Error::is_timeout) {
+        return true;
+    }
+    find(error).any(|error: &io::Error| error.kind() == ErrorKind::TimedOut)
         || find::<tokio::time::error::Elapsed>(error).next().is_some()
 }
 

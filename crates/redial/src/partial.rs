@@ -92,7 +92,7 @@ impl Partial {
         }
         // The range counts bytes as the caller got them, which may be after decompression.
         if !self.version.contains_key(CONTENT_ENCODING) {
-            headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+            headers.insert(ACCEPT_ENCODING, crate::decode::NONE);
         }
     }
 

@@ -168,7 +168,7 @@ impl Plan {
         message: &Message,
         inspector: &mut Option<&mut dyn AnyInspect>,
     ) -> Result<Box<Response<Streaming>>, Failure> {
-        let Message { method, url, headers, body } = message;
+        let Message { method, url, headers, body, .. } = message;
         let policy = self.client.policy_for(url);
         let stricter = match &self.vetting {
             Some(vetting) => Box::pin(call.vet(vetting, policy, url)).await?,

@@ -1,9 +1,14 @@
 //! Keeps a client to public addresses.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::task::{Context, Poll};
 
-use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use futures_util::future::BoxFuture;
+use hyper_util::client::legacy::connect::dns::Name;
+use tower_service::Service;
 use url::{Host, Url};
+
+use crate::failure::BoxError;
 
 /// IANA's special-purpose blocks that are not globally reachable, and multicast.
 const SPECIAL_V4: [([u8; 4], u32); 14] = [
@@ -60,18 +65,30 @@ pub(crate) fn check_literal(url: &Url) -> Result<(), PrivateAddress> {
 }
 
 /// The connector gets only what this returns, so a name cannot change between check and use.
-#[derive(Debug)]
-pub(crate) struct PublicResolver;
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Resolver {
+    pub(crate) is_public_only: bool,
+}
 
-impl Resolve for PublicResolver {
-    fn resolve(&self, name: Name) -> Resolving {
+impl Service<Name> for Resolver {
+    type Response = std::vec::IntoIter<SocketAddr>;
+    type Error = BoxError;
+    type Future = BoxFuture<'static, Result<Self::Response, BoxError>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, name: Name) -> Self::Future {
+        let Self { is_public_only } = *self;
         Box::pin(async move {
             let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
-            let public: Vec<SocketAddr> = found.filter(|it| is_public(it.ip())).collect();
-            if public.is_empty() {
+            let allowed: Vec<_> =
+                found.filter(|it| !is_public_only || is_public(it.ip())).collect();
+            if allowed.is_empty() && is_public_only {
                 return Err(PrivateAddress(name.as_str().to_owned()).into());
             }
-            Ok(Box::new(public.into_iter()) as Addrs)
+            Ok(allowed.into_iter())
         })
     }
 }

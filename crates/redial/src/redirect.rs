@@ -89,6 +89,7 @@ impl Redirects {
             url,
             headers: kept.map(|(name, value)| (name.clone(), value.clone())).collect(),
             body: message.body.clone().filter(|_| !becomes_get),
+            verbatim: None,
         })))
     }
 }

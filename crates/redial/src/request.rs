@@ -7,6 +7,7 @@ use futures_util::future::BoxFuture;
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, Method};
 use percent_encoding::percent_decode_str;
+use url::Position;
 
 use crate::exchange::Message;
 use crate::input::without_secrets;
@@ -30,8 +31,9 @@ pub struct Request {
 
 impl Request {
     pub(crate) fn new(client: Client, method: Method, url: &str) -> Self {
-        let message = parse_url(url)
-            .map(|url| Box::new(Message { method, url, headers: HeaderMap::new(), body: None }));
+        let message = parse_url(url).map(|url| {
+            Box::new(Message { method, url, headers: HeaderMap::new(), body: None, verbatim: None })
+        });
         Self { message, plan: Plan::new(client), earlier: None, partial: None }
     }
 
@@ -66,6 +68,18 @@ impl Request {
     pub fn body(self, body: impl Into<Body>) -> Self {
         self.change(|message| {
             message.body = Some(body.into());
+            Ok(())
+        })
+    }
+
+    /// Sends a request as another library has prepared it: with this path and query, which a URL would
+    /// tidy, and with no `Accept` or `User-Agent` added.
+    pub fn verbatim(self, path_and_query: &str) -> Self {
+        self.change(|message| {
+            // HTTP forbids a few characters that libraries let through, and the URL has those escaped.
+            let escaped = || message.url[Position::BeforePath..Position::AfterQuery].parse().ok();
+            let given = path_and_query.parse().ok().filter(|_| path_and_query.starts_with('/'));
+            message.verbatim = given.or_else(escaped);
             Ok(())
         })
     }
@@ -136,6 +150,12 @@ impl Request {
     /// answer. It replaces the policy's timeouts, but for one on a [whole](crate::Timeouts::whole) attempt.
     pub fn read_timeout(mut self, limit: Duration) -> Self {
         self.plan.given.read_timeout = Some(limit.min(LONGEST_TIMEOUT));
+        self
+    }
+
+    /// Limits each wait for the server to take more of a large body, in place of the read timeout.
+    pub fn write_timeout(mut self, limit: Duration) -> Self {
+        self.plan.given.write_timeout = Some(limit.min(LONGEST_TIMEOUT));
         self
     }
 

@@ -5,6 +5,7 @@ use std::panic::AssertUnwindSafe;
 use bytes::Bytes;
 use http::header::{IF_MODIFIED_SINCE, IF_NONE_MATCH};
 use http::{HeaderMap, StatusCode, Version};
+use hyper::ext::ReasonPhrase;
 use url::Url;
 
 use crate::decode::Codings;
@@ -18,6 +19,8 @@ use crate::{Cause, Error, Fate, Judgement, Report, Stop, Streaming};
 pub struct Response<B = Bytes> {
     pub(crate) status: StatusCode,
     pub(crate) version: Version,
+    /// Only one that is not the usual for its status.
+    pub(crate) reason: Option<ReasonPhrase>,
     pub(crate) headers: HeaderMap,
     pub(crate) url: Url,
     pub(crate) report: Report,
@@ -53,6 +56,12 @@ impl<B> Response<B> {
         (self.status.is_success() || is_unchanged)
             && self.report.attempts.last().is_none_or(|it| it.fate == Fate::Served)
             && self.judgement.as_ref().is_none_or(|it| it.flaw.is_none())
+    }
+
+    /// The server's own words after the status, or else the usual ones.
+    pub fn reason(&self) -> &[u8] {
+        let usual = self.status.canonical_reason().unwrap_or_default().as_bytes();
+        self.reason.as_ref().map_or(usual, ReasonPhrase::as_bytes)
     }
 
     /// The version of HTTP.
@@ -124,6 +133,7 @@ impl Response<Streaming> {
         Box::new(Self {
             status,
             version,
+            reason: None,
             headers,
             url,
             report,
@@ -220,8 +230,19 @@ impl Response<Streaming> {
     }
 
     fn with_body(self, body: Bytes) -> Response {
-        let Self { status, version, headers, url, report, asked, judgement, .. } = self;
-        Response { status, version, headers, url, report, body, asked, judgement, resume: None }
+        let Self { status, version, reason, headers, url, report, asked, judgement, .. } = self;
+        Response {
+            status,
+            version,
+            reason,
+            headers,
+            url,
+            report,
+            body,
+            asked,
+            judgement,
+            resume: None,
+        }
     }
 
     pub(crate) fn error(&mut self, failure: Failure) -> Error {

@@ -61,6 +61,7 @@ pub(crate) struct Given {
     pub(crate) cost: Option<Cost>,
     pub(crate) connect_timeout: Option<Duration>,
     pub(crate) read_timeout: Option<Duration>,
+    pub(crate) write_timeout: Option<Duration>,
 }
 
 impl Given {
@@ -87,14 +88,7 @@ impl Given {
         if self.connect_timeout.or(self.read_timeout).is_some() {
             // The connect timeout must fire first, since only it proves that nothing was sent.
             let others = timeouts.headers.min(timeouts.whole.unwrap_or(LONGEST_TIMEOUT)) * 9 / 10;
-            let connect = self.connect_timeout.unwrap_or(timeouts.connect).min(others);
-            // Each distinct connect timeout gets its own connection pool. Round down, so that
-            // timeouts computed from a deadline do not create a pool for each request.
-            timeouts.connect = if connect.as_secs() > 1 {
-                Duration::from_secs(connect.as_secs())
-            } else {
-                connect
-            };
+            timeouts.connect = self.connect_timeout.unwrap_or(timeouts.connect).min(others);
         }
         timeouts
     }
@@ -121,6 +115,7 @@ pub(crate) struct Target<'a> {
     /// Whether that is the caller's word, and not an estimate.
     pub(crate) is_cost_given: bool,
     pub(crate) timeouts: Timeouts,
+    pub(crate) write_timeout: Option<Duration>,
 }
 
 impl<'a> Target<'a> {
@@ -164,6 +159,7 @@ impl<'a> Target<'a> {
             tokens,
             is_cost_given,
             timeouts: given.timeouts(policy),
+            write_timeout: given.write_timeout,
         }
     }
 

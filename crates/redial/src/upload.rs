@@ -9,6 +9,7 @@ use http_body::{Body, Frame};
 use tokio::time::Instant;
 
 use crate::failure::BoxError;
+use crate::transport::Outgoing;
 
 /// When the server last took more of a request's body. An upload that moves is not silent, so the
 /// wait for the response's headers counts from then.
@@ -16,7 +17,14 @@ use crate::failure::BoxError;
 /// A client keeps its own. Give one to the layer as a request's extension, and have the body
 /// [mark](Self::mark) it.
 #[derive(Clone, Debug, Default)]
-pub struct UploadProgress(Arc<Mutex<Option<Instant>>>);
+pub struct UploadProgress(Arc<Mutex<Option<Mark>>>);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Mark {
+    pub(crate) at: Instant,
+    /// Whether more is known to follow.
+    pub(crate) has_more: bool,
+}
 
 impl UploadProgress {
     /// The size of the pieces in which to hand over a body, so that its progress can be seen.
@@ -24,17 +32,22 @@ impl UploadProgress {
 
     /// Notes that the server takes another piece now.
     pub fn mark(&self) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
+        self.note(false);
     }
 
-    pub(crate) fn last(&self) -> Option<Instant> {
+    fn note(&self, has_more: bool) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) =
+            Some(Mark { at: Instant::now(), has_more });
+    }
+
+    pub(crate) fn last(&self) -> Option<Mark> {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 /// Marks its progress, and fails unless it has the length that was announced.
 pub(crate) struct Upload {
-    body: reqwest::Body,
+    body: Outgoing,
     /// Read, and not yet handed over.
     ahead: Bytes,
     /// The announced bytes that have not been read.
@@ -44,13 +57,9 @@ pub(crate) struct Upload {
 }
 
 impl Upload {
-    pub(crate) fn wrap(
-        body: reqwest::Body,
-        length: Option<u64>,
-        progress: UploadProgress,
-    ) -> reqwest::Body {
+    pub(crate) fn wrap(body: Outgoing, length: Option<u64>, progress: UploadProgress) -> Outgoing {
         let ahead = Bytes::new();
-        reqwest::Body::wrap(Self { body, ahead, owed: length, has_ended: false, progress })
+        Outgoing::stream(Self { body, ahead, owed: length, has_ended: false, progress })
     }
 
     fn poll_ahead(&mut self, context: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
@@ -86,8 +95,8 @@ impl Body for Upload {
         while !self.has_ended && (self.ahead.is_empty() || self.owed == Some(0)) {
             ready!(self.poll_ahead(context)?);
         }
-        self.progress.mark();
         let length = self.ahead.len().min(UploadProgress::PIECE);
+        self.progress.note(!self.has_ended || length < self.ahead.len());
         Poll::Ready((length > 0).then(|| Ok(Frame::data(self.ahead.split_to(length)))))
     }
 }

@@ -261,3 +261,17 @@ fn an_answer_that_an_sdk_could_not_decode_is_an_error_that_it_does_not_retry() {
         (502, Some("false"), 200)
     );
 }
+
+#[test]
+fn the_case_of_names_and_the_servers_phrase_pass_both_ways() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let proxy = proxy(&format!("http://{}", listener.local_addr().unwrap()), &[]);
+    let client = proxy.send("GET /", &["X-miXed: 1"], "");
+    let (mut upstream, mut head) = (listener.accept().unwrap().0, [0; 1000]);
+    let length = upstream.read(&mut head).unwrap();
+    assert!(String::from_utf8_lossy(&head[..length]).contains("X-miXed: 1"));
+    let response = "HTTP/1.1 400 No foo\r\nX-bAck: a\r\n b\r\ncontent-length: 0\r\n\r\n";
+    std::io::Write::write_all(&mut upstream, response.as_bytes()).unwrap();
+    let head = answer(client).head;
+    assert!(head.starts_with("HTTP/1.1 400 No foo") && head.contains("X-bAck: a b"), "{head}");
+}

@@ -52,7 +52,7 @@ impl<F: Foreign> Exchange for Adapted<'_, F> {
         let (head, body) = self.foreign.send().await?.into_parts();
         let mut body = Streaming::new(Box::pin(body.map_err(Into::into)), self.client.0.body_limit);
         // The deadline covers reads during the attempt. The caller reads the rest with no limit.
-        let moved = self.progress().and_then(|progress| progress.last());
+        let moved = self.progress().and_then(|progress| progress.last()).map(|mark| mark.at);
         body.deadline = Some(moved.unwrap_or(now).max(now) + self.policy.timeouts().headers);
         self.extensions = head.extensions;
         Ok(Response::new(head.status, head.version, head.headers, self.url.clone(), body))

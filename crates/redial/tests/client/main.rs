@@ -6,6 +6,7 @@ mod adapters;
 mod bodies;
 mod cancelling;
 mod downloads;
+mod exact;
 mod fates;
 mod framing;
 mod public;

@@ -1,0 +1,151 @@
+//! An HTTP/1 connection, which is driven by the task that uses it. One with a task of its own would
+//! cost each request several wake-ups, often of another thread.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+
+use bytes::Bytes;
+use http::{Request, Response};
+use http_body::{Body, Frame, SizeHint};
+use hyper::body::Incoming;
+use hyper::client::conn::http1::{Connection, SendRequest};
+use tokio::runtime::Handle;
+use tokio::time::timeout;
+
+use super::connect::Io;
+use super::pool::{Host, IDLE_LIFE};
+use super::{Outgoing, Unanswered};
+use crate::failure::BoxError;
+
+pub(super) struct Http1 {
+    sender: SendRequest<Outgoing>,
+    /// Gone once it has closed.
+    connection: Option<Connection<Io, Outgoing>>,
+    error: Option<hyper::Error>,
+}
+
+/// The body of a response from a [`Transport`](super::Transport).
+pub struct Download {
+    /// Gone only while this is dropped.
+    body: Option<Incoming>,
+    connection: Option<(Box<Http1>, Arc<Host>)>,
+}
+
+impl Http1 {
+    pub(super) fn new(
+        (sender, connection): (SendRequest<Outgoing>, Connection<Io, Outgoing>),
+    ) -> Box<Self> {
+        Box::new(Self { sender, connection: Some(connection), error: None })
+    }
+
+    pub(super) async fn send(
+        mut self: Box<Self>,
+        request: Request<Outgoing>,
+        host: &Arc<Host>,
+    ) -> Result<Response<Download>, Unanswered> {
+        let mut sending = pin!(self.sender.try_send_request(request));
+        let sent = poll_fn(|context| {
+            self.drive(context);
+            sending.as_mut().poll(context)
+        });
+        match sent.await.map_err(Unanswered::from) {
+            Ok(response) => Ok(response.map(|body| {
+                let mut download =
+                    Download { body: Some(body), connection: Some((self, host.clone())) };
+                download.release_at_end(false);
+                download
+            })),
+            // The request may only have been told that its connection is gone, and not why.
+            Err(Unanswered { error, unsent }) => {
+                Err(Unanswered { error: self.error.take().unwrap_or(error), unsent })
+            }
+        }
+    }
+
+    /// Whether it can take a request, as far as the runtime has heard.
+    pub(super) fn is_usable(&mut self) -> bool {
+        self.drive(&mut Context::from_waker(Waker::noop()));
+        self.is_ready()
+    }
+
+    fn is_ready(&self) -> bool {
+        self.connection.is_some() && self.sender.is_ready()
+    }
+
+    fn drive(&mut self, context: &mut Context<'_>) {
+        if let Some(Poll::Ready(ending)) =
+            self.connection.as_mut().map(|it| Pin::new(it).poll(context))
+        {
+            self.connection = None;
+            self.error = ending.err();
+        }
+    }
+}
+
+impl Download {
+    /// For a stream of HTTP/2, whose connection has a task.
+    pub(super) fn of_stream(body: Incoming) -> Self {
+        Self { body: Some(body), connection: None }
+    }
+
+    fn release_at_end(&mut self, has_ended: bool) {
+        let has_ended = has_ended || self.is_end_stream();
+        let Some((mut connection, host)) = self.connection.take_if(|_| has_ended) else { return };
+        if connection.is_ready() || connection.is_usable() {
+            host.keep(connection);
+        } else if let (Some(uploading), Ok(runtime)) =
+            (connection.connection.take(), Handle::try_current())
+        {
+            // A server may answer before it has all of the request.
+            runtime.spawn(timeout(IDLE_LIFE, uploading));
+        }
+    }
+}
+
+impl Body for Download {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        let Self { body: Some(body), connection } = &mut *self else { return Poll::Ready(None) };
+        let mut frame = Pin::new(&mut *body).poll_frame(context);
+        if let (Poll::Pending, Some((connection, _))) = (&frame, connection) {
+            connection.drive(context);
+            frame = Pin::new(body).poll_frame(context);
+        }
+        self.release_at_end(matches!(frame, Poll::Ready(None)));
+        frame.map_err(Into::into)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.as_ref().is_none_or(Body::is_end_stream)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.as_ref().map(Body::size_hint).unwrap_or_default()
+    }
+}
+
+/// hyper skips what is left of an unread body if all of that has come, and otherwise closes.
+impl Drop for Download {
+    fn drop(&mut self) {
+        self.body = None;
+        if let Some((mut connection, host)) = self.connection.take()
+            && connection.is_usable()
+        {
+            host.keep(connection);
+        }
+    }
+}
+
+impl fmt::Debug for Download {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Download").finish_non_exhaustive()
+    }
+}
