@@ -11,7 +11,7 @@ use crate::decode::{self, Codings};
 use crate::engine::Exchange;
 use crate::failure::Failure;
 use crate::inspect::AnyInspect;
-use crate::stream::Frames;
+use crate::sender::{Attempted, Frames, Sender};
 use crate::target::Target;
 use crate::transport::Outgoing;
 use crate::upload::Upload;
@@ -44,6 +44,18 @@ impl Message {
 
     pub(crate) fn new_progress(&self) -> Option<UploadProgress> {
         self.body.as_ref().filter(|body| !body.is_one_piece()).map(|_| UploadProgress::default())
+    }
+
+    async fn send_by(
+        &self,
+        sender: &dyn Sender,
+        limit: usize,
+    ) -> Result<Box<Response<Streaming>>, Failure> {
+        let Self { method, url, headers, body, .. } = self;
+        let sent = sender.send(Attempted { method, url, headers, has_body: body.is_some() }).await;
+        let (head, frames) = sent.map_err(|(cause, why)| Failure::new(cause, why))?.into_parts();
+        let body = Streaming::new(frames, limit);
+        Ok(Response::new(head.status, head.version, head.headers, url.clone(), body))
     }
 
     fn head(&self, compression: bool) -> Result<Request<Outgoing>, InvalidInput> {
@@ -101,10 +113,14 @@ pub(crate) struct Hop<'a, 'i> {
     pub(crate) inspector: &'a mut Option<&'i mut dyn AnyInspect>,
     /// Only a body that may take a while has one.
     pub(crate) progress: Option<UploadProgress>,
+    pub(crate) sender: Option<&'a dyn Sender>,
 }
 
 impl Exchange for Hop<'_, '_> {
     async fn send(&mut self, now: Instant) -> Result<Box<Response<Streaming>>, Failure> {
+        if let Some(sender) = self.sender {
+            return self.message.send_by(sender, self.client.body_limit).await;
+        }
         let (Message { url, method, body, .. }, transport) = (self.message, &self.client.transport);
         if transport.is_public_only() {
             public::check_literal(url)

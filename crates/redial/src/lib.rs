@@ -82,8 +82,13 @@ mod response;
 mod resume;
 mod retry;
 mod secrets;
+#[doc(hidden)]
+pub mod sender;
 mod silence;
 mod stats;
+#[cfg(feature = "serde")]
+#[doc(hidden)]
+pub mod status;
 mod stream;
 mod target;
 mod transport;

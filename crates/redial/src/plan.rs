@@ -1,6 +1,7 @@
 //! One call of a client: the retry loop for each address that its redirects lead to.
 
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 
 use http::StatusCode;
 use http::header::{CONTENT_ENCODING, CONTENT_RANGE};
@@ -14,6 +15,7 @@ use crate::redirect::MAX_REDIRECTS;
 use crate::response::Asked;
 use crate::resume::Resume;
 use crate::secrets::Secrets;
+use crate::sender::Sender;
 use crate::target::{Given, Target};
 use crate::veto::Vetting;
 use crate::{Cause, Client, Error, Hooks, Partial, Redirects, Report, Response, Stop, Streaming};
@@ -31,6 +33,7 @@ pub(crate) struct Plan {
     pub(crate) secrets: Secrets,
     pub(crate) hooks: Hooks,
     pub(crate) given: Given,
+    pub(crate) sender: Option<Arc<dyn Sender>>,
 }
 
 /// The end of a request's redirects.
@@ -55,6 +58,7 @@ impl Plan {
             secrets: Secrets::default(),
             hooks: Hooks::default(),
             given: Given::default(),
+            sender: None,
         }
     }
 
@@ -188,6 +192,7 @@ impl Plan {
             compression: self.compression,
             inspector,
             progress: message.new_progress(),
+            sender: self.sender.as_deref(),
         };
         let (mut response, slot) = match self.is_judged {
             true => Box::pin(call.run_judged(&target, &mut hop)).await?,

@@ -84,6 +84,12 @@ impl Request {
         })
     }
 
+    #[doc(hidden)]
+    pub fn sent_by(mut self, sender: Arc<dyn crate::sender::Sender>) -> Self {
+        self.plan.sender = Some(sender);
+        self.read_timeout(LONGEST_TIMEOUT)
+    }
+
     /// What to do with a redirect.
     pub fn redirects(mut self, redirects: Redirects) -> Self {
         self.plan.redirects = redirects;

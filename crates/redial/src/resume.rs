@@ -231,6 +231,7 @@ impl Resume {
             compression: self.coding == Coding::DecodedFromStart,
             inspector: &mut None,
             progress: None,
+            sender: None,
         };
         let mut call = Call::new(&client.0.engine, self.plan.hooks.clone());
         (call.report, call.spent) = (report.clone(), self.spent);

@@ -1,24 +1,22 @@
 use std::fmt;
 use std::future::poll_fn;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::{Mutex, PoisonError};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use http::HeaderMap;
-use http_body::{Body, Frame};
+use http_body::Frame;
 use tokio::time::{Instant, timeout_at};
 
 use crate::engine::unless_cancelled;
-use crate::failure::{BoxError, Failure};
+use crate::failure::Failure;
 use crate::gates::Slot;
 use crate::judging::Judging;
 use crate::secrets::Secrets;
+pub(crate) use crate::sender::Frames;
 use crate::{CancellationToken, Cause, Judgement};
-
-/// A body as any transport delivers it.
-pub(crate) type Frames = Pin<Box<dyn Body<Data = Bytes, Error = BoxError> + Send>>;
 
 /// A body that is still arriving. See [`Request::stream`](crate::Request::stream).
 pub struct Streaming {

@@ -2,17 +2,14 @@
 
 use http::header::{CONTENT_TYPE, COOKIE};
 use http::{HeaderName, Request};
-use memchr::memmem;
 use redial::credentials::Field;
-use sha2::{Digest, Sha256};
+use redial_replay::hashing::{Hash, hash, hash_body, hash_sorted};
+use redial_replay::incidental;
 
-use super::incidental;
 use crate::Api;
 use crate::body::Kept;
 
 pub(super) const KEY: HeaderName = HeaderName::from_static("idempotency-key");
-
-pub(super) type Hash = [u8; 32];
 
 /// Hashes derived from a request: its entry's name, encryption secret and fingerprint. The entry
 /// cannot be read without the caller's credentials and idempotency key.
@@ -42,7 +39,9 @@ impl Claim {
         let derive =
             |purpose: &str, caller: &Hash| hash([purpose.as_bytes(), salt, upstream, caller]);
 
-        let (method, body) = (request.method().as_str().as_bytes(), body_hash(request));
+        let method = request.method().as_str().as_bytes();
+        let kind = request.headers().get(CONTENT_TYPE).map(|it| it.as_bytes());
+        let body = hash_body(&request.body().start, kind);
         let target = request.uri().path_and_query().map_or("", |it| it.as_str()).as_bytes();
         let fingerprint = |may_differ: fn(&str) -> bool| {
             let headers = request.headers().iter().map(|(name, it)| (name.as_str(), it.as_bytes()));
@@ -81,33 +80,4 @@ fn fields(request: &Request<Kept>) -> impl Iterator<Item = Field<'_>> {
         .chain(
             pairs.filter_map(|it| it.split_once('=')).map(|(name, it)| Field::parameter(name, it)),
         )
-}
-
-fn hash_sorted<'a>(fields: impl Iterator<Item = (&'a str, &'a [u8])>) -> Hash {
-    let mut fields: Vec<_> = fields.collect();
-    fields.sort_unstable();
-    hash(fields.into_iter().flat_map(|(name, value)| [name.as_bytes(), value]))
-}
-
-/// A form gets a new boundary for each try, so only what stands between its boundaries counts.
-fn body_hash(request: &Request<Kept>) -> Hash {
-    let body = &request.body().start[..];
-    let kind = request.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
-    let boundary = kind.and_then(|kind| kind.split_once("boundary=")?.1.split(';').next());
-    let Some(boundary) = boundary.map(|it| format!("--{}", it.trim_matches(['"', ' ']))) else {
-        return hash([body]);
-    };
-    let mut from = 0;
-    hash(
-        memmem::find_iter(body, &boundary)
-            .chain([body.len()])
-            .map(|to| &body[std::mem::replace(&mut from, to + boundary.len())..to]),
-    )
-}
-
-pub(super) fn hash<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Hash {
-    let add = |hash: Sha256, part: &[u8]| {
-        hash.chain_update((part.len() as u64).to_be_bytes()).chain_update(part)
-    };
-    parts.into_iter().fold(Sha256::new(), add).finalize().into()
 }

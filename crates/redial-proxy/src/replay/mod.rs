@@ -1,9 +1,6 @@
 //! Idempotency for APIs that have none: a request with a key is made once, and its answer is kept.
 
 mod caller;
-mod entry;
-mod head;
-mod incidental;
 mod playback;
 mod recording;
 mod store;
@@ -15,12 +12,12 @@ use std::time::Duration;
 
 use http::{Request, StatusCode};
 use redial::Fate;
+use redial_replay::entry::{self, Kind, Reader};
 use tokio::sync::oneshot;
 use tokio::time::interval;
 use tokio_util::task::TaskTracker;
 
 use self::caller::{Claim, KEY};
-use self::entry::{Kind, Reader};
 use self::playback::Playback;
 use self::recording::Recording;
 use self::store::Store;

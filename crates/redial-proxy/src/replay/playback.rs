@@ -2,14 +2,14 @@
 
 use std::io::{self, ErrorKind};
 
-use http::{HeaderName, HeaderValue, StatusCode};
+use http::{HeaderName, HeaderValue, Response, StatusCode};
 use http_body::Frame;
 use redial::Fate;
+use redial_replay::Head;
+use redial_replay::entry::{Kind, Reader, damaged};
 use tokio::sync::watch;
 
 use super::caller::Claim;
-use super::entry::{Kind, Reader, damaged};
-use super::head;
 use crate::Api;
 use crate::answer::{Answer, Payload, Summary};
 
@@ -96,7 +96,7 @@ impl Playback {
     /// The next record, which is waited for while the call goes on.
     async fn next(&mut self) -> io::Result<Option<(Kind, Vec<u8>)>> {
         loop {
-            let record = self.reader.next()?;
+            let record = self.reader.next_record()?;
             let Some(news) = self.news.as_mut().filter(|_| record.is_none()) else {
                 return Ok(record);
             };
@@ -108,7 +108,11 @@ impl Playback {
 
     fn play(mut self, head: &[u8]) -> io::Result<Answer> {
         let (relay, body) = Payload::relayed();
-        let answer = head::decode(head, body).ok_or_else(damaged)?;
+        let Head { status, headers, fate, worst_fate } = Head::decode(head).ok_or_else(damaged)?;
+        let mut response = Response::new(body);
+        (*response.status_mut(), *response.headers_mut()) = (status, headers);
+        let answer =
+            Answer { response, summary: Summary { worst_fate, ..Summary::without_call(fate) } };
         tokio::spawn(async move {
             loop {
                 let next =

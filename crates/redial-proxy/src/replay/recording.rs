@@ -6,12 +6,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use http::{Request, StatusCode};
 use http_body_util::BodyExt;
 use redial::{CancellationToken, Fate, Hooks, Judgement};
+use redial_replay::Head;
+use redial_replay::entry::{Kind, LARGEST_CONTENT, OVERHEAD, Writer};
+use redial_replay::hashing::Hash;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, timeout_at};
 
-use super::caller::{Claim, Hash, KEY};
-use super::entry::{Kind, LARGEST_CONTENT, OVERHEAD, Writer};
-use super::{Replay, head};
+use super::Replay;
+use super::caller::{Claim, KEY};
 use crate::answer::{Answer, Payload};
 use crate::api::{Api, Unseen};
 use crate::body::Kept;
@@ -76,7 +78,13 @@ impl Recording {
             drop(recording);
             return drop(client.send(answer));
         }
-        lock(&recording).append(Kind::Head, &head::encode(&answer));
+        let head = Head {
+            status: answer.response.status(),
+            headers: answer.response.headers().clone(),
+            fate: answer.summary.fate,
+            worst_fate: answer.summary.worst_fate,
+        };
+        lock(&recording).append(Kind::Head, &head.encode());
         let (relay, payload) = Payload::relayed();
         let mut body = std::mem::replace(answer.response.body_mut(), payload);
         drop(client.send(answer));

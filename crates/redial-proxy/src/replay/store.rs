@@ -1,20 +1,15 @@
-//! The folder of entries, and its bounds on age and size.
+//! The proxy's entries, and their bounds on age and size.
 
 use std::collections::HashMap;
-use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind, Read, Write};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use base64::prelude::{BASE64_STANDARD, Engine as _};
-use serde::{Deserialize, Serialize};
+use redial_replay::folder::{self, User, private};
+use redial_replay::hashing::Hash;
 use tokio::sync::watch;
 
-use super::caller::Hash;
-
-const MANIFEST: &str = "replay.json";
-const FORMAT: &str = "redial-replay";
-const VERSION: u32 = 1;
 const EXTENSION: &str = "call";
 
 /// What a file takes of a disk at least.
@@ -25,15 +20,6 @@ const ROOM: u64 = 256 << 10;
 
 /// A small store reserves only its size divided by this, if that is less than `ROOM`.
 const SMALL_ROOM_PART: u64 = 128;
-
-#[derive(Serialize, Deserialize)]
-struct Manifest {
-    format: String,
-    version: u32,
-    /// Keeps the names of files from showing that two stores have had the same caller.
-    #[serde(default)]
-    salt: String,
-}
 
 #[derive(Debug)]
 pub(super) struct Store {
@@ -68,7 +54,7 @@ type Found = (File, Option<watch::Receiver<()>>);
 
 impl Store {
     pub(super) fn open(folder: &Path, age: Duration, size: u64) -> io::Result<Self> {
-        let (manifest, salt) = open_manifest(folder)?;
+        let (manifest, salt) = folder::open(folder, User::Proxy)?;
         let mut entries = HashMap::new();
         for file in fs::read_dir(folder)? {
             let file = file?;
@@ -160,50 +146,5 @@ impl State {
 }
 
 fn file_name(name: &Hash) -> String {
-    let first_half = name.iter().take(16).fold(0, |number, byte| number << 8 | u128::from(*byte));
-    format!("{first_half:032x}.{EXTENSION}")
-}
-
-/// Makes the folder a store if it is new or empty, and gives its locked manifest and its salt.
-fn open_manifest(folder: &Path) -> io::Result<(File, Vec<u8>)> {
-    fs::create_dir_all(folder)?;
-    let path = folder.join(MANIFEST);
-    if !path.exists()
-        && fs::read_dir(folder)?.any(|file| !file.is_ok_and(|it| it.file_name() == "lost+found"))
-    {
-        return Err(io::Error::other("it holds other files; name a folder that is new or empty"));
-    }
-    #[cfg(unix)]
-    fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
-    let (mut file, mut text) =
-        (private().read(true).create(true).truncate(false).open(path)?, String::new());
-    file.try_lock().map_err(|error| match error {
-        TryLockError::WouldBlock => io::Error::other("another proxy is using it"),
-        TryLockError::Error(error) => error,
-    })?;
-    if file.read_to_string(&mut text)? == 0 {
-        let mut salt = [0; 18];
-        aws_lc_rs::rand::fill(&mut salt).map_err(io::Error::other)?;
-        text = serde_json::to_string(&Manifest {
-            format: FORMAT.into(),
-            version: VERSION,
-            salt: BASE64_STANDARD.encode(salt),
-        })? + "\n";
-        file.write_all(text.as_bytes()).and_then(|()| file.sync_data())?;
-    }
-    match serde_json::from_str::<Manifest>(&text).ok().filter(|it| it.format == FORMAT) {
-        Some(Manifest { version: VERSION, salt, .. }) => Ok((file, salt.into_bytes())),
-        Some(Manifest { version, .. }) => Err(io::Error::other(format!(
-            "it has format version {version}, which needs a newer redial"
-        ))),
-        None => Err(io::Error::other(format!("its {MANIFEST} is damaged"))),
-    }
-}
-
-fn private() -> fs::OpenOptions {
-    let mut options = File::options();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.write(true);
-    options
+    folder::file_name(name, EXTENSION)
 }

@@ -8,21 +8,21 @@ use std::io::{self, BufReader, ErrorKind, Read, Seek, SeekFrom, Write};
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 
-use super::caller::{Hash, hash};
+use crate::hashing::{Hash, hash};
 
 const SALT_BYTES: usize = 16;
 const HEAD_BYTES: usize = 5;
 const TAG_BYTES: usize = 16;
 
 /// Longer contents are split, so that a reader holds little at a time.
-pub(super) const LARGEST_CONTENT: usize = 256 << 10;
+pub const LARGEST_CONTENT: usize = 256 << 10;
 
 /// What a record adds to its content.
-pub(super) const OVERHEAD: usize = HEAD_BYTES + TAG_BYTES;
+pub const OVERHEAD: usize = HEAD_BYTES + TAG_BYTES;
 
 /// A record's type. The numbers are part of the file format, and must not change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub enum Kind {
     /// The request's fingerprint, which comes first.
     Request = 1,
     /// An attempt is about to leave.
@@ -31,6 +31,7 @@ pub(super) enum Kind {
     Unserved = 3,
     /// The answer's status, fates and headers.
     Head = 4,
+    /// A piece of its body.
     Data = 5,
     /// The answer is whole.
     End = 6,
@@ -41,20 +42,26 @@ pub(super) enum Kind {
 const KINDS: [Kind; 7] =
     [Kind::Request, Kind::Sending, Kind::Unserved, Kind::Head, Kind::Data, Kind::End, Kind::Lost];
 
-pub(super) struct Writer {
+/// Appends records.
+#[derive(Debug)]
+pub struct Writer {
     file: File,
     key: LessSafeKey,
-    pub(super) length: u64,
+    /// The bytes that it has written.
+    pub length: u64,
 }
 
-pub(super) struct Reader {
+/// Reads records in their order.
+#[derive(Debug)]
+pub struct Reader {
     file: BufReader<File>,
     key: LessSafeKey,
     offset: u64,
 }
 
 impl Writer {
-    pub(super) fn new(mut file: File, secret: &Hash) -> io::Result<Self> {
+    /// Starts an entry in an empty file.
+    pub fn new(mut file: File, secret: &Hash) -> io::Result<Self> {
         let mut salt = [0; SALT_BYTES];
         aws_lc_rs::rand::fill(&mut salt).map_err(io::Error::other)?;
         file.write_all(&salt)?;
@@ -62,7 +69,7 @@ impl Writer {
     }
 
     /// After an error, the file has a torn end and nothing more may be appended.
-    pub(super) fn append(&mut self, kind: Kind, content: &[u8]) -> io::Result<()> {
+    pub fn append(&mut self, kind: Kind, content: &[u8]) -> io::Result<()> {
         let mut sealed = content.to_vec();
         self.key
             .seal_in_place_append_tag(nonce(self.length), Aad::from([kind as u8]), &mut sealed)
@@ -75,7 +82,7 @@ impl Writer {
 
 impl Reader {
     /// There is none if the file ends before its first record.
-    pub(super) fn new(file: File, secret: &Hash) -> io::Result<Option<Self>> {
+    pub fn new(file: File, secret: &Hash) -> io::Result<Option<Self>> {
         let (mut file, mut salt) = (BufReader::new(file), [0; SALT_BYTES]);
         let is_whole = fill(&mut file, &mut salt)?;
         is_whole
@@ -84,7 +91,7 @@ impl Reader {
     }
 
     /// The next record, if all of it is there yet.
-    pub(super) fn next(&mut self) -> io::Result<Option<(Kind, Vec<u8>)>> {
+    pub fn next_record(&mut self) -> io::Result<Option<(Kind, Vec<u8>)>> {
         let Some((kind, length)) = self.head()? else {
             return self.rewind_to(self.offset).map(|()| None);
         };
@@ -101,7 +108,7 @@ impl Reader {
     }
 
     /// The kind of the last whole record, of those that have not been read.
-    pub(super) fn last_kind(&mut self) -> io::Result<Option<Kind>> {
+    pub fn last_kind(&mut self) -> io::Result<Option<Kind>> {
         let (mut end, mut last, size) = (self.offset, None, self.file.get_ref().metadata()?.len());
         while let Some((kind, length)) = self.head()? {
             end += (HEAD_BYTES + length) as u64;
@@ -148,6 +155,7 @@ fn fill(file: &mut impl Read, buffer: &mut [u8]) -> io::Result<bool> {
     }
 }
 
-pub(super) fn damaged() -> io::Error {
+/// The error for an entry that cannot be read.
+pub fn damaged() -> io::Error {
     io::Error::new(ErrorKind::InvalidData, "its file is damaged")
 }

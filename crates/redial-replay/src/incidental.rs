@@ -25,14 +25,17 @@ const OLD_WORDS: &str = "\
 const ROUTING_COOKIES: [&str; 6] =
     ["__cf", "_cfuvid", "ARRAffinity", "AWSALB", "BIGipServer", "GCLB"];
 
-pub(super) fn is_header(name: &str) -> bool {
+/// Whether a header of this name may differ.
+pub fn is_header(name: &str) -> bool {
     HEADERS.split(' ').any(|it| name == it || (it.ends_with('-') && name.starts_with(it)))
 }
 
-pub(super) fn was_header(name: &str) -> bool {
+/// Whether it could for the first release of the store.
+pub fn was_header(name: &str) -> bool {
     OLD_WORDS.split(' ').any(|word| name.contains(word))
 }
 
-pub(super) fn is_cookie(cookie: &[u8]) -> bool {
+/// Whether this cookie may differ.
+pub fn is_cookie(cookie: &[u8]) -> bool {
     ROUTING_COOKIES.iter().any(|start| cookie.starts_with(start.as_bytes()))
 }
