@@ -5,7 +5,8 @@ use redial::InvalidInput;
 
 use crate::options::Options;
 use crate::process::Shared;
-use crate::{Call, Inbox, Outgoing, lock, task};
+use crate::task::Task;
+use crate::{Call, Inbox, Outgoing, lock};
 
 /// A client for a host. Those with the same options share their gates and connections.
 pub struct Engine {
@@ -35,12 +36,20 @@ impl Engine {
         request: Outgoing,
         inbox: Option<(Arc<Inbox>, i64)>,
     ) -> Result<Call, InvalidInput> {
-        let mut shared = lock(&self.shared);
-        if shared.process_id != std::process::id() {
-            std::mem::forget(std::mem::replace(&mut *shared, Shared::of(&self.options)?));
-        }
+        let shared = {
+            let mut shared = lock(&self.shared);
+            if shared.process_id != std::process::id() {
+                std::mem::forget(std::mem::replace(&mut *shared, Shared::of(&self.options)?));
+            }
+            shared.clone()
+        };
         let (call, host) = Call::new(shared.process_id, inbox);
-        shared.runtime.spawn(task::run(shared.clone(), request, host));
+        let (runtime, is_wrapped) = (shared.runtime.clone(), request.is_wrapped());
+        match Task::new(shared, request, host.clone()) {
+            Ok(task) if is_wrapped => call.drive(Box::pin(task.run()), runtime, host),
+            Ok(task) => drop(runtime.spawn(task.run())),
+            Err(end) => host.tell(end),
+        }
         Ok(call)
     }
 }

@@ -1,15 +1,19 @@
 //! What a call tells its host.
 
-use redial::http::Version;
-use redial::{Attempt, Bytes, Cause, Error, Fate, Report, Response, Retry, Streaming};
+use redial::http::{HeaderMap, Version};
+use redial::{Attempt, Bytes, Cause, Error, Fate, Report, Response, Retry, Stop, Streaming};
+use redial_replay::Head;
 use serde::Serialize;
+use serde_json::json;
+
+use crate::wrapped::Wants;
 
 /// One thing that has happened in a call. The last is empty data, or a message that it has failed.
 #[derive(Debug)]
 pub enum Event {
     /// A piece of the response's body.
     Data(Bytes),
-    /// A JSON object whose `kind` is `head`, `retry`, `more`, `notice`, `flawed` or `failed`.
+    /// A JSON object, whose `kind` says what it is.
     Message(String),
 }
 
@@ -27,6 +31,22 @@ pub(crate) enum Message {
         /// JSON, which most callers never need parsed.
         report: String,
     },
+    /// The host's own client is to make an attempt.
+    Send {
+        to: Option<Redirected>,
+        timeout_ms: Option<u128>,
+    },
+    /// The next piece of that attempt's body is wanted.
+    Read,
+    /// The last attempt's response is the call's.
+    Chosen {
+        wants: Wants,
+        is_redirected: bool,
+        added: Option<(&'static str, &'static str)>,
+        report: String,
+    },
+    /// The request is none that the engine knows, and the host's own client is to deal with it.
+    Unhandled,
     Retry {
         origin: String,
         number: u32,
@@ -50,15 +70,39 @@ pub(crate) enum Message {
     },
 }
 
+/// The request that a redirect has led to.
+#[derive(Clone, Serialize)]
+pub(crate) struct Redirected {
+    pub(crate) method: String,
+    pub(crate) url: String,
+    pub(crate) headers: Vec<(String, String)>,
+    pub(crate) has_body: bool,
+}
+
+/// A call that ends without an attempt of its own.
+pub(crate) struct Unanswered {
+    pub(crate) cause: Cause,
+    pub(crate) message: String,
+    /// That of the same request in an earlier run.
+    pub(crate) fate: Fate,
+}
+
+impl Unanswered {
+    pub(crate) fn unsent(cause: Cause, message: String) -> Self {
+        Self { cause, message, fate: Fate::NotSent }
+    }
+}
+
+impl From<Unanswered> for Message {
+    fn from(Unanswered { cause, message, fate }: Unanswered) -> Self {
+        let report = Some(report_without_attempts(false, fate, fate, Stop::Permanent));
+        Self::Failed { cause: cause.as_str(), message, report }
+    }
+}
+
 impl Message {
-    pub(crate) fn head(
-        response: &Response<Streaming>,
-        is_redirected: bool,
-        added: Option<(&str, &str)>,
-    ) -> Self {
-        let headers = response.headers().iter().map(|(name, value)| {
-            (name.as_str().to_owned(), value.as_bytes().iter().copied().map(char::from).collect())
-        });
+    pub(crate) fn head(response: &Response<Streaming>, added: Option<(&str, &str)>) -> Self {
+        let headers = lines_of(response.headers()).into_iter();
         Self::Head {
             status: response.status().as_u16(),
             reason: response.reason().iter().copied().map(char::from).collect(),
@@ -67,11 +111,34 @@ impl Message {
                 Version::HTTP_2 => "HTTP/2",
                 _ => "HTTP/1.1",
             },
-            url: is_redirected.then(|| response.url().to_string()),
+            url: is_redirected(response.report()).then(|| response.url().to_string()),
             headers: headers
                 .chain(added.map(|(name, value)| (name.into(), value.into())))
                 .collect(),
             report: report_json(response.report(), response.is_ok(), None),
+        }
+    }
+
+    pub(crate) fn chosen(
+        response: &Response<Streaming>,
+        wants: Wants,
+        added: Option<(&'static str, &'static str)>,
+    ) -> Self {
+        let report = report_json(response.report(), response.is_ok(), None);
+        Self::Chosen { wants, is_redirected: is_redirected(response.report()), added, report }
+    }
+
+    pub(crate) fn replayed(head: &Head) -> Self {
+        let mut headers = lines_of(&head.headers);
+        headers.push(("redial-replayed".into(), "true".into()));
+        let Head { status, fate, worst_fate, .. } = *head;
+        Self::Head {
+            status: status.as_u16(),
+            reason: status.canonical_reason().unwrap_or_default().into(),
+            version: "HTTP/1.1",
+            url: None,
+            headers,
+            report: report_without_attempts(status.is_success(), fate, worst_fate, Stop::Served),
         }
     }
 
@@ -130,6 +197,25 @@ impl From<Message> for Event {
 pub(crate) fn as_option(message: &str) -> String {
     let message = message.replace("--resend always", r#"the option resend="always""#);
     message.replace("--rate-by origin", r#"the option rate_by="origin" (rateBy in Node)"#)
+}
+
+/// Each character of a value stands for one byte.
+pub(crate) fn lines_of(headers: &HeaderMap) -> Vec<(String, String)> {
+    let text = |value: &[u8]| value.iter().copied().map(char::from).collect();
+    headers.iter().map(|(name, value)| (name.as_str().to_owned(), text(value.as_bytes()))).collect()
+}
+
+fn is_redirected(report: &Report) -> bool {
+    let was_followed =
+        |it: &Attempt| it.wait.is_none() && it.status.is_some_and(|it| it.is_redirection());
+    report.attempts().iter().rev().skip(1).any(was_followed)
+}
+
+fn report_without_attempts(ok: bool, fate: Fate, worst_fate: Fate, stop: Stop) -> String {
+    let (fate, worst_fate, stop) = (fate.as_str(), worst_fate.as_str(), stop.as_str());
+    to_json(&json!({
+        "ok": ok, "fate": fate, "worst_fate": worst_fate, "stop": stop, "attempts": [], "retry_after_ms": null,
+    }))
 }
 
 fn report_json(report: &Report, ok: bool, flaw: Option<&str>) -> String {

@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::fs::File;
 use std::io::Read;
+use std::path::PathBuf;
+use std::time::Duration;
 
 use encoding_rs_io::DecodeReaderBytes;
 use redial::{Client, ClientBuilder, InvalidInput, Policies};
@@ -45,6 +47,8 @@ pub(crate) struct Options {
     /// They are read here, so that a change of them makes another client.
     proxy_variables: Vec<(String, String)>,
     pub(crate) fleet: Named<String>,
+    pub(crate) replay: Named<PathBuf>,
+    pub(crate) replay_age: Option<Duration>,
 }
 
 impl Options {
@@ -63,6 +67,11 @@ impl Options {
                 "config" => config = Some((name.clone(), typed(&name, value, "a path")?)),
                 "policy" => options.policy = Some((name.clone(), typed(&name, value, "a name")?)),
                 "fleet" => options.fleet = Some((name.clone(), typed(&name, value, "text")?)),
+                "replay" => {
+                    let path = std::path::absolute(typed::<PathBuf>(&name, value, "a path")?);
+                    options.replay = Some((name.clone(), path.map_err(about(&name))?));
+                }
+                "replay-age" => options.replay_age = Some(time(&name, &value)?),
                 "concurrency" => options.concurrency = typed(&name, value, "a whole number")?,
                 "system-proxy" => options.system_proxy = typed(&name, value, "true or false")?,
                 "root-certificates" => {
@@ -85,6 +94,9 @@ impl Options {
         }
         if let Some((name, path)) = config {
             options.config = Some((format!("{name} {path}"), read(&name, &path)?));
+        }
+        if options.replay_age.is_some() && options.replay.is_none() {
+            return Err(InvalidInput::new("an age of answers needs the option replay"));
         }
         options.settings.sort_by(|one, other| one.0.cmp(&other.0));
         Ok(options)
@@ -132,6 +144,12 @@ fn flag_of(name: &str) -> String {
 /// The message leaves out the value, which may hold a password.
 fn typed<T: DeserializeOwned>(name: &str, value: Value, kind: &str) -> Result<T, InvalidInput> {
     T::deserialize(value).map_err(|_| InvalidInput::new(format!("{name} must be {kind}")))
+}
+
+fn time(name: &str, value: &Value) -> Result<Duration, InvalidInput> {
+    let seconds = value.as_f64().and_then(|it| Duration::try_from_secs_f64(it).ok());
+    let time = seconds.or_else(|| humantime::parse_duration(value.as_str()?).ok());
+    time.ok_or_else(|| InvalidInput::new(format!("{name} must be a time, such as \"24h\"")))
 }
 
 fn variable(name: &str) -> Named<String> {

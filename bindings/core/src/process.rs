@@ -2,9 +2,14 @@
 
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::path::Path;
 use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
-use redial::{Client, Fleet, InvalidInput};
+use redial::{Client, Fate, Fleet, InvalidInput};
+use redial_replay::Answers;
+use serde_json::json;
 use tokio::runtime::{Builder, Handle, Runtime};
 
 use crate::event::as_option;
@@ -26,6 +31,8 @@ struct Process {
     kept: VecDeque<Arc<Shared>>,
     /// They outlive their clients, so that they can be flushed before the process exits.
     fleets: Vec<(String, Fleet, Notice)>,
+    /// They outlive their clients too, since repeats are counted for the whole run.
+    folders: Vec<Arc<Answers>>,
 }
 
 /// The latest warning, such as that a fleet's store is down, until a call gives it to the host.
@@ -38,6 +45,8 @@ pub(crate) struct Shared {
     pub(crate) client: Client,
     pub(crate) repeats: Repeats,
     pub(crate) notice: Notice,
+    pub(crate) answers: Option<Arc<Answers>>,
+    pub(crate) replay_age: Option<Duration>,
 }
 
 impl Shared {
@@ -64,7 +73,8 @@ impl Process {
             .enable_all()
             .build();
         let runtime = runtime.map_err(about("cannot start a thread"))?;
-        Ok(Self { id, runtime, clients: Vec::new(), kept: VecDeque::new(), fleets: Vec::new() })
+        let (clients, kept, fleets, folders) = Default::default();
+        Ok(Self { id, runtime, clients, kept, fleets, folders })
     }
 
     fn client(&mut self, options: &Options) -> Result<Arc<Shared>, InvalidInput> {
@@ -91,15 +101,28 @@ impl Process {
         }
         let written = notice.clone();
         let client = client.on_warning(move |warning| *lock(&written) = Some(as_option(warning)));
+        let answers = options.replay.as_ref().map(|(name, path)| {
+            self.folder(path, options.replay_age)
+                .map_err(about(&format!("{name} {}", path.display())))
+        });
         let shared = Arc::new(Shared {
             process_id: self.id,
             runtime: self.runtime.handle().clone(),
             client: client.build()?,
             repeats: Repeats::default(),
             notice,
+            answers: answers.transpose()?,
+            replay_age: options.replay_age,
         });
         self.clients.push((options.clone(), Arc::downgrade(&shared)));
         Ok(shared)
+    }
+
+    fn folder(&mut self, path: &Path, age: Option<Duration>) -> io::Result<Arc<Answers>> {
+        let opened = Answers::open(path)?;
+        age.map_or(Ok(()), |age| opened.remove_expired(age))?;
+        let known = self.folders.iter().find(|other| other.folder() == opened.folder()).cloned();
+        Ok(known.unwrap_or_else(|| self.folders.push_mut(opened.into()).clone()))
     }
 
     fn fleet(&mut self, address: &str) -> Result<(Fleet, Notice), InvalidInput> {
@@ -112,6 +135,25 @@ impl Process {
         self.fleets.push((address.into(), fleet.clone(), notice.clone()));
         Ok((fleet, notice))
     }
+}
+
+/// What the clients that are in use have done, and their gates as `redial status` has them, in JSON.
+pub fn stats() -> String {
+    let process = lock(&PROCESS);
+    let known = process.iter().filter(|it| it.id == std::process::id()).flat_map(|it| &it.clients);
+    let clients: Vec<_> = known.filter_map(|(_, shared)| shared.upgrade()).collect();
+    let all: Vec<_> = clients.iter().map(|it| it.client.stats()).collect();
+    let attempts = |fate: Fate| {
+        (fate.as_str().to_owned(), all.iter().map(|it| it.attempts(fate)).sum::<u64>().into())
+    };
+    json!({
+        "attempts": Fate::ALL.into_iter().map(attempts).collect::<serde_json::Map<_, _>>(),
+        "retries": all.iter().map(|it| it.retries).sum::<u64>(),
+        "waited_ms": all.iter().map(|it| it.waited.as_millis() as u64).sum::<u64>(),
+        "held_ms": all.iter().map(|it| it.held.as_millis() as u64).sum::<u64>(),
+        "gates": clients.iter().flat_map(|it| redial::status::gates_of(&it.client)).collect::<Vec<_>>(),
+    })
+    .to_string()
 }
 
 /// Waits briefly until every fleet has been told what ended calls have learnt. The host calls it on exit.

@@ -1,188 +1,217 @@
 //! Makes one call for a host.
 
-use std::io;
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
 
-use futures_util::{StreamExt, stream};
-use redial::http::{HeaderMap, Method};
-use redial::{
-    Body, Bytes, Client, Error, Hooks, InvalidInput, Judgement, Policy, Redirects, Request,
-};
+use redial::{Bytes, Cause, Error, Fate, Hooks, Judgement, Policy, Response, Streaming};
+use redial_replay::{Asked, Turn};
 
 use crate::call::Host;
-use crate::event::Message;
-use crate::lock;
+use crate::event::{Message, Unanswered};
+use crate::outgoing::Parsed;
 use crate::process::Shared;
+use crate::replay::Keeper;
+use crate::wrapped::Wants;
+use crate::{Outgoing, Reply, lock};
 
 const SHOULD_RETRY: &str = "x-should-retry";
 
-/// A request, as a host has it.
-#[derive(Debug)]
-pub struct Outgoing {
-    /// The method.
-    pub method: String,
-    /// The URL.
-    pub url: String,
-    /// Its path and query as the host has spelt them, if the host sets all headers too.
-    pub target: Option<String>,
-    /// Each header's name and value.
-    pub headers: Vec<(String, Vec<u8>)>,
-    /// The body, or its start.
-    pub body: Option<Bytes>,
-    /// Whether the rest of the body is to be asked for. Such a request is sent only once.
-    pub has_more: bool,
-    /// Whether redirects are followed here, and not by the host.
-    pub follows_redirects: bool,
-    /// Whether a compressed response is asked for and decoded here, and not by the host.
-    pub decompresses: bool,
-    /// The host's limits on each attempt.
-    pub timeouts: Timeouts,
+pub(crate) struct Task {
+    shared: Arc<Shared>,
+    outgoing: Outgoing,
+    parsed: Parsed,
+    host: Host,
+    is_idempotent: bool,
+    keeper: Option<Keeper>,
+    judgement: Arc<Mutex<Option<Judgement>>>,
 }
 
-/// The time limits of a host's HTTP library.
-#[derive(Clone, Copy, Debug)]
-pub enum Timeouts {
-    /// Its caller has given these, which replace the policy's.
-    Given {
-        /// For connecting.
-        connect: Duration,
-        /// For each wait for the server.
-        read: Duration,
-        /// For each wait for it to take more of the body.
-        write: Duration,
-    },
-    /// It has only this default for a silent server, which holds unless the policy has its own.
-    Default(Duration),
-}
-
-impl Outgoing {
-    pub(crate) fn header(&self, name: &str) -> Option<&[u8]> {
-        self.headers
-            .iter()
-            .find(|(other, _)| other.eq_ignore_ascii_case(name))
-            .map(|(_, it)| &it[..])
+impl Task {
+    /// Repeats of a request are counted here, in the order of the host's calls. The error is the call's end.
+    pub(crate) fn new(
+        shared: Arc<Shared>,
+        outgoing: Outgoing,
+        host: Host,
+    ) -> Result<Self, Message> {
+        let parsed = outgoing.parse().map_err(|invalid| match outgoing.is_wrapped() {
+            true => Message::Unhandled,
+            false => Message::failed(&invalid.into()),
+        })?;
+        if let Some(failure) = shared.repeats.earlier_failure(&parsed, &outgoing) {
+            return Err(failure);
+        }
+        let policy = shared.client.policy_for(&parsed.url);
+        let keeper = turn_of(&shared, &parsed, &outgoing)?.map(|turn| Keeper::new(turn, policy));
+        let is_idempotent = policy.is_idempotent(&parsed.method, &parsed.headers);
+        Ok(Self {
+            shared,
+            outgoing,
+            parsed,
+            host,
+            is_idempotent,
+            keeper,
+            judgement: Arc::default(),
+        })
     }
 
-    /// The request, and whether it is idempotent.
-    fn prepare(&self, client: &Client, host: &Host) -> Result<(Request, bool), InvalidInput> {
-        let url = redial::parse_url(&self.url)?;
-        let method = Method::from_bytes(self.method.as_bytes())
-            .map_err(|_| InvalidInput::new(format!("{:?} is not a method", self.method)))?;
-        let mut headers = HeaderMap::new();
-        for (name, value) in &self.headers {
-            let (name, value) = redial::parse_header(name, value)?;
-            headers
-                .try_append(name, value)
-                .map_err(|_| InvalidInput::new("there are too many headers"))?;
-        }
-        let policy = client.policy_for(&url);
-        let is_idempotent = policy.is_idempotent(&method, &headers);
-
-        let mut request = client.request(method, url).compression(self.decompresses);
-        if let Some(target) = &self.target {
-            request = request.verbatim(target);
-        }
-        request = match self.timeouts {
-            Timeouts::Given { connect, read, write } => {
-                request.connect_timeout(connect).read_timeout(read).write_timeout(write)
+    pub(crate) async fn run(self) {
+        let (failure, is_final) = match self.answer().await {
+            Ok(Ok(())) => return,
+            Ok(Err(error)) => {
+                (Message::failed(&error), error.report().forbids_repeat(self.is_idempotent))
             }
-            Timeouts::Default(read) if policy.timeouts() == Policy::standard().timeouts() => {
-                request.read_timeout(read)
+            Err(unanswered) => {
+                let is_final = unanswered.fate >= Fate::MaybeServed;
+                (unanswered.into(), is_final)
             }
-            Timeouts::Default(_) => request,
         };
-        if let Some(start) = self.body.clone() {
-            request = request.body(if self.has_more {
-                upload(start, host.clone())
-            } else {
-                start.into()
+        if is_final {
+            self.forbid_repeat(&failure);
+        }
+        // The entry is let go first, for the host may repeat the request at once.
+        drop(self.keeper);
+        self.host.tell(failure);
+    }
+
+    async fn answer(&self) -> Result<Result<(), Error>, Unanswered> {
+        loop {
+            if let Some(keeper) = &self.keeper
+                && keeper.play(&self.host, self.policy()).await?
+            {
+                return Ok(Ok(()));
+            }
+            let request = self.outgoing.request(&self.parsed, &self.shared.client, &self.host);
+            let answer = request.hooks(self.hooks()).stream().await;
+            if self.keeper.as_ref().map_or(Ok(false), Keeper::was_overtaken)? {
+                continue;
+            }
+            if let Some(message) = lock(&self.shared.notice).take() {
+                self.host.tell(Message::Notice { message });
+            }
+            return Ok(match answer {
+                Ok(response) => self.relay(response).await,
+                Err(error) => Err(error),
             });
         }
-        let redirects = if self.follows_redirects { Redirects::Follow } else { Redirects::Never };
-        Ok((request.headers(headers).redirects(redirects), is_idempotent))
     }
-}
 
-fn upload(start: Bytes, host: Host) -> Body {
-    let rest = stream::try_unfold(host, async |host| {
-        let piece =
-            host.ask_for_more().await.ok_or(io::Error::other("the upload was abandoned"))?;
-        Ok::<_, io::Error>((!piece.is_empty()).then_some((piece, host)))
-    });
-    Body::stream(stream::iter([Ok(start)]).chain(rest))
-}
-
-pub(crate) async fn run(shared: Arc<Shared>, outgoing: Outgoing, host: Host) {
-    if let Some(failure) = shared.repeats.earlier_failure(&outgoing) {
-        return host.tell(failure);
+    fn hooks(&self) -> Hooks {
+        let (observer, judged) = (self.host.clone(), self.judgement.clone());
+        let hooks = Hooks::new()
+            .on_judgement(move |judgement| *lock(&judged) = Some(judgement.clone()))
+            .on_retry(move |retry| observer.tell(Message::retry(retry)));
+        let Some(keeper) = &self.keeper else {
+            return hooks.cancel_on(self.host.cancel_token().clone());
+        };
+        let stop = self.host.cancel_token().child_token();
+        keeper.watch(hooks.cancel_on(stop.clone()), stop)
     }
-    let (request, is_idempotent) = match outgoing.prepare(&shared.client, &host) {
-        Ok(prepared) => prepared,
-        Err(invalid) => return host.tell(Message::failed(&invalid.into())),
-    };
-    if let Err(error) = relay(&shared, &outgoing, request, is_idempotent, &host).await {
-        let failure = Message::failed(&error);
-        if error.report().forbids_repeat(is_idempotent) {
-            shared.repeats.forbid(&outgoing, &failure);
+
+    async fn relay(&self, mut response: Response<Streaming>) -> Result<(), Error> {
+        let Self { host, outgoing, .. } = self;
+        let keeper = self.keeper.as_ref().filter(|keeper| keeper.begin(&response, host));
+        let forbids_retry = response.status().as_u16() >= 400
+            && response.report().forbids_repeat(self.is_idempotent)
+            && !response.headers().contains_key(SHOULD_RETRY);
+        let added = forbids_retry.then_some((SHOULD_RETRY, "false"));
+        if outgoing.is_wrapped() {
+            let wants = match keeper {
+                Some(_) => Wants::Body,
+                None => Wants::of(&self.parsed.method, &response),
+            };
+            host.expect_showing();
+            host.tell(Message::chosen(&response, wants, added));
+            match wants {
+                Wants::Body => {}
+                Wants::End => {
+                    self.hold(response).await;
+                    return Ok(());
+                }
+                Wants::Nothing => return Ok(()),
+            }
+        } else {
+            host.tell(Message::head(&response, added));
         }
-        host.tell(failure);
-    }
-}
 
-async fn relay(
-    shared: &Shared,
-    outgoing: &Outgoing,
-    request: Request,
-    is_idempotent: bool,
-    host: &Host,
-) -> Result<(), Error> {
-    let observer = host.clone();
-    let judgement = Arc::new(OnceLock::new());
-    let judged = judgement.clone();
-    let hooks = Hooks::new().cancel_on(host.cancel_token());
-    let hooks = hooks.on_judgement(move |judgement| _ = judged.set(judgement.clone()));
-    let answer = request
-        .hooks(hooks.on_retry(move |retry| observer.tell(Message::retry(retry))))
-        .stream()
-        .await;
-    if let Some(message) = lock(&shared.notice).take() {
-        host.tell(Message::Notice { message });
-    }
-
-    let mut response = answer?;
-    let report = response.report();
-    let forbids_retry = response.status().as_u16() >= 400
-        && report.forbids_repeat(is_idempotent)
-        && !response.headers().contains_key(SHOULD_RETRY);
-    let was_followed =
-        |it: &redial::Attempt| it.wait.is_none() && it.status.is_some_and(|it| it.is_redirection());
-    let is_redirected = report.attempts().iter().rev().skip(1).any(was_followed);
-    host.tell(Message::head(
-        &response,
-        is_redirected,
-        forbids_retry.then_some((SHOULD_RETRY, "false")),
-    ));
-
-    let mut is_told = false;
-    loop {
-        let piece = response.chunk().await?;
-        // An SDK stops reading at an error, so the report must be there before that piece.
-        if let Some(Judgement { flaw: Some(flaw), is_broken, .. }) =
-            judgement.get().filter(|_| !is_told)
-        {
-            is_told = true;
-            host.tell(Message::flawed(&response, flaw));
-            // An SDK takes a body that it cannot decode for a failed connection.
-            if !is_idempotent && *is_broken {
-                shared.repeats.forbid(outgoing, &Message::spent(&response, flaw));
+        let mut is_told = false;
+        loop {
+            let piece = response.chunk().await;
+            let judgement = lock(&self.judgement).clone();
+            // An SDK stops reading at an error, so the report must be there before that piece.
+            if let Some(Judgement { flaw: Some(flaw), is_broken, .. }) = &judgement
+                && piece.is_ok()
+                && !std::mem::replace(&mut is_told, true)
+            {
+                host.tell(Message::flawed(&response, flaw));
+                // An SDK takes a body that it cannot decode for a failed connection.
+                if !self.is_idempotent && *is_broken {
+                    self.forbid_repeat(&Message::spent(&response, flaw));
+                }
+            }
+            if let Some(keeper) = keeper {
+                keep(keeper, &piece, judgement, host);
+            }
+            match piece? {
+                Some(piece) if piece.is_empty() || outgoing.is_wrapped() => {}
+                Some(piece) => host.give(piece).await,
+                None => break,
             }
         }
-        let Some(piece) = piece else { break };
-        if !piece.is_empty() {
-            host.give(piece).await;
+        host.give(Bytes::new()).await;
+        Ok(())
+    }
+
+    /// Keeps the request in flight until the host has read its body.
+    async fn hold(&self, response: Response<Streaming>) {
+        while let Some(reply) =
+            self.host.cancel_token().run_until_cancelled(self.host.next_reply()).await
+        {
+            if let Reply::Cut(why) = reply
+                && response.report().forbids_repeat(self.is_idempotent)
+            {
+                self.forbid_repeat(&Message::spent(&response, &why));
+            }
         }
     }
-    host.give(Bytes::new()).await;
-    Ok(())
+
+    fn policy(&self) -> &Policy {
+        self.shared.client.policy_for(&self.parsed.url)
+    }
+
+    fn forbid_repeat(&self, failure: &Message) {
+        self.shared.repeats.forbid(&self.parsed, &self.outgoing, failure);
+    }
+}
+
+/// An answer is whole if its body has ended with no flaw, or has shown its end before the caller left.
+fn keep(
+    keeper: &Keeper,
+    read: &Result<Option<Bytes>, Error>,
+    judged: Option<Judgement>,
+    host: &Host,
+) {
+    let Judgement { flaw, has_content, is_complete, .. } = judged.unwrap_or_default();
+    match read {
+        Ok(Some(piece)) => keeper.add(piece, host),
+        _ if flaw.is_some() && !has_content => keeper.erase(),
+        _ if flaw.is_none() && (read.is_ok() || is_complete) => keeper.end(host),
+        _ => {}
+    }
+}
+
+fn turn_of(
+    shared: &Shared,
+    parsed: &Parsed,
+    outgoing: &Outgoing,
+) -> Result<Option<Turn>, Unanswered> {
+    let Parsed { method, url, headers } = parsed;
+    let Some(answers) = shared.answers.as_ref().filter(|_| Asked::is_kept(method, headers)) else {
+        return Ok(None);
+    };
+    let body = outgoing.body.as_deref().filter(|_| !outgoing.has_more).unwrap_or_default();
+    let asked = Asked::of(method, url, headers, body);
+    if outgoing.has_more && !asked.is_named() {
+        let why = "replay cannot tell a streamed body of over 32 MiB from another; give it an Idempotency-Key";
+        return Err(Unanswered::unsent(Cause::InvalidRequest, why.into()));
+    }
+    Ok(Some(answers.turn(asked, shared.replay_age)))
 }

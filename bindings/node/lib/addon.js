@@ -42,4 +42,4 @@ function newsOf(call) {
 
 process.once("exit", () => native.flushFleets());
 
-module.exports = { Engine: native.Engine, inbox, newsOf };
+module.exports = { Engine: native.Engine, inbox, newsOf, stats: native.stats };

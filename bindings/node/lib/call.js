@@ -4,7 +4,7 @@
 const { inbox, newsOf } = require("./addon.js");
 const { parse, withReport } = require("./report.js");
 
-/** @import { Engine, Failed, Head, Message, Outgoing } from "./native" */
+/** @import { Answer, Engine, Failed, Message, Outgoing } from "./native" */
 /** @import { Options } from "./index.d.ts" */
 
 /**
@@ -29,12 +29,12 @@ let lastNumber = 0;
 
 class Call {
   #number = ++lastNumber;
-  #handle;
+  handle;
   #upload;
   #signal;
   #onRetry;
-  /** @type {Head | undefined} */
-  #head;
+  /** @type {Answer | undefined} */
+  #answer;
   /** @type {(() => void) | undefined} */
   #stopListening;
 
@@ -46,24 +46,24 @@ class Call {
    * @param {Options["onRetry"]} onRetry
    */
   constructor(engine, request, upload, signal, onRetry) {
-    this.#handle = engine.start(request, inbox, this.#number);
+    this.handle = engine.start(request, inbox, this.#number);
     this.#upload = upload;
     this.#signal = signal;
     this.#onRetry = onRetry;
     if (signal) {
-      this.#stopListening = cancelOnAbort(this.#handle, signal);
+      this.#stopListening = cancelOnAbort(this.handle, signal);
       forgotten.register(this, this.#stopListening, this);
     }
   }
 
   /**
-   * The head, and then each piece of the body, of which the last is empty.
-   * @returns {Promise<Head | Uint8Array>}
+   * The answer, and then each piece of the body, of which the last is empty.
+   * @returns {Promise<Answer | Uint8Array>}
    */
   async next() {
     try {
       for (;;) {
-        const event = this.#handle.poll();
+        const event = this.handle.poll();
         if (event === null) {
           await newsOf(this.#number);
         } else if (typeof event !== "string") {
@@ -73,12 +73,11 @@ class Call {
         } else {
           /** @type {Message} */
           const message = JSON.parse(event);
-          if (message.kind === "head") return (this.#head = message);
-          if (this.#head && "report" in message && message.report) this.#head.report = message.report;
-          if (message.kind === "failed") throw withReport(this.#errorFor(message), message);
-          if (message.kind === "retry") await this.#announce(event);
-          if (message.kind === "notice") process.emitWarning(message.message, "RedialWarning");
-          if (message.kind === "more") this.#handle.write((await this.#upload?.next())?.value ?? new Uint8Array());
+          const { kind } = message;
+          if (kind === "head" || kind === "chosen" || kind === "unhandled") return (this.#answer = message);
+          this.note(message);
+          if (kind === "failed") throw withReport(this.errorFor(message), message);
+          await (kind === "retry" ? this.#announce(event) : this.act(message));
         }
       }
     } catch (error) {
@@ -87,8 +86,19 @@ class Call {
     }
   }
 
+  /** @param {Message} message */
+  note(message) {
+    if (this.#answer && "report" in message && message.report) this.#answer.report = message.report;
+    if (message.kind === "notice") process.emitWarning(message.message, "RedialWarning");
+  }
+
+  /** @param {Message} message */
+  async act(message) {
+    if (message.kind === "more") this.handle.write((await this.#upload?.next())?.value ?? new Uint8Array());
+  }
+
   close() {
-    this.#handle.cancel();
+    this.handle.cancel();
     this.#upload?.return?.().catch(() => {});
     if (this.#stopListening) {
       this.#stopListening();
@@ -104,7 +114,7 @@ class Call {
   }
 
   /** @param {Failed} failed */
-  #errorFor({ cause, message }) {
+  errorFor({ cause, message }) {
     if (this.#signal?.aborted) return this.#signal.reason;
     // This is an SDK's retry of a call that it aborted, and it must fail as that one did.
     if (cause === "cancelled") return new DOMException(message, "AbortError");

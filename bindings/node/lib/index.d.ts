@@ -3,6 +3,12 @@ export type Time = number | string;
 
 /** Each does what the command line's flag of that name does. */
 export interface Options {
+  /** Sends each attempt, so that its mocks, tracing and dispatcher hold. Without it the engine connects by itself. */
+  fetch?: (input: any, init?: any) => Promise<any>;
+  /** A folder of answers. When the script is run again, a request that was answered is not sent. */
+  replay?: string | URL;
+  /** How long those answers count. By default they never expire. */
+  replayAge?: Time;
   /** What the API's answers mean, such as "openai". By default it is chosen by the host. */
   policy?: string;
   /** The path of a redial.toml. */
@@ -82,6 +88,19 @@ export interface Retry {
  * @throws {TypeError} If an option cannot be used.
  */
 export function createFetch(options?: Options): (input: string | URL | Request, init?: RequestInit) => Promise<Response>;
+
+/** What this process's clients have done so far. */
+export interface Stats {
+  attempts: Record<Fate, number>;
+  retries: number;
+  /** The sum of the waits before retries, and of those at gates. */
+  waitedMs: number;
+  heldMs: number;
+  /** Those that have a call in progress, as `redial status --json` has them. */
+  gates: Record<string, unknown>[];
+}
+
+export function stats(): Stats;
 
 /** The report on a response or an error, or on the one that an SDK's error was made from. */
 export function report(outcome: unknown): Report | undefined;

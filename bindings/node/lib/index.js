@@ -3,33 +3,52 @@
 const { existsSync, readFileSync } = require("node:fs");
 const { fileURLToPath } = require("node:url");
 
-const { Engine } = require("./addon.js");
+const addon = require("./addon.js");
 const { Call } = require("./call.js");
-const { report } = require("./report.js");
+const { parse, report } = require("./report.js");
 const { responseTo } = require("./response.js");
 const { readStart } = require("./upload.js");
+const { fetchBy } = require("./wrapped.js");
 
-const TIMES = new Set(["retryMaxWait", "retryMaxHint", "retryBudget", "timeout"]);
+const TIMES = new Set(["retryMaxWait", "retryMaxHint", "retryBudget", "timeout", "replayAge"]);
+
+/** The options that only the engine's own connections have. */
+const OF_CONNECTIONS = ["systemProxy", "rootCertificates"];
 
 // Kept now, since a program may put ours in its place.
 const ownFetch = globalThis.fetch;
 
+/**
+ * What sends for each function that was made here.
+ * @type {WeakMap<Function, NonNullable<import("./index.d.ts").Options["fetch"]>>}
+ */
+const senders = new WeakMap();
+
 /** @type {typeof import("./index.d.ts").createFetch} */
 function createFetch(options = {}) {
   if (typeof options !== "object" || options === null) throw new TypeError("the options must be an object");
-  const { onRetry, ...settings } = options;
+  const { onRetry, fetch: given, ...settings } = options;
   if (onRetry !== undefined && typeof onRetry !== "function") throw new TypeError("onRetry must be a function");
+  if (given !== undefined && typeof given !== "function") throw new TypeError("fetch must be a function");
+  const unfit = given && Object.entries(settings).find(([name, it]) => OF_CONNECTIONS.includes(name) && it != null);
+  if (unfit) throw new TypeError(`${unfit[0]} cannot apply when your own fetch sends; give that a dispatcher`);
   const engine = engineFor(settings);
+  // A call is never handled twice.
+  const sender = given && (senders.get(given) ?? given);
 
-  return async function fetch(input, init) {
+  /** @type {ReturnType<typeof createFetch>} */
+  async function fetch(input, init) {
     // Its fields are getters, which a spread would lose.
     if (init instanceof Request) return fetch(new Request(input, init), {});
+    if (sender) return fetchBy(engine, sender, onRetry, input, init);
+    const needsNode = init?.dispatcher || init?.integrity || (input instanceof Request && input.integrity);
+    if (needsNode) return fetchBy(engine, ownFetch, onRetry, input, init);
+    warnOfGlobalDispatcher();
     const signal = (init?.signal === undefined && input instanceof Request ? input.signal : init?.signal) ?? undefined;
     // Text needs no stream, which would take longer to make than the rest of the request.
     const text = typeof init?.body === "string" ? init.body : undefined;
     const request = new Request(input, { ...init, signal: null, body: text === undefined ? init?.body : undefined });
     if (/^(data|blob):/.test(request.url)) return ownFetch(request, { signal });
-    if (init?.dispatcher || request.integrity) throw new TypeError("redial-http takes no dispatcher or integrity");
     signal?.throwIfAborted();
 
     /** @type {Partial<Awaited<ReturnType<typeof readStart>>>} */
@@ -51,10 +70,29 @@ function createFetch(options = {}) {
       body: body.start,
       hasMore: body.rest !== undefined,
       followsRedirects: request.redirect === "follow",
+      isWrapped: false,
     };
     const call = new Call(engine, outgoing, body.rest, signal, onRetry);
     return responseTo(call, /** @type {import("./native").Head} */ (await call.next()), request);
-  };
+  }
+  senders.set(fetch, sender ?? ownFetch);
+  return fetch;
+}
+
+/** @type {unknown} */
+let checkedDispatcher;
+
+/** The engine's own connections pass it by, and with it a proxy or the mocks of a test. */
+function warnOfGlobalDispatcher() {
+  const dispatcher = /** @type {any} */ (globalThis)[Symbol.for("undici.globalDispatcher.1")];
+  if (dispatcher === checkedDispatcher) return;
+  checkedDispatcher = dispatcher;
+  const key = Object.getOwnPropertySymbols(dispatcher).find((symbol) => symbol.description === "options");
+  const isSet = Object.values((key && dispatcher[key]) ?? {}).some((it) => it !== undefined && it !== Infinity);
+  if (isSet || dispatcher.constructor.name !== "Agent") {
+    const advice = "createFetch({ fetch }) wraps your own fetch, and so uses it";
+    process.emitWarning(`the global dispatcher is passed by; ${advice}`, "RedialWarning");
+  }
 }
 
 /** @param {object} settings */
@@ -67,7 +105,7 @@ function engineFor(settings) {
     return [name, value instanceof URL && value.protocol === "file:" ? fileURLToPath(value) : value];
   });
   try {
-    return new Engine(JSON.stringify({ ...Object.fromEntries(written), _more_roots: extraRoots() }));
+    return new addon.Engine(JSON.stringify({ ...Object.fromEntries(written), _more_roots: extraRoots() }));
   } catch (error) {
     throw new TypeError(/** @type {Error} */ (error).message, { cause: error });
   }
@@ -82,3 +120,4 @@ function extraRoots() {
 
 exports.createFetch = createFetch;
 exports.report = report;
+exports.stats = () => parse(addon.stats());

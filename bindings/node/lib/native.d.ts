@@ -7,6 +7,7 @@ export interface Outgoing {
   body: Uint8Array | undefined;
   hasMore: boolean;
   followsRedirects: boolean;
+  isWrapped: boolean;
 }
 
 export interface Head {
@@ -18,6 +19,25 @@ export interface Head {
   report: string;
 }
 
+/** The user's own `fetch` is to make an attempt. */
+export interface Send {
+  kind: "send";
+  /** The request that a redirect has led to. */
+  to: { method: string; url: string; headers: [string, string][]; has_body: boolean } | null;
+  timeout_ms: number | null;
+}
+
+/** The last attempt's response is the call's. */
+export interface Chosen {
+  kind: "chosen";
+  wants: "body" | "end" | "nothing";
+  is_redirected: boolean;
+  added: [string, string] | null;
+  report: string;
+}
+
+export type Answer = Head | Chosen | { kind: "unhandled"; report?: undefined };
+
 export interface Failed {
   kind: "failed";
   cause: string;
@@ -26,10 +46,12 @@ export interface Failed {
 }
 
 export type Message =
-  | Head
+  | Answer
+  | Send
   | Failed
   | { kind: "retry" }
   | { kind: "more" }
+  | { kind: "read" }
   | { kind: "notice"; message: string }
   | { kind: "flawed"; report: string };
 
@@ -41,6 +63,9 @@ export class Engine {
 export class Call {
   poll(): string | Uint8Array | null;
   write(piece: Uint8Array): void;
+  answered(status: number, headers: string): void;
+  failed(cause: string, message: string): void;
+  cut(message: string): void;
   cancel(): void;
 }
 
@@ -50,3 +75,4 @@ export class Inbox {
 }
 
 export function flushFleets(): void;
+export function stats(): string;

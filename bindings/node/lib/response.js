@@ -13,7 +13,7 @@ const REDIRECTS = new Set([301, 302, 303, 307, 308]);
 /**
  * @param {Call} call
  * @param {Head} head
- * @param {Request} request
+ * @param {Pick<Request, "method" | "url" | "redirect">} request
  */
 function responseTo(call, head, request) {
   const { status, reason, headers } = head;
@@ -25,13 +25,17 @@ function responseTo(call, head, request) {
   if (problem) throw withReport(networkError(problem, "bad-response"), head);
 
   const response = new Response(hasBody ? bodyOf(call) : null, { status, statusText: reason, headers });
-  return asFetched(response, (head.url ?? request.url).split("#")[0], head);
+  return asFetched(response, (head.url ?? request.url).split("#")[0], head.url !== null, head);
 }
 
-/** @param {Call} call */
-function bodyOf(call) {
+/**
+ * @param {Call} call
+ * @param {number} [highWaterMark] The bytes to read before they are asked for.
+ */
+function bodyOf(call, highWaterMark) {
   let isCancelled = false;
-  return new ReadableStream({
+  /** @type {import("node:stream/web").UnderlyingByteSource} */
+  const source = {
     type: "bytes",
     async pull(controller) {
       const piece = /** @type {Uint8Array<ArrayBuffer>} */ (await call.next());
@@ -44,25 +48,27 @@ function bodyOf(call) {
       isCancelled = true;
       call.close();
     },
-  });
+  };
+  return new ReadableStream(/** @type {any} */ (source), { highWaterMark });
 }
 
 /**
  * Adds what only `fetch` itself can give a response.
  * @param {Response} response
  * @param {string} url
- * @param {Head} head
+ * @param {boolean} isRedirected
+ * @param {{ report: string }} head
  * @returns {Response}
  */
-function asFetched(response, url, head) {
+function asFetched(response, url, isRedirected, head) {
   // OpenAI's errors keep the headers and not the response.
   withReport(response.headers, head);
   return Object.defineProperties(response, {
     url: { value: url, configurable: true },
-    redirected: { value: head.url !== null, configurable: true },
+    redirected: { value: isRedirected, configurable: true },
     type: { value: "basic", configurable: true },
-    clone: { value: () => asFetched(Response.prototype.clone.call(response), url, head), configurable: true },
+    clone: { value: () => asFetched(Response.prototype.clone.call(response), url, isRedirected, head), configurable: true },
   });
 }
 
-module.exports = { responseTo };
+module.exports = { BODILESS, asFetched, bodyOf, responseTo };

@@ -7,7 +7,7 @@ use napi::bindgen_prelude::{Either3, Function, Null, Uint8Array, Uint8ArraySlice
 use napi::threadsafe_function::ThreadsafeFunctionCallMode::NonBlocking;
 use napi::{Env, Error, Result};
 use napi_derive::napi;
-use redial_binding::{Bytes, Event, InvalidInput, Outgoing, Timeouts};
+use redial_binding::{Bytes, Event, InvalidInput, Outgoing, Reply, Timeouts, valid_headers};
 
 /// Node's own `fetch` waits this long for a silent server.
 const SILENCE: Duration = Duration::from_secs(300);
@@ -30,6 +30,8 @@ pub struct Request {
     pub body: Option<Uint8Array>,
     pub has_more: bool,
     pub follows_redirects: bool,
+    /// Whether the host's own `fetch` sends it.
+    pub is_wrapped: bool,
 }
 
 #[napi]
@@ -41,11 +43,8 @@ impl Engine {
 
     #[napi(catch_unwind)]
     pub fn start(&self, request: Request, inbox: &Inbox, number: i64) -> Result<Call> {
-        let mut lines = request.headers.split('\n');
-        let next_header =
-            || Some((lines.next()?.into(), lines.next()?.chars().map(|it| it as u8).collect()));
         let request = Outgoing {
-            headers: std::iter::from_fn(next_header).collect(),
+            headers: lines_in(&request.headers).collect(),
             method: request.method,
             url: request.url,
             target: None,
@@ -53,7 +52,11 @@ impl Engine {
             has_more: request.has_more,
             follows_redirects: request.follows_redirects,
             decompresses: true,
-            timeouts: Timeouts::Default(SILENCE),
+            timeouts: if request.is_wrapped {
+                Timeouts::OfClient
+            } else {
+                Timeouts::Default(SILENCE)
+            },
         };
         self.0.start(request, Some((inbox.0.clone(), number))).map(Call).map_err(thrown)
     }
@@ -75,7 +78,22 @@ impl Call {
 
     #[napi(catch_unwind)]
     pub fn write(&self, piece: &[u8]) {
-        self.0.write(Bytes::copy_from_slice(piece));
+        self.0.reply(Reply::Piece(Bytes::copy_from_slice(piece)));
+    }
+
+    #[napi(catch_unwind)]
+    pub fn answered(&self, status: u16, headers: String) {
+        self.0.reply(Reply::Answered(status, valid_headers(lines_in(&headers))));
+    }
+
+    #[napi(catch_unwind)]
+    pub fn failed(&self, cause: String, message: String) {
+        self.0.reply(Reply::Failed(cause, message));
+    }
+
+    #[napi(catch_unwind)]
+    pub fn cut(&self, message: String) {
+        self.0.reply(Reply::Cut(message));
     }
 
     #[napi(catch_unwind)]
@@ -102,6 +120,18 @@ impl Inbox {
 #[napi(catch_unwind)]
 pub fn flush_fleets() {
     redial_binding::flush_fleets();
+}
+
+#[napi(catch_unwind)]
+pub fn stats() -> String {
+    redial_binding::stats()
+}
+
+fn lines_in(headers: &str) -> impl Iterator<Item = (String, Vec<u8>)> {
+    let mut lines = headers.split('\n');
+    std::iter::from_fn(move || {
+        Some((lines.next()?.into(), lines.next()?.chars().map(|it| it as u8).collect()))
+    })
 }
 
 fn thrown(error: InvalidInput) -> Error {

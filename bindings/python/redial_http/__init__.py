@@ -1,7 +1,7 @@
 """Calls metered and rate-limited HTTP APIs without losing calls or paying twice.
 
-import httpx, redial_http
-client = httpx.Client(transport=redial_http.Transport(rate="3/s"))
+import redial_http
+redial_http.install(rate="3/s")
 """
 
 import atexit
@@ -9,10 +9,24 @@ from typing import TYPE_CHECKING
 
 from . import _native
 from ._httpx import AsyncTransport, Transport
+from ._install import install, uninstall, wrap
 from ._options import Options
-from ._report import Attempt, Fate, Report, Retry, report
+from ._report import Attempt, Fate, Report, Retry, report, stats
 
-__all__ = ["AsyncTransport", "Attempt", "Fate", "Options", "Report", "Retry", "Transport", "report"]
+__all__ = [
+    "AsyncTransport",
+    "Attempt",
+    "Fate",
+    "Options",
+    "Report",
+    "Retry",
+    "Transport",
+    "install",
+    "report",
+    "stats",
+    "uninstall",
+    "wrap",
+]
 
 if TYPE_CHECKING:
     from ._requests import Adapter as Adapter

@@ -3,17 +3,25 @@
 import itertools
 import json
 import logging
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from inspect import isawaitable
-from typing import Any, NamedTuple, TypedDict, cast
+from typing import Any, NamedTuple, TypeAlias, cast
 
 from . import _native
-from ._inbox import current_inbox
+from ._inbox import greenlet_inbox, task_inbox
 from ._options import OnRetry
 from ._report import KEY, Attempt, Latest, Retry
 
 # A streamed body is held up to this size, so that it can be sent again. OpenAI takes audio of 25 MB.
 _LARGEST_REPLAYED = 32 << 20
+
+_LENGTH = ("content-length", b"content-length")
+
+# The messages after which the caller has its response.
+_ANSWERS = ("head", "chosen", "unhandled")
+
+Message: TypeAlias = dict[str, Any]
+Headers: TypeAlias = Sequence[tuple[str | bytes, str | bytes]]
 
 _log = logging.getLogger("redial_http")
 _numbers = itertools.count()
@@ -22,54 +30,51 @@ _numbers = itertools.count()
 class Outgoing(NamedTuple):
     method: str
     url: str
-    target: str
-    headers: list[tuple[str, bytes]]
-    # The seconds to connect, to read and to write.
-    timeouts: tuple[float | None, float | None, float | None]
+    headers: Headers
+    # The path and the query, and the seconds to connect, to read and to write, unless the user's client sends.
+    wire: tuple[str, float | None, float | None, float | None] | None
     on_retry: OnRetry | None
     # Makes the host library's exception from a cause and a message.
     error: Callable[[str, str], Exception]
 
 
-class Head(TypedDict):
-    status: int
-    reason: str
-    version: str
-    headers: list[tuple[str, str]]
-    report: str
-
-
-class _Call:
+class BaseCall:
     def __init__(self, request: Outgoing) -> None:
-        self._request = request
-        self._has_ended = False
+        self._request, self._number = request, next(_numbers)
+        self._has_ended = self._has_more = False
         self.report = Latest()
         self.held: bytes | None = None
-        """All of a body that came as a stream, for the library to send again after a redirect."""
+        """A body that came as a stream, or its start if it is too large to send again."""
 
-    def close(self) -> None:
+    @property
+    def whole_body(self) -> bytes | None:
+        """All of a body that came as a stream, for the library to send again after a redirect."""
+        return None if self._has_more else self.held
+
+    def cancel(self) -> None:
         self._handle.cancel()
 
-    def _start(self, engine: _native.Engine, body: bytes, inbox: _native.Inbox | None, number: int, more: bool) -> None:
-        method, url, target, headers, timeouts, *_ = self._request
-        self._handle = engine.start((method, url, target, headers, body or None, more, timeouts), inbox, number)
+    def canceller(self) -> Callable[[], None]:
+        """Cancels the call without keeping it, or its response, alive."""
+        return self._handle.cancel
 
-    def _hold(self, start: bytearray) -> tuple[bytes, bool]:
-        """The start of a streamed body, and whether there is more."""
-        if len(start) > _LARGEST_REPLAYED:
-            return bytes(start), True
-        stated = [value for name, value in self._request.headers if name.lower() == "content-length"]
-        if stated and not start and stated != [b"0"]:
+    def _start(self, engine: _native.Engine, body: bytes, inbox: _native.Inbox | None) -> None:
+        method, url, headers, wire, *_ = self._request
+        self._handle = engine.start((method, url, headers, body or None, self._has_more, wire), inbox, self._number)
+
+    def _hold(self, start: bytearray) -> bytes:
+        stated = [value for name, value in self._request.headers if name.lower() in _LENGTH]
+        if stated and not start and stated[0] not in ("0", b"0"):
             raise self._request.error("invalid-request", "the body has a length, but its stream has been read already")
-        self.held = bytes(start)
-        return self.held, False
+        self.held, self._has_more = bytes(start), len(start) > _LARGEST_REPLAYED
+        return self.held
 
-    def _note(self, message: dict[str, Any]) -> object:
+    def _note(self, message: Message) -> object:
         """Returns what `on_retry` returns, if it is called."""
-        kind = message.pop("kind")
+        kind = message["kind"]
         self.report.text = message.get("report") or self.report.text
         if kind == "failed":
-            error = self._request.error(message["cause"], message["message"])
+            error = self._error(message)
             setattr(error, KEY, message["report"])
             raise error
         if kind == "notice":
@@ -77,20 +82,24 @@ class _Call:
         elif kind == "retry":
             _log.info("%s: %s", message["origin"], message["message"])
             if self._request.on_retry:
-                return self._request.on_retry(Retry(attempt=Attempt(**message.pop("attempt")), **message))
+                fields = {name: message[name] for name in ("origin", "number", "allowed", "message")}
+                return self._request.on_retry(Retry(attempt=Attempt(**message["attempt"]), **fields))
         return None
 
+    def _error(self, failure: Message) -> Exception:
+        return self._request.error(failure["cause"], failure["message"])
 
-class Call(_Call):
-    def send(self, engine: _native.Engine, body: bytes | Iterator[bytes]) -> Head:
-        has_more = False
+
+class Call(BaseCall):
+    def send(self, engine: _native.Engine, body: bytes | Iterator[bytes]) -> Message:
+        self._inbox = greenlet_inbox()
         if not isinstance(body, bytes):
             self._upload, start = filter(None, body), bytearray()
             while len(start) <= _LARGEST_REPLAYED and (piece := next(self._upload, None)):
                 start += piece
-            body, has_more = self._hold(start)
-        self._start(engine, body, None, 0, has_more)
-        return cast(Head, self._next())
+            body = self._hold(start)
+        self._start(engine, body, self._inbox.native if self._inbox else None)
+        return cast(Message, self._next())
 
     def read(self) -> bytes:
         """The next piece of the body, which is empty at its end."""
@@ -98,38 +107,49 @@ class Call(_Call):
         self._has_ended = not piece
         return piece
 
+    def close(self) -> None:
+        self.cancel()
+
     def _next(self) -> object:
         try:
-            while isinstance(event := self._handle.wait(), str):
-                message = json.loads(event)
-                if message["kind"] == "head":
-                    self.report.text = message["report"]
-                    return message
-                if message["kind"] == "more":
-                    self._handle.write(bytes(next(self._upload, b"")))
-                self._note(message)
+            while not isinstance(event := self._handle.poll() if self._inbox else self._handle.wait(), bytes):
+                if event is not None:
+                    message = json.loads(event)
+                    self._note(message)
+                    if message["kind"] in _ANSWERS:
+                        return message
+                    self._act(message["kind"])
+                elif self._inbox:
+                    self._inbox.wait_for(self._number)
         except BaseException:
             self.close()
             raise
         return event
 
+    def _act(self, kind: str) -> None:
+        if kind == "more":
+            self._handle.write(bytes(next(self._upload, b"")))
 
-class AsyncCall(_Call):
-    async def send(self, engine: _native.Engine, body: bytes | AsyncIterator[bytes]) -> Head:
-        self._inbox, self._number, has_more = current_inbox(), next(_numbers), False
+
+class AsyncCall(BaseCall):
+    async def send(self, engine: _native.Engine, body: bytes | AsyncIterator[bytes]) -> Message:
+        self._inbox = task_inbox()
         if not isinstance(body, bytes):
             self._upload, start = body, bytearray()
-            while len(start) <= _LARGEST_REPLAYED and (piece := await self._next_upload()):
+            while len(start) <= _LARGEST_REPLAYED and (piece := await next_piece(body)):
                 start += piece
-            body, has_more = self._hold(start)
-        self._start(engine, body, self._inbox.native, self._number, has_more)
-        return cast(Head, await self._next())
+            body = self._hold(start)
+        self._start(engine, body, self._inbox.native)
+        return cast(Message, await self._next())
 
     async def read(self) -> bytes:
         """The next piece of the body, which is empty at its end."""
         piece = b"" if self._has_ended else cast(bytes, await self._next())
         self._has_ended = not piece
         return piece
+
+    async def close(self) -> None:
+        self.cancel()
 
     async def _next(self) -> object:
         try:
@@ -138,20 +158,23 @@ class AsyncCall(_Call):
                     await self._inbox.news_of(self._number)
                     continue
                 message = json.loads(event)
-                if message["kind"] == "head":
-                    self.report.text = message["report"]
-                    return message
-                if message["kind"] == "more":
-                    self._handle.write(await self._next_upload())
-                if isawaitable(result := self._note(message)):
+                if (result := self._note(message)) is not None and isawaitable(result):
                     await result
+                if message["kind"] in _ANSWERS:
+                    return message
+                await self._act(message["kind"])
         except BaseException:
-            self.close()
+            await self.close()
             raise
         return event
 
-    async def _next_upload(self) -> bytes:
-        async for piece in self._upload:
-            if piece:
-                return bytes(piece)
-        return b""
+    async def _act(self, kind: str) -> None:
+        if kind == "more":
+            self._handle.write(await next_piece(self._upload))
+
+
+async def next_piece(pieces: AsyncIterator[bytes]) -> bytes:
+    async for piece in pieces:
+        if piece:
+            return bytes(piece)
+    return b""

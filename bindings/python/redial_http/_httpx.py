@@ -5,13 +5,15 @@ The two have the same design and different classes, so each request is answered 
 
 import sys
 import warnings
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from functools import cache, partial, wraps
 from typing import TYPE_CHECKING, Any
 
-from ._call import AsyncCall, Call, Head, Outgoing
+from . import _native
+from ._call import AsyncCall, Call, Message, Outgoing
 from ._options import USE_WRAP, OnRetry, Options, engine_for
 from ._report import KEY, Latest
+from ._wrapped import is_within_attempt
 
 if sys.version_info >= (3, 11):
     from typing import Self, Unpack
@@ -29,6 +31,8 @@ else:
     _Base = _AsyncBase = object
 
 
+_ONLY_SENDING: Options = {"retries": 0, "no_gate": True, "replay": None, "replay_age": None}
+
 # Any other cause is a ConnectError: nothing was sent.
 _ERRORS = {
     "invalid-request": "LocalProtocolError",
@@ -44,19 +48,25 @@ _ERRORS = {
 }
 
 
-class Transport(_Base):
-    """For `httpx.Client(transport=...)`. Transports with the same options share their gates."""
-
+class _Native:
     def __init__(self, **options: Unpack[Options]) -> None:
-        self._engine, self._on_retry = engine_for(options), options.get("on_retry")
+        self._options, self._engine, self._on_retry = options, engine_for(options), options.get("on_retry")
         _warn_of_proxies()
 
+    def _engine_now(self) -> _native.Engine:
+        """Beneath another's transport in a wrapped client, it only sends."""
+        return engine_for(self._options | _ONLY_SENDING) if is_within_attempt() else self._engine
+
+
+class Transport(_Native, _Base):
+    """For `httpx.Client(transport=...)`. Transports with the same options share their gates."""
+
     def handle_request(self, request: Any) -> Any:
-        library = _library_of(request.__class__)
+        library = library_of(request.__class__)
         call = Call(library.outgoing(request, self._on_retry))
-        body = request.read() if library.is_in_memory(request) else iter(request.stream)
-        head = call.send(self._engine, body)
-        library.keep_body(request, call.held)
+        body = library.body_in_memory(request)
+        head = call.send(self._engine_now(), iter(request.stream) if body is None else body)
+        library.keep_body(request, call.whole_body)
         return library.response(head, library.body(call), call.report)
 
     def close(self) -> None:
@@ -69,19 +79,15 @@ class Transport(_Base):
         pass
 
 
-class AsyncTransport(_AsyncBase):
-    """For `httpx.AsyncClient(transport=...)`, under asyncio. Transports with the same options share their gates."""
-
-    def __init__(self, **options: Unpack[Options]) -> None:
-        self._engine, self._on_retry = engine_for(options), options.get("on_retry")
-        _warn_of_proxies()
+class AsyncTransport(_Native, _AsyncBase):
+    """For `httpx.AsyncClient(transport=...)`. Transports with the same options share their gates."""
 
     async def handle_async_request(self, request: Any) -> Any:
-        library = _library_of(request.__class__)
+        library = library_of(request.__class__)
         call = AsyncCall(library.outgoing(request, self._on_retry))
-        body = request.read() if library.is_in_memory(request) else aiter(request.stream)
-        head = await call.send(self._engine, body)
-        library.keep_body(request, call.held)
+        body = library.body_in_memory(request)
+        head = await call.send(self._engine_now(), aiter(request.stream) if body is None else body)
+        library.keep_body(request, call.whole_body)
         return library.response(head, library.async_body(call), call.report)
 
     async def aclose(self) -> None:
@@ -114,36 +120,53 @@ class _AsyncBody:
             yield piece
 
     async def aclose(self) -> None:
-        self._call.close()
+        await self._call.close()
 
 
-class _Library:
+class _Stream:
+    def __init__(self, pieces: Callable[[], Any]) -> None:
+        self._pieces = pieces
+
+    def __iter__(self) -> Any:
+        return self._pieces()
+
+
+class _AsyncStream:
+    def __init__(self, pieces: Callable[[], Any]) -> None:
+        self._pieces = pieces
+
+    def __aiter__(self) -> Any:
+        return self._pieces()
+
+
+class Library:
     def __init__(self, module: Any) -> None:
-        self._module = module
+        self.module = module
         self.body = type("Body", (_Body, module.SyncByteStream), {})
         self.async_body = type("AsyncBody", (_AsyncBody, module.AsyncByteStream), {})
+        self.stream = type("Stream", (_Stream, module.SyncByteStream), {})
+        self.async_stream = type("AsyncStream", (_AsyncStream, module.AsyncByteStream), {})
 
-    def is_in_memory(self, request: Any) -> bool:
-        return isinstance(request.stream, self._module.ByteStream)
+    def body_in_memory(self, request: Any) -> bytes | None:
+        return request.read() if isinstance(request.stream, self.module.ByteStream) else None
 
     def keep_body(self, request: Any, body: bytes | None) -> None:
         if body is not None:
-            request.stream = self._module.ByteStream(body)
+            request.stream = self.module.ByteStream(body)
 
     def outgoing(self, request: Any, on_retry: OnRetry | None) -> Outgoing:
         url, timeouts = str(request.url), request.extensions.get("timeout", {})
         if not url.startswith(("http://", "https://")):
-            raise self._module.UnsupportedProtocol("the URL must start with http:// or https://", request=request)
-        headers = [(name.decode("latin-1"), value) for name, value in request.headers.raw]
-        error = partial(self._error, request)
+            raise self.module.UnsupportedProtocol("the URL must start with http:// or https://", request=request)
+        error = partial(self.error, request)
         if request.extensions.get("sni_hostname"):
             raise ValueError(f"this transport cannot apply sni_hostname; {USE_WRAP}")
         target = request.extensions.get("target", request.url.raw_path).decode()
-        limits = timeouts.get("connect"), timeouts.get("read"), timeouts.get("write")
-        return Outgoing(request.method, url, target, headers, limits, on_retry, error)
+        wire = target, timeouts.get("connect"), timeouts.get("read"), timeouts.get("write")
+        return Outgoing(request.method, url, request.headers.raw, wire, on_retry, error)
 
-    def response(self, head: Head, body: object, report: Latest) -> Any:
-        return self._module.Response(
+    def response(self, head: Message, body: object, report: Latest) -> Any:
+        return self.module.Response(
             head["status"],
             headers=[(name.encode(), value.encode("latin-1")) for name, value in head["headers"]],
             stream=body,
@@ -154,17 +177,17 @@ class _Library:
             },
         )
 
-    def _error(self, request: Any, cause: str, message: str) -> Exception:
+    def error(self, request: Any, cause: str, message: str) -> Exception:
         is_stalled_upload = cause == "timeout" and "takes no more of the request" in message
         name = "WriteTimeout" if is_stalled_upload else _ERRORS.get(cause, "ConnectError")
-        error: Exception = getattr(self._module, name)(message, request=request)
+        error: Exception = getattr(self.module, name)(message, request=request)
         return error
 
 
 @cache
-def _library_of(request_type: type) -> _Library:
+def library_of(request_type: type) -> Library:
     packages = (base.__module__.partition(".")[0] for base in request_type.__mro__)
-    return _Library(sys.modules[next(name for name in packages if name in ("httpx", "httpx2"))])
+    return Library(sys.modules[next(name for name in packages if name in ("httpx", "httpx2"))])
 
 
 def _warn_of_proxies() -> None:

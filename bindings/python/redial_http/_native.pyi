@@ -1,12 +1,15 @@
+from collections.abc import Sequence
 from typing import TypeAlias, final
 
-__all__ = ["Call", "Engine", "Inbox", "flush_fleets"]
+__all__ = ["Call", "Engine", "Inbox", "flush_fleets", "stats"]
 
-# The seconds to connect, to read and to write.
-_Timeouts: TypeAlias = tuple[float | None, float | None, float | None]
+_Headers: TypeAlias = Sequence[tuple[str | bytes, str | bytes]]
 
-# The method, the URL, its path and query, the headers, the body or its start, and whether more of it follows.
-_Request: TypeAlias = tuple[str, str, str, list[tuple[str, bytes]], bytes | None, bool, _Timeouts]
+# The path and the query, and the seconds to connect, to read and to write.
+_Wire: TypeAlias = tuple[str, float | None, float | None, float | None]
+
+# The method, the URL, the headers, the body or its start, and whether more of it follows.
+_Request: TypeAlias = tuple[str, str, _Headers, bytes | None, bool, _Wire | None]
 
 @final
 class Engine:
@@ -20,6 +23,9 @@ class Call:
     def poll(self) -> bytes | str | None: ...
     def wait(self) -> bytes | str: ...
     def write(self, piece: bytes) -> None: ...
+    def answered(self, status: int, headers: _Headers) -> None: ...
+    def failed(self, cause: str, message: str) -> None: ...
+    def cut(self, message: str) -> None: ...
     def cancel(self) -> None: ...
 
 @final
@@ -29,3 +35,4 @@ class Inbox:
     def take(self) -> list[int]: ...
 
 def flush_fleets() -> None: ...
+def stats() -> str: ...

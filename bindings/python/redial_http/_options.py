@@ -1,4 +1,4 @@
-"""The options of a transport or an adapter."""
+"""The options of `wrap` and `install`, and of a transport or an adapter."""
 
 import json
 import os
@@ -46,6 +46,10 @@ class Options(TypedDict, total=False):
     """Whether to follow HTTPS_PROXY and its like, as is the default."""
     root_certificates: str | os.PathLike[str] | None
     """A PEM file of certificates to trust as well as the system's."""
+    replay: str | os.PathLike[str] | None
+    """A folder of answers. When the script is run again, a request that was answered is not sent."""
+    replay_age: Time | None
+    """How long those answers count. By default they never expire."""
     on_retry: OnRetry | None
     """Is called before the wait of each retry, in the caller's thread or task. An exception ends the call."""
 

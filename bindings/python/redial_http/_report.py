@@ -1,8 +1,11 @@
 """What became of a call and of each of its attempts."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
+
+from . import _native
 
 Fate: TypeAlias = Literal["not-sent", "refused", "maybe-served", "served"]
 
@@ -73,12 +76,24 @@ class Retry:
 
 def report(outcome: object) -> Report | None:
     """The report on a response or an exception, or on the one that an SDK's exception was made from."""
-    for _ in range(_LONGEST_CHAIN):
-        for holder in (outcome, getattr(outcome, "response", None), getattr(outcome, "http_response", None)):
+    for link in chain_of(outcome):
+        for holder in (link, getattr(link, "response", None), getattr(link, "http_response", None)):
             if text := getattr(holder, KEY, None) or getattr(holder, "extensions", {}).get(KEY):
                 fields = json.loads(str(text))
                 return Report(**fields | {"attempts": tuple(Attempt(**attempt) for attempt in fields["attempts"])})
+    return None
+
+
+def stats() -> dict[str, Any]:
+    """What this process's clients have done, and the `gates` with a call in progress as `redial status` has them."""
+    counts: dict[str, Any] = json.loads(_native.stats())
+    return counts
+
+
+def chain_of(outcome: object) -> Iterator[object]:
+    """It, and the exceptions that it was made from."""
+    for _ in range(_LONGEST_CHAIN):
+        yield outcome
         if not isinstance(outcome, BaseException):
             break
         outcome = outcome.__cause__ or outcome.__context__
-    return None

@@ -14,7 +14,7 @@ from requests.adapters import HTTPAdapter
 from requests.utils import prepend_scheme_if_needed, select_proxy
 
 from . import _native
-from ._call import Call, Head, Outgoing
+from ._call import Call, Message, Outgoing
 from ._options import USE_WRAP, Options, engine_for
 from ._report import KEY
 
@@ -23,7 +23,7 @@ if sys.version_info >= (3, 11):
 else:
     from typing_extensions import Unpack
 
-_PIECE = 64 << 10
+PIECE = 64 << 10
 
 # Any other cause is a ConnectionError. Those of a body are built-in types, which urllib3 wraps in its own.
 _ERRORS: dict[str, type[Exception]] = {
@@ -64,17 +64,16 @@ class Adapter(HTTPAdapter):
         url = request.url or ""
         changes = tuple(_changes_for(url, verify, cert, dict(proxies or {})))
         engine = self._engines.get(changes) or self._engines.setdefault(changes, self._engine_for(changes))
-        headers = [(_as_bytes(name).decode(), _as_bytes(value, "latin-1")) for name, value in request.headers.items()]
-        on_retry, error = self._options.get("on_retry"), partial(_error, request)
+        headers = [(name, _as_bytes(value, "latin-1")) for name, value in request.headers.items()]
+        on_retry, error = self._options.get("on_retry"), partial(error_for, request)
 
-        call = Call(
-            Outgoing(request.method or "GET", url, request.path_url, headers, _seconds(timeout), on_retry, error)
-        )
-        head = call.send(engine, _pieces(request.body))
+        wire = (request.path_url, *_seconds(timeout))
+        call = Call(Outgoing(request.method or "GET", url, headers, wire, on_retry, error))
+        head = call.send(engine, pieces_of(request.body))
         # requests rewinds a file by itself.
-        if call.held is not None and not hasattr(request.body, "seek"):
-            request.body = call.held
-        response = self.build_response(request, _Raw(call, head, request.method))
+        if call.whole_body is not None and not hasattr(request.body, "seek"):
+            request.body = call.whole_body
+        response = self.build_response(request, Raw.of_head(call, head, request.method))
         setattr(response, KEY, call.report)
         return response
 
@@ -120,7 +119,7 @@ def _seconds(timeout: Any) -> tuple[float | None, float | None, float | None]:
     return connect, read, read
 
 
-def _error(request: requests.PreparedRequest, cause: str, message: str) -> Exception:
+def error_for(request: requests.PreparedRequest, cause: str, message: str) -> Exception:
     kind = _ERRORS.get(cause, requests.ConnectionError)
     return kind(message, request=request) if issubclass(kind, requests.RequestException) else kind(message)
 
@@ -129,11 +128,11 @@ def _as_bytes(data: str | bytes | bytearray | memoryview, encoding: str = "utf-8
     return data.encode(encoding) if isinstance(data, str) else bytes(data)
 
 
-def _pieces(body: Any) -> bytes | Iterator[bytes]:
+def pieces_of(body: Any) -> bytes | Iterator[bytes]:
     if body is None or isinstance(body, str | bytes | bytearray | memoryview):
         return _as_bytes(body or b"")
     if hasattr(body, "read"):
-        return iter(lambda: _as_bytes(body.read(_PIECE)), b"")
+        return iter(lambda: _as_bytes(body.read(PIECE)), b"")
     return map(_as_bytes, body)
 
 
@@ -167,22 +166,31 @@ class _Wire(io.BufferedIOBase):
         return self.closed
 
 
-class _Raw(urllib3.HTTPResponse):
-    def __init__(self, call: Call, head: Head, method: str | None) -> None:
-        wire: Any = _Wire(call, head["headers"])
+class Raw(urllib3.HTTPResponse):
+    """The response of urllib3, with a body that is read through a call."""
+
+    def __init__(
+        self, call: Call, status: int, version: int, reason: str, headers: list[tuple[str, str]], method: str | None
+    ) -> None:
+        wire: Any = _Wire(call, headers)
         super().__init__(
             wire,
-            urllib3.HTTPHeaderDict(head["headers"]),
-            head["status"],
-            version={"HTTP/1.0": 10, "HTTP/2": 20}.get(head["version"], 11),
-            reason=head["reason"],
+            urllib3.HTTPHeaderDict(headers),
+            status,
+            version=version,
+            reason=reason,
             preload_content=False,
             decode_content=False,
             original_response=wire,
             request_method=method,
         )
 
-    def stream(self, amt: int | None = _PIECE, decode_content: bool | None = None) -> Generator[bytes, None, None]:
+    @classmethod
+    def of_head(cls, call: Call, head: Message, method: str | None) -> "Raw":
+        version = {"HTTP/1.0": 10, "HTTP/2": 20}.get(head["version"], 11)
+        return cls(call, head["status"], version, head["reason"], head["headers"], method)
+
+    def stream(self, amt: int | None = PIECE, decode_content: bool | None = None) -> Generator[bytes, None, None]:
         """Gives each piece as it comes, where urllib3 would wait until it had `amt` bytes."""
         while piece := self.read1(amt, decode_content):
             yield piece

@@ -7,7 +7,7 @@ use std::time::Duration;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString};
-use redial_binding::{Bytes, Event, InvalidInput, Outgoing, Timeouts};
+use redial_binding::{Bytes, Event, InvalidInput, Outgoing, Reply, Timeouts, valid_headers};
 
 /// Python handles Ctrl-C only between two waits, so a wait is no longer than this.
 const SIGNAL_CHECK: Duration = Duration::from_millis(50);
@@ -25,12 +25,30 @@ struct Inbox(Arc<redial_binding::Inbox>);
 struct Request<'py>(
     String,
     String,
-    String,
-    Vec<(String, Bound<'py, PyBytes>)>,
+    Vec<(Text, Text)>,
     Option<Bound<'py, PyBytes>>,
     bool,
-    (Option<f64>, Option<f64>, Option<f64>),
+    Option<Wire>,
 );
+
+/// The path and the query, and the seconds to connect, to read and to write. The host's own client sends a
+/// request that has none.
+#[derive(FromPyObject)]
+struct Wire(String, Option<f64>, Option<f64>, Option<f64>);
+
+/// `bytes`, or a `str` in which each character stands for one byte.
+struct Text(Vec<u8>);
+
+impl<'py> FromPyObject<'_, 'py> for Text {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        Ok(Self(match object.cast::<PyBytes>() {
+            Ok(bytes) => bytes.as_bytes().into(),
+            Err(_) => object.str()?.to_string_lossy().chars().map(|it| it as u8).collect(),
+        }))
+    }
+}
 
 #[pymethods]
 impl Engine {
@@ -40,7 +58,7 @@ impl Engine {
     }
 
     fn start(&self, request: Request<'_>, inbox: Option<&Inbox>, number: i64) -> PyResult<Call> {
-        let Request(method, url, target, headers, body, has_more, (connect, read, write)) = request;
+        let Request(method, url, headers, body, has_more, wire) = request;
         let limit = |seconds: Option<f64>| {
             seconds
                 .and_then(|it| Duration::try_from_secs_f64(it.max(0.0)).ok())
@@ -49,23 +67,24 @@ impl Engine {
         let request = Outgoing {
             method,
             url,
-            target: Some(target),
             headers: headers
                 .into_iter()
-                .map(|(name, value)| (name, value.as_bytes().into()))
+                .map(|(name, value)| (String::from_utf8_lossy(&name.0).into(), value.0))
                 .collect(),
             body: body.map(|body| Bytes::copy_from_slice(body.as_bytes())),
             has_more,
             follows_redirects: false,
             decompresses: false,
-            timeouts: match (connect, read, write) {
-                (None, None, None) => Timeouts::Default(Duration::MAX),
-                _ => Timeouts::Given {
+            timeouts: match wire {
+                None => Timeouts::OfClient,
+                Some(Wire(_, None, None, None)) => Timeouts::Default(Duration::MAX),
+                Some(Wire(_, connect, read, write)) => Timeouts::Given {
                     connect: limit(connect),
                     read: limit(read),
                     write: limit(write),
                 },
             },
+            target: wire.map(|wire| wire.0),
         };
         self.0
             .start(request, inbox.map(|inbox| (inbox.0.clone(), number)))
@@ -81,6 +100,10 @@ impl Call {
     }
 
     fn wait<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        // Another thread would take the GIL, and be slow to give it back.
+        if let Some(event) = self.0.wait(Duration::ZERO) {
+            return Ok(to_python(py, &event));
+        }
         loop {
             if let Some(event) = py.detach(|| self.0.wait(SIGNAL_CHECK)) {
                 return Ok(to_python(py, &event));
@@ -90,7 +113,20 @@ impl Call {
     }
 
     fn write(&self, piece: &[u8]) {
-        self.0.write(Bytes::copy_from_slice(piece));
+        self.0.reply(Reply::Piece(Bytes::copy_from_slice(piece)));
+    }
+
+    fn answered(&self, status: u16, headers: Vec<(Text, Text)>) {
+        let lines = headers.into_iter().map(|(name, value)| (name.0, value.0));
+        self.0.reply(Reply::Answered(status, valid_headers(lines)));
+    }
+
+    fn failed(&self, cause: String, message: String) {
+        self.0.reply(Reply::Failed(cause, message));
+    }
+
+    fn cut(&self, message: String) {
+        self.0.reply(Reply::Cut(message));
     }
 
     fn cancel(&self) {
@@ -132,11 +168,17 @@ fn flush_fleets() {
     redial_binding::flush_fleets();
 }
 
+#[pyfunction]
+fn stats() -> String {
+    redial_binding::stats()
+}
+
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Engine>()?;
     module.add_class::<Call>()?;
     module.add_class::<Inbox>()?;
+    module.add_function(wrap_pyfunction!(stats, module)?)?;
     module.add_function(wrap_pyfunction!(flush_fleets, module)?)
 }
 

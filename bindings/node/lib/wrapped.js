@@ -1,0 +1,273 @@
+// A call whose attempts the user's own `fetch` sends, when the engine asks for one.
+"use strict";
+
+const { Call } = require("./call.js");
+const { withReport } = require("./report.js");
+const { BODILESS, asFetched, bodyOf, responseTo } = require("./response.js");
+const { readStart } = require("./upload.js");
+
+/** @import { Answer, Chosen, Engine, Failed, Message, Outgoing, Send } from "./native" */
+/** @import { Options } from "./index.d.ts" */
+/** @typedef {NonNullable<Options["fetch"]>} Fetch */
+
+/** By these a caller speaks to redial. They are not sent. */
+const OWN_HEADERS = ["redial-scope", "redial-cost"];
+
+/** So much of a body is read unasked, so that responses which wait to be read hold up no other call. */
+const READ_AHEAD = 256 << 10;
+
+const END = new Uint8Array();
+
+/**
+ * The causes behind the codes of errors. Any other error is none of the network's, and ends the call as maybe served.
+ * @type {[RegExp, string][]}
+ */
+const CAUSES = [
+  [/^(ENOTFOUND|EAI_AGAIN) /, "dns"],
+  [/^ECONNREFUSED /, "connection-refused"],
+  [/^(EHOSTUNREACH|ENETUNREACH) connect/, "unreachable"],
+  [/^(UND_ERR_CONNECT_TIMEOUT |ETIMEDOUT connect)/, "connect-timeout"],
+  [/CERT|^UNABLE_TO_VERIFY|^ERR_SSL_WRONG_VERSION_NUMBER/, "tls"],
+  [/^UND_ERR_HEADERS_TIMEOUT /, "timeout"],
+  [/^(ECONNRESET|ECONNABORTED|EPIPE|ETIMEDOUT|EHOSTUNREACH|UND_ERR_SOCKET|ERR_HTTP2_|HPE_)/, "dropped"],
+];
+
+class WrappedCall extends Call {
+  #attempt;
+  #signal;
+  /** @type {Response | undefined} */
+  response;
+  /** @type {ReadableStreamDefaultReader<Uint8Array> | undefined} */
+  #reader;
+  /**
+   * What the engine has seen of the body, and the caller has not.
+   * @type {PromiseSettledResult<Uint8Array>[]}
+   */
+  #ahead = [];
+  /** @type {{ cause: string, error: unknown } | undefined} */
+  #failure;
+  /** @type {Chosen | undefined} */
+  #chosen;
+  #isWatched = false;
+
+  /**
+   * @param {Engine} engine
+   * @param {Outgoing} request
+   * @param {(send: Send, signal: AbortSignal | undefined) => Promise<Response>} attempt
+   * @param {AbortSignal | undefined} signal
+   * @param {Options["onRetry"]} onRetry
+   */
+  constructor(engine, request, attempt, signal, onRetry) {
+    super(engine, request, undefined, signal, onRetry);
+    this.#attempt = attempt;
+    this.#signal = signal;
+  }
+
+  /**
+   * The user's own response, or its like if the body must pass through here.
+   * @param {Chosen} chosen
+   * @param {Response} response
+   */
+  handOver(chosen, response) {
+    const hasBody = response.body !== null && !BODILESS.has(response.status);
+    const isRead = hasBody && (chosen.wants !== "nothing" || this.#reader !== undefined);
+    this.#chosen = chosen;
+    this.#isWatched = chosen.wants === "body";
+    if (!hasBody) this.#show({ status: "fulfilled", value: END });
+    if (!isRead) super.close();
+    // No Response can be made with such a status.
+    if (!(isRead || chosen.added || chosen.is_redirected) || response.status > 599) {
+      withReport(response.headers, chosen);
+      return response;
+    }
+    const { status, statusText, headers, url } = response;
+    const twin = new Response(isRead ? bodyOf(this, READ_AHEAD) : response.body, { status, statusText, headers });
+    if (chosen.added) twin.headers.set(...chosen.added);
+    return asFetched(twin, url, chosen.is_redirected || response.redirected, chosen);
+  }
+
+  async next() {
+    if (!this.#chosen) return super.next();
+    const piece = this.#ahead.shift() ?? this.#show(await this.#take());
+    if (piece.status === "rejected" || piece.value.length === 0) this.close();
+    if (piece.status === "rejected") throw withReport(piece.reason, this.#chosen);
+    // A stream of bytes takes the memory of a piece, which its maker may share with others.
+    return piece.value.byteLength === piece.value.buffer.byteLength ? piece.value : new Uint8Array(piece.value);
+  }
+
+  /** @param {Message} message */
+  async act(message) {
+    if (message.kind === "send") return this.#send(message);
+    if (message.kind === "read") this.#ahead.push(this.#tell(await this.#take()));
+  }
+
+  close() {
+    super.close();
+    this.#release();
+  }
+
+  /** @param {Failed} failed */
+  errorFor(failed) {
+    return this.#failure?.cause === failed.cause ? this.#failure.error : super.errorFor(failed);
+  }
+
+  /** @param {Send} send */
+  async #send(send) {
+    this.#release();
+    [this.response, this.#reader, this.#failure, this.#ahead] = [undefined, undefined, undefined, []];
+    const timer = send.timeout_ms === null ? undefined : AbortSignal.timeout(send.timeout_ms);
+    try {
+      const response = await this.#attempt(send, timer && AbortSignal.any([timer, this.#signal ?? timer]));
+      this.response = response;
+      this.handle.answered(response.status, linesOf(response.headers));
+    } catch (error) {
+      const { code, syscall } = /** @type {any} */ (error)?.cause ?? error ?? {};
+      const named = CAUSES.find(([codes]) => codes.test(`${code} ${syscall}`))?.[1] ?? "cancelled";
+      this.#failure = { cause: timer?.aborted ? "timeout" : named, error };
+      this.handle.failed(this.#failure.cause, String(code ?? /** @type {any} */ (error)?.name));
+    }
+  }
+
+  /** @returns {Promise<PromiseSettledResult<Uint8Array>>} */
+  async #take() {
+    try {
+      this.#reader ??= this.response?.body?.getReader();
+      for (;;) {
+        const { value = END, done = true } = (await this.#reader?.read()) ?? {};
+        if (done || value.length > 0) return { status: "fulfilled", value };
+      }
+    } catch (reason) {
+      return { status: "rejected", reason };
+    }
+  }
+
+  /** @param {PromiseSettledResult<Uint8Array>} piece */
+  #tell(piece) {
+    if (piece.status === "fulfilled") this.handle.write(piece.value);
+    else this.handle.cut(String(piece.reason?.cause?.code ?? piece.reason?.name));
+    return piece;
+  }
+
+  /**
+   * Has the engine see a piece before the caller does.
+   * @param {PromiseSettledResult<Uint8Array>} piece
+   */
+  #show(piece) {
+    if (!this.#isWatched && piece.status === "fulfilled") return piece;
+    this.#tell(piece);
+    for (let event; (event = this.handle.poll()) !== null; ) {
+      const message = typeof event === "string" ? JSON.parse(event) : undefined;
+      if (message) this.note(message);
+      if (!message || message.kind === "failed") {
+        this.#isWatched = false;
+        break;
+      }
+    }
+    return piece;
+  }
+
+  #release() {
+    (this.#reader ?? this.response?.body)?.cancel().catch(() => {});
+  }
+}
+
+/**
+ * The headers of a response as the engine takes them. They no longer hold for a body that `fetch` has decoded.
+ * @param {Headers} headers
+ */
+function linesOf(headers) {
+  const isDecoded = headers.has("content-encoding");
+  let lines = "";
+  headers.forEach((value, name) => {
+    if (!isDecoded || (name !== "content-encoding" && name !== "content-length")) lines += `${name}\n${value}\n`;
+  });
+  return lines;
+}
+
+/**
+ * What the engine sees of a body, and what each attempt sends in its place if it can be read only once.
+ * @param {unknown} body
+ * @param {AbortSignal | undefined} signal
+ * @returns {Promise<{ start: Uint8Array, hasMore?: boolean, type?: string | null, sent?: any }>}
+ */
+async function hold(body, signal) {
+  const isStream = typeof body === "object" && body !== null && Symbol.asyncIterator in body;
+  const source = new Response(/** @type {any} */ (body));
+  const { start, rest } = await readStart(/** @type {ReadableStream} */ (source.body), signal, false);
+  if (!isStream) await rest?.return(undefined);
+  const sent = rest ? chain(start, rest) : start;
+  return { start, hasMore: rest !== undefined, type: source.headers.get("content-type"), sent: isStream && sent };
+}
+
+/**
+ * @param {Uint8Array} start
+ * @param {AsyncIterable<Uint8Array>} rest
+ */
+async function* chain(start, rest) {
+  yield start;
+  yield* rest;
+}
+
+/**
+ * @param {Engine} engine
+ * @param {Fetch} ownFetch
+ * @param {Options["onRetry"]} onRetry
+ * @param {string | URL | Request} input
+ * @param {RequestInit} [init]
+ * @returns {Promise<Response>}
+ */
+async function fetchBy(engine, ownFetch, onRetry, input, init) {
+  const source = typeof input === "object" && input !== null && "url" in input ? input : undefined;
+  const url = source?.url ?? String(input);
+  if (!/^https?:/i.test(url) || source?.bodyUsed) return ownFetch(input, init);
+  const method = String(init?.method ?? source?.method ?? "GET").toUpperCase();
+  const redirect = init?.redirect ?? source?.redirect ?? "follow";
+  const signal = (init?.signal === undefined ? source?.signal : init.signal) ?? undefined;
+  if (signal !== undefined && !(signal instanceof AbortSignal && !signal.aborted)) return ownFetch(input, init);
+
+  /** @type {RequestInit & { duplex?: "half" }} */
+  const changes = {};
+  const given = init?.headers ?? source?.headers;
+  const headers = given ? [...new Headers(given)] : [];
+  const isSent = (/** @type {[string, string]} */ [name]) => !OWN_HEADERS.includes(name);
+  if (!headers.every(isSent)) changes.headers = headers.filter(isSent);
+
+  const body = init?.body ?? source?.body ?? undefined;
+  /** @type {Partial<Awaited<ReturnType<typeof hold>>>} */
+  let held = {};
+  if (typeof body === "string") held = { start: Buffer.from(body) };
+  else if (body instanceof Uint8Array) held = { start: body };
+  else if (body !== undefined) held = await hold(body, signal);
+  if (held.sent) Object.assign(changes, { body: held.sent, duplex: "half" });
+
+  // The engine must see each hop of a POST, or it would take a refusal of the second for one of the first.
+  const followsRedirects = redirect === "follow" && !["GET", "HEAD"].includes(method);
+  if (followsRedirects) changes.redirect = "manual";
+
+  /** @type {(send: Send, signal: AbortSignal | undefined) => Promise<Response>} */
+  const attempt = ({ to }, timed) => {
+    if (timed) changes.signal = timed;
+    if (!to) return ownFetch(input, Object.keys(changes).length > 0 ? { ...init, ...changes } : init);
+    const sent = to.has_body ? (changes.body ?? init?.body) : undefined;
+    const kept = to.headers.filter(([name]) => !(held.type && name === "content-type"));
+    return ownFetch(to.url, { ...init, signal, ...changes, method: to.method, headers: kept, body: sent });
+  };
+  if (held.type && !headers.some(([name]) => name === "content-type")) headers.push(["content-type", held.type]);
+  const outgoing = {
+    method,
+    url,
+    headers: headers.flat().join("\n"),
+    body: held.start,
+    hasMore: held.hasMore ?? false,
+    followsRedirects,
+    isWrapped: true,
+  };
+  const call = new WrappedCall(engine, outgoing, attempt, signal, onRetry);
+  const answer = /** @type {Answer} */ (await call.next());
+  if (answer.kind === "head") return responseTo(call, answer, { method, url, redirect });
+  if (answer.kind === "chosen") return call.handOver(answer, /** @type {Response} */ (call.response));
+  call.close();
+  return ownFetch(input, { ...init, ...changes, redirect });
+}
+
+module.exports = { fetchBy };

@@ -1,0 +1,166 @@
+"""Goes over a client of httpx or httpx2, where it sends one request: beneath its redirects, its auth and its
+hooks, and above its mounts and transports."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from datetime import timedelta
+from functools import partial
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from ._call import Message, Outgoing
+from ._httpx import AsyncTransport, Library, Transport, library_of
+from ._report import KEY
+from ._wrapped import (
+    OWN_HEADERS,
+    AsyncWrappedCall,
+    Received,
+    WrappedCall,
+    Wrapping,
+    connect_cause,
+    decoded,
+    is_within_attempt,
+)
+
+# The first of an exception's classes that is here counts.
+_CAUSES = {
+    "UnsupportedProtocol": "invalid-request",
+    "LocalProtocolError": "cancelled",
+    "ProxyError": "proxy",
+    "ConnectTimeout": "connect-timeout",
+    "PoolTimeout": "connect-timeout",
+    "TimeoutException": "timeout",
+    "TransportError": "dropped",
+}
+
+# The pools whose own retries have been turned off, with how many they had.
+silenced_pools: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
+
+
+def send(wrapping: Wrapping, own_send: Callable[[Any, Any], Any], client: Any, request: Any) -> Any:
+    if _is_handled(client, request):
+        return own_send(client, request)
+    library = library_of(request.__class__)
+
+    def attempt(call: WrappedCall) -> Received:
+        with _AsSent(request, None if call.held is None else library.stream(call.stream)):
+            response = own_send(client, request)
+        if response.is_closed:
+            return Received(response, response.status_code, decoded(response.headers), iter([response.content]), tuple)
+        return Received(
+            response, response.status_code, response.headers.raw, iter(response.stream), response.stream.close
+        )
+
+    call = WrappedCall(_outgoing(library, request, wrapping), partial(_cause_of, library))
+    body = library.body_in_memory(request)
+    if body is None and not hasattr(request.stream, "__iter__"):
+        return own_send(client, request)
+    message = call.run(wrapping, iter(request.stream) if body is None else body, attempt)
+    if not call.received:
+        if message["kind"] == "unhandled":
+            return own_send(client, request)
+        return _replayed(client, request, library.response(message, library.body(call), call.report))
+    response = call.received.response
+    if _hand_over(call, message, response):
+        if response.is_closed:
+            while call.read():
+                pass
+        else:
+            response.stream = library.body(call)
+    return response
+
+
+async def send_async(
+    wrapping: Wrapping, own_send: Callable[[Any, Any], Awaitable[Any]], client: Any, request: Any
+) -> Any:
+    if _is_handled(client, request):
+        return await own_send(client, request)
+    library = library_of(request.__class__)
+
+    async def attempt(call: AsyncWrappedCall) -> Received:
+        with _AsSent(request, None if call.held is None else library.async_stream(call.stream)):
+            response = await own_send(client, request)
+        if response.is_closed:
+            pieces = _once(response.content)
+            return Received(response, response.status_code, decoded(response.headers), pieces, response.aclose)
+        return Received(
+            response, response.status_code, response.headers.raw, aiter(response.stream), response.stream.aclose
+        )
+
+    call = AsyncWrappedCall(_outgoing(library, request, wrapping), partial(_cause_of, library))
+    body = library.body_in_memory(request)
+    if body is None and not hasattr(request.stream, "__aiter__"):
+        return await own_send(client, request)
+    message = await call.run(wrapping, aiter(request.stream) if body is None else body, attempt)
+    if not call.received:
+        if message["kind"] == "unhandled":
+            return await own_send(client, request)
+        return _replayed(client, request, library.response(message, library.async_body(call), call.report))
+    response = call.received.response
+    if _hand_over(call, message, response):
+        if response.is_closed:
+            while await call.read():
+                pass
+        else:
+            response.stream = library.async_body(call)
+    return response
+
+
+def _is_handled(client: Any, request: Any) -> bool:
+    transport = client._transport_for_url(request.url)
+    if is_within_attempt() or isinstance(transport, Transport | AsyncTransport):
+        return True
+    # HTTPTransport(retries=...) would connect several times for each of our attempts.
+    pool: Any = getattr(transport, "_pool", None)
+    if getattr(pool, "_retries", 0):
+        silenced_pools[pool], pool._retries = pool._retries, 0
+    return False
+
+
+class _AsSent:
+    """Gives the request the stream of an attempt, and takes redial's own headers from it meanwhile."""
+
+    def __init__(self, request: Any, stream: object) -> None:
+        self._request, self._stream = request, stream
+
+    def __enter__(self) -> None:
+        request = self._request
+        self._before = request.stream, request.headers
+        request.stream = self._stream or request.stream
+        if any(name in request.headers for name in OWN_HEADERS):
+            request.headers = request.headers.copy()
+            for name in OWN_HEADERS:
+                request.headers.pop(name, None)
+
+    def __exit__(self, *_: object) -> None:
+        stream, self._request.headers = self._before
+        if self._request.stream is self._stream:
+            self._request.stream = stream
+
+
+def _outgoing(library: Library, request: Any, wrapping: Wrapping) -> Outgoing:
+    error = partial(library.error, request)
+    return Outgoing(request.method, str(request.url), request.headers.raw, None, wrapping.on_retry, error)
+
+
+def _cause_of(library: Library, error: Exception) -> str:
+    if isinstance(error, library.module.ConnectError):
+        return connect_cause(error)
+    names = (base.__name__ for base in type(error).__mro__ if isinstance(error, library.module.TransportError))
+    return next(filter(None, map(_CAUSES.get, names)), "cancelled")
+
+
+def _hand_over(call: WrappedCall | AsyncWrappedCall, chosen: Message, response: Any) -> bool:
+    response.extensions[KEY] = call.report
+    if chosen["added"]:
+        response.headers.update([chosen["added"]])
+    return call.hand_over(chosen)
+
+
+def _replayed(client: Any, request: Any, response: Any) -> Any:
+    response.request, response.elapsed = request, timedelta()
+    response.default_encoding = client._default_encoding
+    return response
+
+
+async def _once(piece: bytes) -> AsyncIterator[bytes]:
+    yield piece
