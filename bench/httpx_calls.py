@@ -1,4 +1,4 @@
-"""Prints the seconds that calls take. Usage: httpx_calls.py redial|httpx|pyreqwest URL CALLS WORKERS"""
+"""Prints the seconds that calls take. Usage: httpx_calls.py redial|wrapped|httpx|pyreqwest URL CALLS WORKERS"""
 
 import asyncio
 import sys
@@ -11,6 +11,7 @@ from pyreqwest.compatibility.httpx import HttpxTransport
 
 TRANSPORTS: dict[str, Callable[[], httpx.AsyncBaseTransport]] = {
     "redial": redial_http.AsyncTransport,
+    "wrapped": httpx.AsyncHTTPTransport,
     "httpx": httpx.AsyncHTTPTransport,
     "pyreqwest": HttpxTransport,
 }
@@ -28,6 +29,8 @@ async def seconds(client: httpx.AsyncClient, url: str, calls: int, workers: int)
 
 async def main(name: str, url: str, calls: str, workers: str) -> None:
     async with httpx.AsyncClient(transport=TRANSPORTS[name](), timeout=60) as client:
+        if name == "wrapped":
+            redial_http.wrap(client)
         await seconds(client, url, 2 * int(workers), int(workers))
         print(await seconds(client, url, int(calls), int(workers)))
 

@@ -23,6 +23,7 @@ PARTS = {
     "fleet": gate.fleet,
     "library": clients.library,
     "bindings": bindings.bindings,
+    "replay": bindings.replay,
     "bulk": clients.bulk,
     "send": files.send,
     "downloads": files.downloads,

@@ -71,12 +71,18 @@ def test_the_openai_packages_own_retries_pay_for_nothing_twice(drop):
         assert len(api.hits()) == 1
 
 
+@pytest.mark.parametrize("way", ["native", "wrapped"])
 @pytest.mark.parametrize("node", ["node", "system"])
-def test_fetch(node):
+def test_fetch(node, way):
     """On the Node of the other peers, and on the system's, which may be as old as 20."""
     if node == "system":
         node = output("bash", "-c", "type -ap node").split()[-1]
-    result = run(node, "--test", PEERS / "fetch.test.js")
+    result = run(node, "--test", PEERS / "fetch.test.js", env={"WAY_IN": way})
+    assert result.returncode == 0, result.stdout
+
+
+def test_wrapped_fetch():
+    result = run("node", "--test", PEERS / "wrapped.test.js")
     assert result.returncode == 0, result.stdout
 
 
@@ -90,12 +96,16 @@ class Retried(Exception):
     pass
 
 
-def outcomes_in_python(calls):
+def outcomes_in_python(calls, way):
     def on_retry(retry):
         raise Retried(retry.attempt)
 
     for call in calls:
-        client = httpx.Client(transport=redial_http.Transport(**call["options"], on_retry=on_retry))
+        options = call["options"] | {"on_retry": on_retry}
+        if way == "wrapped":
+            client = redial_http.wrap(httpx.Client(), **options)
+        else:
+            client = httpx.Client(transport=redial_http.Transport(**options))
         try:
             outcome = client.request(call["method"], call["url"], headers=call["headers"])
         except Retried as retried:
@@ -106,12 +116,13 @@ def outcomes_in_python(calls):
         yield {"fate": redial_http.report(outcome).fate, "stop": redial_http.report(outcome).stop}
 
 
-def outcomes_in_node(calls):
-    return json.loads(output("node", PEERS / "vectors.js", input=json.dumps(calls), stdin=None))
+def outcomes_in_node(calls, way):
+    return json.loads(output("node", PEERS / "vectors.js", way, input=json.dumps(calls), stdin=None))
 
 
 @pytest.mark.parametrize("outcomes_of", [outcomes_in_python, outcomes_in_node])
-def test_zenrows_vectors(outcomes_of):
+@pytest.mark.parametrize("way", ["native", "wrapped"])
+def test_zenrows_vectors(outcomes_of, way):
     file = json.loads((ROOT / "conformance/vectors.json").read_text())
     vectors = [file["defaults"] | vector for vector in file["vectors"] if vector["preset"] == "zenrows"]
     # A call's later attempts and its random numbers cannot be set from outside.
@@ -135,7 +146,7 @@ def test_zenrows_vectors(outcomes_of):
             }
             for number, vector in enumerate(vectors)
         ]
-        for vector, outcome in zip(vectors, outcomes_of(calls), strict=True):
+        for vector, outcome in zip(vectors, outcomes_of(calls, way), strict=True):
             is_hinted = any(value.isdigit() for _, value in vector["headers"])
             if "wait_ms" in outcome and not is_hinted:
                 assert 250 <= outcome["wait_ms"] <= 1000, vector["name"]

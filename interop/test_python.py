@@ -5,6 +5,7 @@ import gc
 import gzip
 import itertools
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -12,12 +13,15 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from functools import partial
 
 import httpx
 import httpx2
 import pytest
 import redial_http
 import requests
+import trio
+import urllib3
 
 from kit.process import eventually, free_port, output, running
 from kit.scripted import scripted
@@ -34,18 +38,29 @@ def session(**options):
 class Awaited:
     """An async client that is called like the others."""
 
-    def __init__(self, **options):
-        self.client = httpx.AsyncClient(transport=redial_http.AsyncTransport(**options))
+    def __init__(self, client, run=lambda call: asyncio.run(call())):
+        self.client, self.run = client, run
 
     def __getattr__(self, method):
-        return lambda *args, **named: asyncio.run(getattr(self.client, method)(*args, **named))
+        return lambda *args, **named: self.run(partial(getattr(self.client, method), *args, **named))
+
+
+def wrapped_async(run, **options):
+    # Each call has a loop of its own, which a kept connection would outlive.
+    client = httpx.AsyncClient(limits=httpx.Limits(max_keepalive_connections=0))
+    return Awaited(redial_http.wrap(client, **options), run)
 
 
 HOSTS = {
     "httpx": (lambda **options: httpx.Client(transport=redial_http.Transport(**options)), httpx),
     "httpx2": (lambda **options: httpx2.Client(transport=redial_http.Transport(**options)), httpx2),
-    "async": (Awaited, httpx),
+    "async": (lambda **options: Awaited(httpx.AsyncClient(transport=redial_http.AsyncTransport(**options))), httpx),
     "requests": (session, requests),
+    "wrapped-httpx": (lambda **options: redial_http.wrap(httpx.Client(), **options), httpx),
+    "wrapped-httpx2": (lambda **options: redial_http.wrap(httpx2.Client(), **options), httpx2),
+    "wrapped-asyncio": (partial(wrapped_async, lambda call: asyncio.run(call())), httpx),
+    "wrapped-trio": (partial(wrapped_async, trio.run), httpx),
+    "wrapped-requests": (lambda **options: redial_http.wrap(requests.Session(), **options), requests),
 }
 every_host = pytest.mark.parametrize(("client", "library"), HOSTS.values(), ids=HOSTS)
 
@@ -120,7 +135,7 @@ def test_a_huge_stream_is_uploaded_once(client, library):
         for piece in pieces():
             yield piece
 
-    body = {"data" if library is requests else "content": async_pieces() if client is Awaited else pieces()}
+    body = {"data" if library is requests else "content": async_pieces() if isinstance(client(), Awaited) else pieces()}
     with scripted(lambda exchange: exchange.answer(429)) as server:
         assert redial_http.report(client().put(server.url, **body)).stop == "cannot-be-replayed"
     assert [len(hit.body) for hit in server.hits] == [40 * 2**20]
@@ -137,7 +152,7 @@ def test_a_slow_upload_is_no_read_timeout():
         assert HOSTS["httpx"][0]().put(server.url, content=pieces(), timeout=1).status_code == 200
 
 
-@pytest.mark.parametrize("host", ["httpx", "requests"])
+@pytest.mark.parametrize("host", ["httpx", "requests", "wrapped-httpx", "wrapped-requests"])
 def test_a_stream_comes_piece_by_piece_and_holds_the_server_back(host):
     first_is_in, ended, sent = threading.Event(), threading.Event(), itertools.count()
 
@@ -149,27 +164,29 @@ def test_a_stream_comes_piece_by_piece_and_holds_the_server_back(host):
 
     def script(exchange):
         try:
-            exchange.answer(200, pieces())
+            exchange.answer(200, pieces(), ("content-type", "text/event-stream"))
         finally:
             ended.set()
 
-    client = HOSTS[host][0]()
+    client, is_httpx = HOSTS[host][0](), "httpx" in host
     with scripted(script) as server:
-        with client.stream("GET", server.url) if host == "httpx" else client.get(server.url, stream=True) as response:
-            body = response.iter_bytes() if host == "httpx" else response.iter_content(512)
+        with client.stream("GET", server.url) if is_httpx else client.get(server.url, stream=True) as response:
+            body = response.iter_bytes() if is_httpx else response.iter_content(512)
             assert next(body) == b"first"
             first_is_in.set()
             time.sleep(0.5)
         assert ended.wait(10) and next(sent) < 50
 
 
-def test_scopes_and_costs_come_from_headers_that_are_not_sent():
-    client = HOSTS["httpx"][0](token_rate="100/m")
+@every_host
+def test_scopes_and_costs_come_from_headers_that_are_not_sent(client, library):
+    client = client(token_rate="100/m")
     with answering(200) as server:
         client.get(server.url, headers={"Redial-Scope": "a", "Redial-Cost": "5"})
-        with pytest.raises(httpx.LocalProtocolError, match="can never fit"):
+        kind = requests.RequestException if library is requests else library.LocalProtocolError
+        with pytest.raises(kind, match="can never fit"):
             client.get(server.url, headers={"Redial-Cost": "101"})
-    assert [name for name in server.hits[0].headers if name.startswith("redial")] == []
+    assert [name for name in server.hits[0].headers if name.lower().startswith("redial")] == []
 
 
 def test_a_config_file_is_followed(tmp_path):
@@ -202,8 +219,68 @@ def test_a_bad_option_is_named(name, value):
 
 
 def test_settings_of_requests_that_cannot_be_honoured_are_refused():
-    with pytest.raises(ValueError, match="proxies"):
-        session().get("http://127.0.0.1:9", proxies={"http": "http://127.0.0.1:9"})
+    with pytest.raises(ValueError, match="SOCKS.*wrap"):
+        session().get("http://127.0.0.1:9", proxies={"http": "socks5://127.0.0.1:9"})
+    with pytest.raises(ValueError, match="Timeout value"):
+        session().get("http://127.0.0.1:9", timeout="0.5")
+
+
+def test_settings_of_httpx_that_pass_the_transport_by_name_wrap():
+    with pytest.warns(UserWarning, match="wrap"):
+        httpx.Client(transport=redial_http.Transport(), proxy="http://127.0.0.1:9")
+    with pytest.raises(ValueError, match="wrap"):
+        HOSTS["httpx"][0]().get("https://127.0.0.1:9", extensions={"sni_hostname": "example.com"})
+
+
+def test_a_sessions_proxy_and_a_total_timeout_hold():
+    with scripted(stalling) as proxy, pytest.raises(requests.ReadTimeout):
+        session().get("http://127.0.0.1:9/a", proxies={"http": proxy.url}, timeout=urllib3.Timeout(total=0.3))
+    assert [hit.path for hit in proxy.hits] == ["http://127.0.0.1:9/a"]
+
+
+@every_host
+def test_the_target_and_the_reason_are_as_the_library_has_them(client, library):
+    def script(exchange):
+        exchange.wfile.write(b"HTTP/1.1 400 Missing field foo\r\ncontent-length: 0\r\n\r\n")
+
+    with scripted(script) as server:
+        url = f"{server.url}/a/%2E%2E/b?q=it's"
+        library.get(url)
+        response = client().get(url)
+    assert server.hits[0].path == server.hits[1].path
+    assert (response.reason if library is requests else response.reason_phrase) == "Missing field foo"
+
+
+def test_raw_reads_are_full():
+    value = list(range(100_000))
+    data = pickle.dumps(value)
+    with scripted(lambda it: it.answer(200, (data[at : at + 999] for at in range(0, len(data), 999)))) as server:
+        assert pickle.load(session().get(server.url, stream=True).raw) == value
+
+
+@every_host
+def test_an_error_in_a_200_is_reported_and_the_body_is_whole(client, library):
+    error = b'{"error": {"code": 500}}'
+    with scripted(lambda exchange: exchange.answer(200, error, ("content-type", "application/json"))) as server:
+        response = client().post(server.url)
+    assert response.content == error and not redial_http.report(response).ok
+
+
+@every_host
+def test_a_body_that_the_policy_has_looked_into_is_whole(client, library):
+    error = b'{"error": {"code": "insufficient_quota"}}' + b" " * 300_000
+    with scripted(lambda it: it.answer(429, gzip.compress(error, 0), ("content-encoding", "gzip"))) as server:
+        response = client().post(server.url)
+    assert response.content == error and redial_http.report(response).stop == "permanent"
+    assert response.headers["x-should-retry"] == "false"
+
+
+@every_host
+def test_a_slot_is_free_once_its_response_has_been_read(client, library):
+    with scripted(lambda exchange: exchange.answer(200, [b"x" * 100_000])) as server:
+        one_at_a_time = client(concurrency=1)
+        kept = [one_at_a_time.get(server.url) for _ in range(3)]
+    assert [len(response.content) for response in kept] == [100_000] * 3
 
 
 class LikeWindows(asyncio.SelectorEventLoop):

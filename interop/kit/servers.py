@@ -75,14 +75,20 @@ def nginx(server: str, http: str = "", workers: int = 1) -> Iterator[Server]:
 
 
 @contextmanager
-def behind_nginx(workload: str, rate: str) -> Iterator[tuple[BusyApi, Server, Callable[[], int]]]:
-    """An API, the nginx that limits it to `rate`, and a count of that one's refusals."""
-    with TemporaryDirectory() as folder, busy_api(workload) as api:
+def limited_by_nginx(url: str, rate: str) -> Iterator[tuple[Server, Callable[[], int]]]:
+    """The nginx that limits the server at `url` to `rate`, and a count of its refusals."""
+    with TemporaryDirectory() as folder:
         log = Path(folder, "statuses")
         limit = f"limit_req zone=all burst=20 nodelay; limit_req_status 429; access_log {log} status;"
         http = f"limit_req_zone $server_port zone=all:1m rate={rate}; log_format status $status;"
-        with nginx(f"location / {{ {limit} proxy_pass {api.url}; }}", http) as site:
-            yield api, site, lambda: log.read_text().count("429")
+        with nginx(f"location / {{ {limit} proxy_pass {url}; }}", http) as site:
+            yield site, lambda: log.read_text().count("429")
+
+
+@contextmanager
+def behind_nginx(workload: str, rate: str) -> Iterator[tuple[BusyApi, Server, Callable[[], int]]]:
+    with busy_api(workload) as api, limited_by_nginx(api.url, rate) as (site, refusals):
+        yield api, site, refusals
 
 
 @contextmanager

@@ -1,8 +1,8 @@
-// Prints the seconds that calls take. Usage: fetch-calls.js redial|node URL CALLS WORKERS
+// Prints the seconds that calls take. Usage: fetch-calls.js redial|wrapped|node URL CALLS WORKERS
 import { createFetch } from "redial-http";
 
 const [name, url, calls, workers] = process.argv.slice(2);
-const get = name === "redial" ? createFetch() : fetch;
+const get = { redial: createFetch(), wrapped: createFetch({ fetch }), node: fetch }[name];
 
 async function seconds(count) {
   async function work() {

@@ -1,4 +1,4 @@
-// `createFetch` behaves as Node's own `fetch` does.
+// `createFetch` behaves as Node's own `fetch` does, on either way in.
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { once } from "node:events";
@@ -8,8 +8,11 @@ import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { gzipSync } from "node:zlib";
-import { createFetch, report } from "redial-http";
+import * as redial from "redial-http";
 
+const { report } = redial;
+const way = process.env.WAY_IN === "wrapped" ? { fetch } : {};
+const createFetch = (options) => redial.createFetch({ ...way, ...options });
 const quick = { retryMaxWait: 10 };
 
 async function serve(context, script) {

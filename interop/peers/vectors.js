@@ -7,8 +7,9 @@ function onRetry({ attempt }) {
 }
 
 const outcomes = [];
+const way = process.argv[2] === "wrapped" ? { fetch } : {};
 for (const { url, method, headers, options } of await json(process.stdin)) {
-  const outcome = await createFetch({ ...options, onRetry })(url, { method, headers }).catch((error) => error);
+  const outcome = await createFetch({ ...options, ...way, onRetry })(url, { method, headers }).catch((error) => error);
   const { fate, stop, waitMs } = report(outcome) ?? outcome;
   outcomes.push({ fate, stop, wait_ms: waitMs });
 }
