@@ -3,23 +3,14 @@
 //! An API that has sent its status can report a later failure only in the body, and a stream that
 //! breaks off may still end as HTTP wants it to. A policy's signs say what that looks like.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-
-use serde_json::Value;
-use serde_json::value::RawValue;
-
-use crate::answer::values_at;
+use crate::findings::{Findings, SHOWN_BYTES};
 use crate::hint::texts;
-use crate::policy::Signs;
-use crate::sign::{Document, Meaning};
 use crate::{Answer, Policy};
 
-/// How much of a body or an event a sign's `body` sees, and a flaw quotes.
-const SHOWN_BYTES: usize = 400;
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-/// No sign looks deeper, and the limit keeps a deep document from taking the stack.
-const DEEPEST: usize = 8;
+/// An answer to a `POST` that starts with one of these is a stream, whatever its type says.
+const STREAM_STARTS: [&[u8]; 3] = [b"data:", b"event:", b": "];
 
 pub(crate) const WRAPPER: &str = "message";
 
@@ -33,7 +24,7 @@ pub struct Judgement {
     pub is_broken: bool,
     /// Whether it shows by itself that nothing is missing, however its connection ended.
     pub is_complete: bool,
-    /// Whether any of an answer came, before a flaw or without one.
+    /// Whether it may hold work that was done. Only a body that is just an error holds none.
     pub has_content: bool,
     /// Whether it ends where the request's maximum of tokens ran out.
     pub is_at_max_tokens: bool,
@@ -60,36 +51,21 @@ struct Event {
     is_after_return: bool,
 }
 
-#[derive(Debug)]
-struct Findings {
-    signs: Arc<Signs>,
-    /// The places in `signs` of those that apply to this answer.
-    applying: Vec<usize>,
-    is_post: bool,
-    has_begun: bool,
-    /// Events state running totals, so the largest of each count holds.
-    counts: Vec<Option<u64>>,
-    judgement: Judgement,
-}
-
 impl Policy {
     /// A judge for the body of a 2xx, after decompression. It finds nothing in a body, or an event,
     /// of over `limit` bytes.
     pub fn judge_for(&self, answer: &Answer<'_>, limit: usize) -> Judge {
-        let signs = self.signs.clone();
-        let applying = (0..signs.of_body.len()).filter(|it| signs.of_body[*it].applies_to(answer));
         let is_stream = texts(answer.headers, "content-type")
             .any(|kind| kind.to_ascii_lowercase().starts_with("text/event-stream"));
-        let findings = Findings {
-            applying: applying.collect(),
-            counts: vec![None; signs.used_tokens.len()],
-            signs,
-            is_post: !answer.safe_method,
-            has_begun: false,
-            judgement: Judgement::default(),
-        };
+        let findings = Findings::new(self.signs.clone(), answer);
         let event = is_stream.then(Event::default);
         Judge { findings, pending: Vec::new(), event, limit, is_over_limit: false }
+    }
+
+    /// Whether one of its signs names this `path`, as those of `standard` do the routes of models.
+    pub fn knows_route(&self, path: &str) -> bool {
+        let mut routes = self.signs.of_body.iter().filter_map(|sign| sign.path.as_ref());
+        routes.any(|route| route.matches([path].iter()))
     }
 
     /// Whether its answers state the tokens that they count against a declared rate.
@@ -99,8 +75,8 @@ impl Policy {
 }
 
 impl Judge {
-    /// Takes the next piece. Returns whether it held more than the blank lines and comments by which
-    /// a server keeps a connection open.
+    /// Takes the next piece. Returns whether it held more than the blank lines, comments and
+    /// pings by which a server keeps a connection open.
     pub fn read(&mut self, piece: &[u8]) -> bool {
         let held = self.pending.len() + self.event.as_ref().map_or(0, |it| it.data.len());
         self.is_over_limit |= held > self.limit;
@@ -108,28 +84,42 @@ impl Judge {
             self.pending = Vec::new();
             return true;
         }
-        let Some(event) = &mut self.event else {
-            let piece = if self.pending.is_empty() { piece.trim_ascii_start() } else { piece };
-            let may_be_json = matches!(self.pending.first(), None | Some(b'{' | b'['));
-            if may_be_json || self.pending.len() < SHOWN_BYTES {
-                self.pending.extend_from_slice(piece);
-            }
-            return !piece.trim_ascii().is_empty();
-        };
-        let mut has_content = false;
+        let Some(event) = &mut self.event else { return self.read_document(piece) };
+        let mut has_moved = false;
         for part in piece.split_inclusive(|byte| b"\r\n".contains(byte)) {
             if std::mem::replace(&mut event.is_after_return, part.ends_with(b"\r")) && part == b"\n"
             {
                 continue;
             }
             self.pending.extend_from_slice(part);
-            has_content |= !matches!(self.pending[0], b':' | b'\r' | b'\n');
+            // A ping shows what it is only at its end, but none is this long.
+            has_moved |= self.pending.len() + event.data.len() > SHOWN_BYTES
+                && !matches!(self.pending[0], b':' | b'\r' | b'\n');
             if part.ends_with(b"\r") || part.ends_with(b"\n") {
-                event.read_line(self.pending.trim_ascii_end(), &mut self.findings);
+                has_moved |= event.read_line(self.pending.trim_ascii_end(), &mut self.findings);
                 self.pending.clear();
             }
         }
-        has_content
+        has_moved
+    }
+
+    fn read_document(&mut self, piece: &[u8]) -> bool {
+        let is_at_start = self.pending.len() < SHOWN_BYTES;
+        if is_at_start || matches!(self.pending.first(), Some(b'{' | b'[')) {
+            self.pending.extend_from_slice(piece);
+        }
+        if is_at_start {
+            let start = self.pending.trim_ascii_start();
+            let start = start.strip_prefix(BYTE_ORDER_MARK).unwrap_or(start).trim_ascii_start();
+            self.pending.drain(..self.pending.len() - start.len());
+            if self.findings.is_post && STREAM_STARTS.iter().any(|it| self.pending.starts_with(it))
+            {
+                self.event = Some(Event::default());
+                let start = std::mem::take(&mut self.pending);
+                return self.read(&start);
+            }
+        }
+        !piece.trim_ascii().is_empty()
     }
 
     /// What the events so far have shown.
@@ -149,92 +139,30 @@ impl Judge {
                 event.read_line(pending.trim_ascii_end(), &mut findings);
                 event.read_line(b"", &mut findings);
             }
-            None => findings.look_at(None, &pending),
+            None => _ = findings.look_at(None, &pending),
         }
-        let mut judgement = findings.judgement;
-        // A subscription may well end with no event. A request for work must have had one.
-        let is_owed =
-            findings.has_begun || (is_stream && findings.is_post && !judgement.has_content);
-        if is_owed && !judgement.is_complete && !findings.applying.is_empty() {
-            judgement.flaw.get_or_insert("it ends before the answer is complete".into());
-        }
-        judgement.is_complete &= judgement.flaw.is_none();
-        judgement.tokens = findings.counts.into_iter().flatten().reduce(u64::saturating_add);
-        judgement
+        findings.finish(is_stream)
     }
 }
 
 impl Event {
-    fn read_line(&mut self, line: &[u8], findings: &mut Findings) {
+    /// Returns whether the line ends an event that is more than padding.
+    fn read_line(&mut self, line: &[u8], findings: &mut Findings) -> bool {
+        let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
         if let Some(name) = line.strip_prefix(b"event:") {
             self.name = Some(String::from_utf8_lossy(name.trim_ascii()).into());
         } else if let Some(data) = line.strip_prefix(b"data:") {
             self.data.extend(data.iter().chain(b"\n"));
         } else if line.starts_with(b"{") {
             // A server that fails before its first event may send a bare error.
-            findings.look_at(None, line);
+            return findings.look_at(None, line);
         } else if line.is_empty() && (self.name.is_some() || !self.data.is_empty()) {
-            findings.look_at(Some(self.name.take().as_deref().unwrap_or("message")), &self.data);
+            let name = self.name.take();
+            let has_moved =
+                findings.look_at(Some(name.as_deref().unwrap_or("message")), &self.data);
             self.data.clear();
+            return has_moved;
         }
-    }
-}
-
-impl Findings {
-    fn look_at(&mut self, event: Option<&str>, bytes: &[u8]) {
-        let (bytes, judgement) = (bytes.trim_ascii(), &mut self.judgement);
-        let json =
-            serde_json::from_slice(bytes).ok().map(|it| outline(it, &self.signs.field_names, 0));
-        let text = String::from_utf8_lossy(&bytes[..bytes.len().min(SHOWN_BYTES)]);
-        let document = Document { event, text: &text, json: json.as_ref() };
-        let signs = self.applying.iter().map(|at| &self.signs.of_body[*at]);
-        let meanings: Vec<_> = signs.filter(|it| it.is_in(&document)).map(|it| it.means).collect();
-
-        if meanings.contains(&Meaning::Failed) {
-            let flaw =
-                if text.is_empty() { "it is blank".into() } else { format!("it holds {text}") };
-            judgement.flaw.get_or_insert(flaw);
-        } else {
-            judgement.has_content |= judgement.flaw.is_none() && !bytes.is_empty();
-        }
-        self.has_begun |= meanings.contains(&Meaning::Begun);
-        judgement.is_at_max_tokens |= meanings.contains(&Meaning::MaxTokens);
-        // An object or an array that closes has shown its own end.
-        let is_closed =
-            event.is_none() && json.as_ref().is_some_and(|it| it.is_object() || it.is_array());
-        judgement.is_complete |= meanings.contains(&Meaning::Complete)
-            || judgement.is_at_max_tokens
-            || (is_closed && !self.has_begun);
-        for (count, path) in self.counts.iter_mut().zip(&self.signs.used_tokens) {
-            // The first event of a stream may wrap the answer so far.
-            let answers = json.iter().flat_map(|json| [Some(json), json.get(WRAPPER)]).flatten();
-            let stated = answers.flat_map(|json| values_at(json, path)).filter_map(Value::as_u64);
-            *count = stated.max().max(*count);
-        }
-    }
-}
-
-/// The JSON with only the fields that have these `names`, since an answer may be megabytes.
-fn outline(json: &RawValue, names: &BTreeSet<String>, depth: usize) -> Value {
-    let (text, inner) = (json.get(), |json| outline(json, names, depth + 1));
-    match text.as_bytes().first() {
-        _ if depth > DEEPEST => true.into(),
-        Some(b'{') => {
-            let fields: BTreeMap<String, &RawValue> =
-                serde_json::from_str(text).unwrap_or_default();
-            let named = fields.into_iter().filter(|(name, _)| names.contains(name));
-            named.map(|(name, json)| (name, inner(json))).collect()
-        }
-        Some(b'[') => {
-            let items: Vec<&RawValue> = serde_json::from_str(text).unwrap_or_default();
-            let mut outlines = Vec::new();
-            for item in items.into_iter().map(inner) {
-                if outlines.last() != Some(&item) {
-                    outlines.push(item);
-                }
-            }
-            outlines.into()
-        }
-        _ => serde_json::from_str(text).unwrap_or_default(),
+        false
     }
 }

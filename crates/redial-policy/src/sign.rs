@@ -23,13 +23,15 @@ pub(crate) struct Sign {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Meaning {
-    /// There is no answer, or it has broken off.
+    /// It reports an error.
     Failed,
-    /// An answer has begun, and is whole only once it shows that it is complete.
+    /// An answer has begun or is owed, and is whole only once it shows that it is complete.
     Begun,
     Complete,
     /// It is complete, but ends where the request's maximum of tokens ran out.
     MaxTokens,
+    /// It only keeps the connection open.
+    Padding,
 }
 
 /// A whole body, or one event of a stream.
@@ -49,11 +51,20 @@ impl Sign {
 
     pub(crate) fn is_in(&self, document: &Document<'_>) -> bool {
         let field_fits = |(path, pattern): &(String, Pattern)| {
-            document.json.is_some_and(|json| pattern.matches_json(values_at(json, path)))
+            document.json.is_some_and(|json| {
+                let mut values = values_at(json, path);
+                values.retain(|value| !(matches!(pattern, Pattern::Present(_)) && is_blank(value)));
+                pattern.matches_json(values)
+            })
         };
         self.event.as_ref().is_none_or(|event| event.matches(document.event.iter()))
             && self.is_json.is_none_or(|is_json| is_json == document.json.is_some())
             && self.fields.iter().all(field_fits)
             && self.body.as_ref().is_none_or(|body| body.matches([document.text].iter()))
     }
+}
+
+/// Servers in typed languages write `"error": ""` or `"error": 0` where there is none.
+fn is_blank(value: &Value) -> bool {
+    *value == "" || *value == 0 || value.as_object().is_some_and(|fields| fields.is_empty())
 }

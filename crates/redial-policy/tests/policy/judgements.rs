@@ -40,19 +40,29 @@ fn an_error_or_half_an_answer_is_a_flaw() {
     for (path, body, has_content) in [
         ("/any", r#"{"error":{"code":429}}"#, false),
         (CHAT, "\n\n\n{\"error\":\"busy\"}", false),
-        (CHAT, "\n\n", false),
-        (CHAT, r#"{"choices":[{"message":"#, false),
-        (CHAT, "<html>Sign in</html>", false),
-        (CHAT, r#"{"object":"chat.completion","choices":[]}"#, false),
-        (CHAT, ": processing|", false),
+        (CHAT, "\n\n", true),
+        (CHAT, r#"{"choices":[{"message":"#, true),
+        (CHAT, "<html>Sign in</html>", true),
+        (CHAT, r#"{"object":"chat.completion","choices":[]}"#, true),
+        (CHAT, ": processing|", true),
         (CHAT, r#"{"error":{"message":"no"}}|"#, false),
         ("/any", "event: error\ndata: overloaded|", false),
-        (CHAT, r#"data: {"choices":[{}]}|data: {"error":{}}|data: [DONE]|"#, true),
+        (CHAT, r#"data: {"choices":[{"index":0}]}|data: {"error":{"a":1}}|data: [DONE]|"#, true),
+        (CHAT, r#"data: {"type":"ping"}|data: {"error":"busy"}|data: [DONE]|"#, false),
+        (CHAT, r#"{"object":"error","message":"boom","code":500}"#, false),
+        (CHAT, r#"{"choices":[{"message":{"content":"paid"},"finish_reason":"error"}]}"#, true),
+        (CHAT, r#"{"error":"late","text":"paid"}"#, true),
+        (CHAT, r#"data: {"choices":[{"finish_reason":""}]}|"#, true),
+        (CHAT, r#"data: {"choices":[{"index":1}]}|data: {"choices":[{"index":0,"finish_reason":"length"}]}|"#, true),
+        (CHAT, r#"data: {"choices":[{"index":0,"finish_reason":"stop"},{"index":1}]}|"#, true),
+        (CHAT, "data: [DONE]|", true),
+        ("/v1/messages", "event: ping\ndata: {}|", true),
+        ("/m:streamGenerateContent", r#"[{"candidates":[{"content":1}]}]"#, true),
         (CHAT, r#"data: {"choices":[{"finish_reason":null}]}|"#, true),
         (CHAT, r#"data: {"choices":[{}]}|data: {"choices":[{"finish_reason":"error"}]}|"#, true),
         ("/any", r#"data: {"type":"message_start"}|data: {"type":"ping"}|"#, true),
         ("/any", r#"data: {"type":"response.created"}|data: {"type":"response.failed"}|"#, true),
-        ("/any", r#"data: {"candidates":[{}]}|"#, true),
+        ("/any", r#"data: {"candidates":[{"content":1}]}|"#, true),
     ] {
         let judgement = judged(&Policy::standard(), path, body);
         assert_eq!((judgement.flaw.is_some(), judgement.has_content), (true, has_content), "{body}");
@@ -70,6 +80,17 @@ fn an_answer_that_only_speaks_of_errors_has_none() {
         (&llm, "/v1/fine_tuning/jobs", r#"{"id":"a","error":{"message":null}}"#),
         (&llm, "/any", r#"data: {"type":"message_start"}|data: {"type":"message_stop"}|"#),
         (&llm, "/any", "data: of another kind|"),
+        (&llm, CHAT, r#"{"error":"","choices":[{"logprob":-Infinity}]}"#),
+        (&llm, CHAT, "\u{feff} {\"error\":{},\"choices\":[{\"index\":0}]}"),
+        (&llm, CHAT, "data: {\"choices\":[{\"index\":0}]}\n\ndata: [DONE]\n\n"),
+        (&llm, CHAT, r#"data: {"choices":[{"index":1,"finish_reason":"stop"},{"index":0,"finish_reason":"stop"}]}|data: {"choices":[{"index":0}]}|"#),
+        (&llm, "/v1/embeddings", r#"{"data":[{"embedding":[0.5]}]}"#),
+        (&llm, "/v1/responses", r#"{"object":"response","status":"queued","output":[]}"#),
+        (&llm, "/v1/messages", r#"{"type":"message","content":[]}"#),
+        (&llm, "/m:generateContent", r#"{"promptFeedback":{"blockReason":"SAFETY"}}"#),
+        (&Policy::standard(), "/surveys/1/responses", ""),
+        (&Policy::standard(), "/surveys/1/responses", "<p>Thanks</p>"),
+        (&Policy::standard(), "/v1/messages", r#"{"error":0,"id":"m1"}"#),
         (&Policy::standard(), "/jobs", r#"{"id":"a","error":{"code":500}}"#),
         (&Policy::standard(), "/any", r#"{"error":{"code":0,"message":"success"}}"#),
         (&Policy::standard(), "/any", "not JSON"),
@@ -77,6 +98,19 @@ fn an_answer_that_only_speaks_of_errors_has_none() {
         (&llm, CHAT, &format!(r#"{{"choices":{}{}}}"#, "[".repeat(400), "]".repeat(400))),
     ] {
         assert_eq!(judged(policy, path, body).flaw, None, "{body}");
+    }
+}
+
+#[test]
+fn a_known_route_of_a_host_of_models_needs_a_sign_of_an_answer() {
+    let openai = Policies::built_in().get("openai").unwrap().clone();
+    for path in [CHAT, "/v1/embeddings", "/v1/responses", "/v1/messages", "/m:generateContent"] {
+        for body in
+            ["", "upstream connect error", "{}", "null", r#"{"choices":null}"#, "data: [DONE]|"]
+        {
+            let judgement = judged(&openai, path, body);
+            assert!(judgement.flaw.is_some() && judgement.has_content, "{path} {body}");
+        }
     }
 }
 
@@ -104,11 +138,12 @@ fn an_answer_at_its_maximum_is_whole_and_says_so() {
 }
 
 #[test]
-fn blank_lines_and_comments_are_no_content() {
+fn blank_lines_comments_and_pings_are_no_content() {
     let mut stream = judge_for(&Policy::standard(), CHAT, true);
     assert_eq!(
-        [": wa", "it\n\n", "data", ": 1\n"].map(|it| stream.read(it.as_bytes())),
-        [false, false, true, true]
+        [": wa", "it\n\n", "event: ping\n", "data: {}\n\n", "data: 1\n\n"]
+            .map(|it| stream.read(it.as_bytes())),
+        [false, false, false, false, true]
     );
     let mut json = judge_for(&Policy::standard(), CHAT, false);
     assert_eq!(["\n", "{", " \n"].map(|it| json.read(it.as_bytes())), [false, true, false]);
