@@ -32,7 +32,7 @@ const CALLER_WORDS: [&str; 14] = [
 ];
 
 /// How the names of secrets end. The first that fits counts.
-const SECRETS: [(&str, Kind); 23] = [
+const SECRETS: [(&str, Kind); 24] = [
     ("authorization", Kind::Account),
     ("api-key", Kind::Account),
     ("apikey", Kind::Account),
@@ -44,6 +44,7 @@ const SECRETS: [(&str, Kind); 23] = [
     ("sig", Kind::Signature),
     ("signature", Kind::Signature),
     ("auth", Kind::Proof),
+    ("auth-key", Kind::Proof),
     ("cookie", Kind::Proof),
     ("credential", Kind::Proof),
     ("jwt", Kind::Proof),
@@ -61,11 +62,15 @@ const SECRETS: [(&str, Kind); 23] = [
 /// The only parameters that name an account, besides a long `key`.
 const ACCOUNT_PARAMETERS: [&str; 4] = ["apikey", "api_key", "api-key", "access_token"];
 
+/// The other parameters that can only be credentials.
+const PROOF_PARAMETERS: [&str; 5] =
+    ["auth_token", "client_secret", "private_token", "x-amz-security-token", "x-amz-signature"];
+
 /// Names that start with one of these only look like secrets, as `page_token` and `sort_key` do.
 const PLAIN_WORDS: [&str; 7] =
     ["continuation", "idempotency", "next", "order", "page", "partition", "sort"];
 
-/// A shorter `?key=` or `?token=` more likely names what is asked for.
+/// A shorter `?key=` more likely names what is asked for.
 const SHORTEST_KEY: usize = 16;
 
 /// The schemes of `Authorization` that sign each request, with what stands before the signer's name.
@@ -127,14 +132,17 @@ impl<'a> Field<'a> {
         CALLER_WORDS.iter().any(|word| name.contains(word))
     }
 
-    /// Whether it only proves who asks, and says nothing of what is asked for.
+    /// Whether it surely only proves who asks, and says nothing of what is asked for.
     pub fn is_renewable(self) -> bool {
+        let is_in = |names: &[&str]| names.iter().any(|it| it.eq_ignore_ascii_case(self.name));
         match kind(self.name) {
-            Some(Kind::Ambiguous) if self.account().is_none() => {
-                let mut words = self.name.split(['-', '_', '.']);
-                !words.any(starts_plainly) && (self.is_header || self.value.len() >= SHORTEST_KEY)
+            _ if !self.is_header && (is_in(&ACCOUNT_PARAMETERS) || is_in(&PROOF_PARAMETERS)) => {
+                true
             }
-            kind => kind.is_some(),
+            None | Some(Kind::Ambiguous) => false,
+            Some(Kind::Account) => true,
+            // A `?secret=` or a `?signature=` may be the one that is looked up.
+            Some(Kind::Proof | Kind::Signature) => self.is_header,
         }
     }
 
@@ -216,7 +224,7 @@ mod tests {
             (header("Authorization"), "caller secret renewable account"),
             (header("PRIVATE-TOKEN"), "caller secret renewable account"),
             (header("x-goog-api-key"), "caller secret renewable account"),
-            (header("x-vault-token"), "caller secret renewable"),
+            (header("x-object-key"), "caller secret"),
             (header("cookie"), "caller secret renewable"),
             (header("x-hub-signature"), "caller secret renewable"),
             (header("x-page-token"), "caller secret"),
@@ -224,8 +232,8 @@ mod tests {
             (header("openai-project"), "caller"),
             (header("accept"), ""),
             (parameter("api_key", "short"), "caller secret renewable account"),
-            (parameter("key", LONG), "caller secret renewable account"),
-            (parameter("token", LONG), "caller secret renewable"),
+            (parameter("key", LONG), "caller secret account"),
+            (parameter("token", LONG), "caller secret"),
             (parameter("client_secret", "short"), "caller secret renewable"),
             (parameter("key", "short"), "caller secret"),
             (parameter("pageToken", LONG), "caller"),

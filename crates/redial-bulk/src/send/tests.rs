@@ -58,16 +58,25 @@ fn any_credential_of_a_named_row_may_be_renewed_and_nothing_else() {
         });
         one == other
     };
-    for url in ["/?api_key=SHORT&a=1", "/?key=KEY", "/?sig=KEY", "http://me:KEY@b/", "/bot1:KEY/x"]
-    {
+    for url in ["/?api_key=SHORT&a=1", "/?client_secret=KEY", "http://me:KEY@b/", "/bot1:KEY/x"] {
         assert!(is_same(&format!(r#""url":"{url}""#)), "{url}");
     }
     for name in ["PRIVATE-TOKEN", "X-Auth-Key", "Cookie", "Ocp-Apim-Subscription-Key"] {
         assert!(is_same(&format!(r#""url":"/","headers":{{"{name}":"KEY"}}"#)), "{name}");
     }
-    for url in ["/?key=SHORT", "/?page_token=KEY", "/?id=KEY", "/KEY", "http://KEY:x@b/"] {
+    for url in [
+        "/?key=KEY",
+        "/?token=KEY",
+        "/?signature=KEY",
+        "/?secret=KEY",
+        "/?page_token=KEY",
+        "/?id=KEY",
+        "/KEY",
+        "http://KEY:x@b/",
+    ] {
         assert!(!is_same(&format!(r#""url":"{url}""#)), "{url}");
     }
+    assert!(!is_same(r#""url":"/","headers":{"X-Object-Key":"KEY"}"#));
 }
 
 #[test]
