@@ -148,7 +148,8 @@ impl ClientBuilder {
     }
 
     /// Starts no attempt once `token` is cancelled, and lets those in flight finish. A waiting call
-    /// ends with its last response and [`Stop::WindingDown`](crate::Stop::WindingDown).
+    /// ends with its last response and [`Stop::WindingDown`](crate::Stop::WindingDown). One that was
+    /// redirected to its result still fetches that.
     pub fn wind_down_on(self, token: CancellationToken) -> Self {
         Self { wind_down: Some(token), ..self }
     }

@@ -64,6 +64,8 @@ pub(crate) struct Call<'a> {
     pub(crate) hooks: Hooks,
     pub(crate) report: Report,
     pub(crate) spent: Spent,
+    /// The engine's token, until a redirect leads to the result of work that may be paid for.
+    wind_down: &'a Option<CancellationToken>,
 }
 
 /// What a call has used of its retries and its budget.
@@ -82,7 +84,8 @@ impl<'a> Call<'a> {
     pub(crate) fn new(engine: &'a Engine, hooks: Hooks) -> Self {
         let report = Report::never_sent();
         let budget_start = engine.policies.fallback().budget_spans_call().then(Instant::now);
-        Self { engine, hooks, report, spent: Spent { budget_start, ..Spent::default() } }
+        let spent = Spent { budget_start, ..Spent::default() };
+        Self { engine, hooks, report, spent, wind_down: &engine.wind_down }
     }
 
     /// Makes this call the follow-up of the one that `earlier` reports.
@@ -97,6 +100,9 @@ impl<'a> Call<'a> {
 
     /// Notes that the last answer is a redirect which is followed, and which has done this `work`.
     pub(crate) fn redirected(&mut self, work: Fate) {
+        if work >= Fate::MaybeServed {
+            self.wind_down = &None;
+        }
         self.report.redirected(work);
         self.tell_worst_fate();
     }
@@ -277,7 +283,7 @@ impl<'a> Call<'a> {
         waiting: impl Future<Output = T>,
     ) -> Result<T, Stop> {
         let waiting = pin!(waiting);
-        let waiting = pin!(unless_cancelled(&self.engine.wind_down, waiting));
+        let waiting = pin!(unless_cancelled(self.wind_down, waiting));
         unless_cancelled(&self.hooks.cancel, waiting)
             .await
             .ok_or(Stop::Cancelled)?
@@ -288,7 +294,7 @@ impl<'a> Call<'a> {
     /// which may itself cancel the call.
     fn may_send(&self) -> Result<(), Stop> {
         if !is_cancelled(&self.hooks.cancel) {
-            if is_cancelled(&self.engine.wind_down) {
+            if is_cancelled(self.wind_down) {
                 return Err(Stop::WindingDown);
             }
             self.hooks.on_send.iter().for_each(|on_send| on_send());
@@ -364,9 +370,7 @@ impl<'a> Call<'a> {
         progress.idempotent = target.idempotent;
         progress.replayable = replayable;
         match target.policy.decide(outcome, &progress, fastrand::f64()) {
-            Decision::Retry(_) if is_cancelled(&self.engine.wind_down) => {
-                Decision::Stop(Stop::WindingDown)
-            }
+            Decision::Retry(_) if is_cancelled(self.wind_down) => Decision::Stop(Stop::WindingDown),
             decision => decision,
         }
     }

@@ -14,6 +14,7 @@ pub struct Hooks {
     pub(crate) on_send: Option<Arc<dyn Fn() + Send + Sync>>,
     pub(crate) on_worst_fate: Option<Arc<dyn Fn(Fate) + Send + Sync>>,
     pub(crate) on_judgement: Option<OnJudgement>,
+    pub(crate) ignores_padding: bool,
 }
 
 impl Hooks {
@@ -26,6 +27,11 @@ impl Hooks {
     /// cancelled.
     pub fn cancel_on(self, token: CancellationToken) -> Self {
         Self { cancel: Some(token), ..self }
+    }
+
+    /// Lets the idle timeout end a body that brings only blank lines, for a call that nobody watches.
+    pub fn ignore_padding(self) -> Self {
+        Self { ignores_padding: true, ..self }
     }
 
     /// Calls `observer` before the wait of each retry, after the client's own. It must not block.

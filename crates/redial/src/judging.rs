@@ -6,12 +6,12 @@ use std::time::{Duration, SystemTime};
 use http::StatusCode;
 use http::header::LOCATION;
 use redial_policy::{Answer, Judge};
-use tokio::time::Instant;
 
 use crate::decode::Codings;
 use crate::engine::{self, Call, Exchange};
 use crate::failure::Failure;
 use crate::gates::Slot;
+use crate::partial::{Span, is_range_of_items};
 use crate::target::Target;
 use crate::{Cause, Fate, Judgement, Response, Streaming};
 
@@ -95,11 +95,17 @@ impl Call<'_> {
         if self.hooks.on_judgement.is_some() || target.policy.settles_tokens() {
             self.attach_judge(target, response, LARGEST_STREAMED);
         }
+        if self.hooks.ignores_padding {
+            response.body.padded = Some(Duration::ZERO);
+        }
         response.body.hold(slot);
     }
 
     fn attach_judge(&self, target: &Target<'_>, response: &mut Response<Streaming>, limit: usize) {
-        let has_answer = matches!(response.status, StatusCode::OK | StatusCode::CREATED);
+        let has_answer = matches!(
+            response.status,
+            StatusCode::OK | StatusCode::CREATED | StatusCode::NO_CONTENT
+        );
         let is_judged = response.body.judging.is_some() || response.body.judgement.is_some();
         if is_judged || !has_answer || self.report.fate() != Fate::Served || target.method == "HEAD"
         {
@@ -127,6 +133,7 @@ impl Call<'_> {
         &mut self,
         target: &Target<'_>,
         exchange: &mut impl Exchange,
+        wants_part: bool,
     ) -> engine::Answer {
         let (mut response, mut slot) = self.run(target, exchange).await?;
         loop {
@@ -138,7 +145,11 @@ impl Call<'_> {
             if response.status.is_redirection() && response.headers.contains_key(LOCATION) {
                 break;
             }
-            response.body.read_all().await;
+            response.body.padded = Some(Duration::ZERO);
+            response.body.fill(limit.saturating_add(1)).await;
+            if let Some(judgement) = of_part(&response).filter(|_| !wants_part) {
+                response.body.judgement = Some(judgement);
+            }
 
             if response.body.judgement.as_ref().is_none_or(|it| it.flaw.is_none()) {
                 break;
@@ -154,22 +165,16 @@ impl Call<'_> {
     }
 }
 
-impl Streaming {
-    /// Reads until the body ends or passes its limit. Padding does not count as a sign of life.
-    async fn read_all(&mut self) {
-        let (idle, whole) = (self.idle, self.deadline);
-        let after_silence = |idle: Duration| Instant::now() + idle;
-        let mut has_moved = true;
-        while self.ahead.len() <= self.limit {
-            if has_moved {
-                self.deadline = whole.into_iter().chain(idle.map(after_silence)).min();
-            }
-            let before = self.ahead.len();
-            self.fill(before + 1).await;
-            if self.ahead.len() == before {
-                break;
-            }
-            has_moved = self.judging.as_ref().is_none_or(|judging| judging.has_moved);
-        }
+/// The judgement of an answer that holds only some of its bytes.
+fn of_part(response: &Response<Streaming>) -> Option<Box<Judgement>> {
+    let Response { status, headers, .. } = response;
+    let is_whole = Span::of(*status, headers).is_ok_and(|it| it.start == 0 && it.end == it.total);
+    if is_whole || !status.is_success() || is_range_of_items(headers) {
+        return None;
     }
+    let mut judgement = response.body.judgement.clone().unwrap_or_default();
+    judgement.flaw = Some("it is a part that was not asked for".into());
+    judgement.has_content = true;
+    judgement.is_complete = false;
+    Some(judgement)
 }

@@ -3,13 +3,14 @@
 use std::panic::AssertUnwindSafe;
 
 use http::StatusCode;
-use http::header::{CONTENT_ENCODING, CONTENT_RANGE};
+use http::header::{CONTENT_ENCODING, CONTENT_RANGE, RANGE};
 
 use crate::cookies::Jar;
 use crate::engine::{Call, Spent};
 use crate::exchange::{Hop, Message};
 use crate::failure::Failure;
 use crate::inspect::AnyInspect;
+use crate::partial::Span;
 use crate::redirect::MAX_REDIRECTS;
 use crate::response::Asked;
 use crate::resume::Resume;
@@ -75,7 +76,7 @@ impl Plan {
         partial: Partial,
         message: Box<Message>,
     ) -> Result<Box<Response<Streaming>>, Error> {
-        let mut for_rest = message.clone();
+        let (mut for_rest, total) = (message.clone(), partial.total());
         partial.ask_for_rest(&mut for_rest.headers);
         let as_sent = Self { compression: false, ..self.clone() };
         let mut followed = as_sent.follow(for_rest, None, None).await?;
@@ -84,11 +85,13 @@ impl Plan {
             return Ok(Self { is_resumable: false, ..self }.answer(followed));
         }
         let Response { status, headers, report, .. } = &*followed.response;
-        let is_of_no_use =
-            matches!(*status, StatusCode::PARTIAL_CONTENT | StatusCode::RANGE_NOT_SATISFIABLE)
-                || headers.contains_key(CONTENT_RANGE)
-                || (self.compression && headers.contains_key(CONTENT_ENCODING));
-        if !is_of_no_use {
+        // Some servers send the rest, or nothing, and label it as all. Only its length can clear it.
+        let is_whole = *status == StatusCode::OK
+            && Span::of(*status, headers).is_ok_and(|it| total.is_some() && it.total == total)
+            && !headers.contains_key(CONTENT_RANGE)
+            && !(self.compression && headers.contains_key(CONTENT_ENCODING));
+        let is_error = status.as_u16() >= 400 && *status != StatusCode::RANGE_NOT_SATISFIABLE;
+        if is_whole || is_error {
             return Ok(self.answer(followed));
         }
         let report = report.clone();
@@ -190,7 +193,9 @@ impl Plan {
             progress: message.new_progress(),
         };
         let (mut response, slot) = match self.is_judged {
-            true => Box::pin(call.run_judged(&target, &mut hop)).await?,
+            true => {
+                Box::pin(call.run_judged(&target, &mut hop, headers.contains_key(RANGE))).await?
+            }
             false => call.run(&target, &mut hop).await?,
         };
         call.hand_over(&target, &mut response, slot);

@@ -28,6 +28,8 @@ pub struct Streaming {
     pub(crate) trailers: Option<Box<HeaderMap>>,
     pub(crate) deadline: Option<Instant>,
     pub(crate) idle: Option<Duration>,
+    /// How long it has waited for more than padding, unless padding counts as a sign of life.
+    pub(crate) padded: Option<Duration>,
     pub(crate) limit: usize,
     /// Whether a `Content-Encoding` is being undone.
     pub(crate) is_decoded: bool,
@@ -58,6 +60,7 @@ impl Streaming {
             trailers,
             deadline,
             idle,
+            padded: None,
             limit,
             is_decoded: false,
             cancel,
@@ -125,8 +128,10 @@ impl Streaming {
 
     /// The next piece from the wire, under the time limits and the call's token.
     async fn read(&mut self) -> Option<Bytes> {
-        let (deadline, idle, cancel) = (self.deadline, self.idle, self.cancel.clone());
-        let cause = {
+        let (deadline, cancel) = (self.deadline, self.cancel.clone());
+        let idle = self.idle.map(|idle| idle.saturating_sub(self.padded.unwrap_or_default()));
+        let start = self.padded.map(|_| Instant::now());
+        let arrival = {
             let reading = pin!(async {
                 // A piece that is there already needs no timer.
                 if let Poll::Ready(chunk) = poll_fn(|it| Poll::Ready(self.poll_wire(it))).await {
@@ -138,16 +143,28 @@ impl Streaming {
                     None => Ok(chunk.await),
                 }
             });
-            match unless_cancelled(&cancel, reading).await {
-                Some(Ok(chunk)) => return chunk,
-                Some(Err(_)) => Cause::BodyTimeout,
-                None => Cause::Cancelled,
+            unless_cancelled(&cancel, reading).await
+        };
+        let cause = match arrival {
+            Some(Ok(chunk)) => {
+                if let Some((piece, start)) = chunk.as_ref().zip(start) {
+                    self.count_padding(piece, start.elapsed());
+                }
+                return chunk;
             }
+            Some(Err(_)) => Cause::BodyTimeout,
+            None => Cause::Cancelled,
         };
         if matches!(self.wire, Wire::Open(_)) {
             self.close(Wire::Failed(cause.into()));
         }
         None
+    }
+
+    fn count_padding(&mut self, piece: &[u8], waited: Duration) {
+        let has_moved = !piece.trim_ascii().is_empty();
+        let has_moved = self.judging.as_ref().map_or(has_moved, |judging| judging.has_moved);
+        self.padded = self.padded.map(|it| if has_moved { Duration::ZERO } else { it + waited });
     }
 
     pub(crate) fn poll_wire(&mut self, context: &mut Context<'_>) -> Poll<Option<Bytes>> {

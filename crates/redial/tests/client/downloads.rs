@@ -103,3 +103,20 @@ fn a_server_that_is_odd_but_right_is_followed_to_the_end() {
         assert_eq!(download(vec![first]), None);
     }
 }
+
+#[tokio::test]
+async fn a_rest_that_is_labelled_as_all_is_not_taken_for_it() {
+    for wrong in [
+        Reply::ok(&FILE[9..]).header("etag", TAG),
+        chunked(200, "etag: \"1\"\r\n", &FILE[9..], true),
+        Reply::status(204),
+    ] {
+        let server = Server::start([wrong, Reply::ok(FILE)]);
+        let version = [("etag", TAG), ("content-length", "42")];
+        let version = version.map(|(name, value)| redial::parse_header(name, value).unwrap());
+        let partial = redial::Partial::read(version.into_iter().collect(), &FILE[..9]).unwrap();
+        let request = builder(quick(Policy::standard())).build().unwrap().get(server.url("/"));
+        assert_eq!(request.continuing(partial).send().await.unwrap().body(), FILE);
+        assert_eq!(server.hits()[1].header("range"), None);
+    }
+}
