@@ -12,13 +12,18 @@ pub(super) const MOST_IDLE_PAGES: usize = 25;
 /// An empty page has no more around its list.
 const LARGEST_EMPTY: usize = 4 << 10;
 
+/// Fields that change from page to page though there is nothing on them, without case or punctuation.
+const BOOKKEEPING: &str = "after before continuation continuationtoken cursor endcursor hasmore links meta \
+    next nextcursor nextlink nextpage nextpagetoken nexttoken nexturl offset page pageinfo pagination \
+    paging prev previous requestid timestamp took";
+
 /// The pages of one listing so far.
 #[derive(Debug)]
 pub(super) struct Trail {
     first: Url,
     seen: HashSet<Url>,
     most_pages: Option<usize>,
-    /// The pages in a row that had nothing new, and the last page if it was small.
+    /// The pages in a row that had nothing new, and the gist of the last if it was small.
     idle_pages: usize,
     last_body: Option<Vec<u8>>,
 }
@@ -51,8 +56,8 @@ impl Trail {
         let Some(mut next) = page.next_url().filter(|_| page.head.success) else {
             return Next::End;
         };
-        let body = page.peek_if_within(LARGEST_EMPTY).await.map(<[u8]>::to_vec);
-        let is_idle = body.as_ref().is_some_and(|it| is_empty(it) || body == self.last_body);
+        let body = page.peek_if_within(LARGEST_EMPTY).await.map(gist);
+        let is_idle = body.as_ref().is_some_and(|it| it.is_empty() || body == self.last_body);
         self.idle_pages = if is_idle { self.idle_pages + 1 } else { 0 };
         self.last_body = body;
         match self.most_pages {
@@ -73,8 +78,8 @@ impl Trail {
     }
 }
 
-/// Whether it is blank, or JSON that has lists and nothing in any of them.
-fn is_empty(body: &[u8]) -> bool {
+/// What a page says. Of JSON that has lists and nothing in them, that is its other data.
+fn gist(body: &[u8]) -> Vec<u8> {
     fn lists(json: &Value) -> Vec<&Vec<Value>> {
         match json {
             Value::Array(items) => vec![items],
@@ -82,9 +87,22 @@ fn is_empty(body: &[u8]) -> bool {
             _ => Vec::new(),
         }
     }
-    let has_no_item =
-        |json| matches!(&lists(&json)[..], lists @ [_, ..] if lists.iter().all(|it| it.is_empty()));
-    body.trim_ascii().is_empty() || serde_json::from_slice(body).is_ok_and(has_no_item)
+    let has_no_item = |json: &Value| {
+        let lists = lists(json);
+        !lists.is_empty() && lists.iter().all(|it| it.is_empty())
+    };
+    let json = serde_json::from_slice(body).ok().filter(has_no_item);
+    json.map_or_else(|| body.trim_ascii().into(), |json| data_in("", &json).into())
+}
+
+fn data_in(name: &str, json: &Value) -> String {
+    let word = name.to_ascii_lowercase().replace(|it: char| !it.is_ascii_alphanumeric(), "");
+    match json {
+        _ if BOOKKEEPING.split(' ').any(|it| it == word) => String::new(),
+        Value::Null | Value::Array(_) => String::new(),
+        Value::Object(fields) => fields.iter().map(|(name, json)| data_in(name, json)).collect(),
+        _ => format!("{name}:{json},"),
+    }
 }
 
 /// What the server is asked for.

@@ -190,3 +190,18 @@ fn plain_http_needs_no_root_certificates() {
     let proxy = crate::served::Served::start(&mut without_roots(proxy));
     assert_eq!(crate::served::answer(proxy.send("GET /", &[], "")).body, "page");
 }
+
+#[test]
+fn pages_with_data_outside_their_lists_are_not_empty() {
+    for (page, pages) in
+        [(r#"{"data":{"itemN":N},"errors":[]}"#, 40), (r#"{"ok":true,"page":N,"items":[]}"#, 26)]
+    {
+        let server = Server::answering(move |hit| {
+            let reply = Reply::ok(page.replace('N', &hit.index.to_string()));
+            let next = format!("</?page={}>; rel=\"next\"", hit.index);
+            if hit.index < 39 { reply.header("link", next) } else { reply }
+        });
+        fetch(&server.url("/"), &["--paginate"]).run();
+        assert_eq!(server.hit_count(), pages, "{page}");
+    }
+}
