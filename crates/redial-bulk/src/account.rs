@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use redial::credentials::Field;
 use redial::http::{HeaderMap, StatusCode};
-use redial::{Policy, Url};
+use redial::{Part, Policy, Url};
 
 use crate::id::Id;
 use crate::site::Site;
@@ -23,8 +23,9 @@ const BAN_RUN: usize = 20;
 /// A run must also be this many times as long as any that good answers have followed.
 const BEYOND_HARMLESS: usize = 4;
 
-/// The input may end before a run is long enough. So many are still sent again on resuming.
-const LAST_RUN: usize = 3;
+/// The input may end before a run is long enough. So many 403s are still sent again on resuming, and
+/// any number of 401s or 402s.
+const LAST_BAN_RUN: usize = 3;
 
 /// Those that were denied just before the key was found dead, among good answers, go again too.
 const MOST_REMEMBERED: usize = 1024;
@@ -33,7 +34,7 @@ const MOST_REMEMBERED: usize = 1024;
 const MOST_TROUBLED: usize = 65_536;
 
 /// What tells a request's [account](crate::Job::account) from others: its origin, its credentials, and
-/// the parts by which the policy splits its limits.
+/// the parts by which the policy splits its limits. On a route of models, the model is one.
 pub fn account_of(policy: &Policy, url: &Url, headers: &HeaderMap, body: &[u8]) -> u64 {
     let mut name = url.authority().to_owned();
     let mut add = |value: &[u8]| name.extend(["\0".into(), String::from_utf8_lossy(value)]);
@@ -42,7 +43,11 @@ pub fn account_of(policy: &Policy, url: &Url, headers: &HeaderMap, body: &[u8]) 
     for (name, value) in url.query_pairs() {
         Field::parameter(&name, &value).account().into_iter().for_each(&mut add);
     }
-    for part in policy.account_by().iter().chain(policy.gate_by()) {
+    let model = Part::Json("model".into());
+    let model = Some(&model).filter(|it| {
+        !body.is_empty() && !policy.gate_by().contains(it) && policy.knows_route(url.path())
+    });
+    for part in policy.account_by().iter().chain(policy.gate_by()).chain(model) {
         add(part.of(url, headers, body).unwrap_or_default().as_bytes());
     }
     Id::of(&name).into()
@@ -59,7 +64,7 @@ struct Denials {
     /// How many calls have been sent. Each one's turn is its place among them.
     turns: u64,
     last_good_turn: u64,
-    recent: BTreeMap<u64, Id>,
+    recent: BTreeMap<u64, (Id, StatusCode)>,
     /// The rows that an earlier run was stopped for, and that are denied again. If they are all that
     /// is wrong, the run must get past them, so each makes it wait for one more.
     repeats: usize,
@@ -89,7 +94,7 @@ impl Account {
     /// Counts a denial. Returns the length of its run, if that shows that going on is useless.
     pub(crate) fn denied(&self, turn: u64, id: Id, status: StatusCode) -> Option<usize> {
         let mut denials = self.denials();
-        denials.recent.insert(turn, id);
+        denials.recent.insert(turn, (id, status));
         if denials.recent.len() > MOST_REMEMBERED {
             denials.recent.pop_first();
         }
@@ -106,7 +111,7 @@ impl Account {
 
     /// The rows that were denied lately, which are forgotten here.
     pub(crate) fn take_denied(&self) -> Vec<Id> {
-        std::mem::take(&mut self.denials().recent).into_values().collect()
+        std::mem::take(&mut self.denials().recent).into_values().map(|(id, _)| id).collect()
     }
 
     /// Why it was given up, the first time that this is asked after it was.
@@ -150,9 +155,15 @@ impl Accounts {
     pub(crate) fn last_denied(&self, has_succeeded: bool) -> Vec<Id> {
         let runs = self.0.values().map(|(account, _)| {
             let denials = account.denials();
-            denials.recent.range(denials.last_good_turn..).map(|(_, id)| *id).collect::<Vec<_>>()
+            denials.recent.range(denials.last_good_turn..).map(|(_, it)| *it).collect::<Vec<_>>()
         });
-        runs.filter(|run| run.len() >= LAST_RUN || !has_succeeded).flatten().collect()
+        let speaks_of_key = |run: &Vec<(Id, StatusCode)>| {
+            run.len() >= LAST_BAN_RUN || run.iter().any(|(_, it)| *it != StatusCode::FORBIDDEN)
+        };
+        runs.filter(|run| !has_succeeded || speaks_of_key(run))
+            .flatten()
+            .map(|(id, _)| id)
+            .collect()
     }
 }
 

@@ -117,6 +117,7 @@ struct State {
     /// Its place in the order in which its account's calls were sent.
     turn: Option<u64>,
     denial: Option<(StatusCode, String)>,
+    is_refused_for_good: bool,
 }
 
 /// What the journal has of a call that has ended.
@@ -205,6 +206,9 @@ impl Call {
     /// Sends no more rows to this row's site, which has refused for good. If the run knows of no
     /// other site, it stops.
     pub fn give_up_site(&self, why: String) {
+        if !self.may_stop_others() {
+            return;
+        }
         if self.0.run.has_many_sites.load(Relaxed) {
             self.0.site.give_up(format!("its site has refused for good: {why}"));
         } else {
@@ -214,7 +218,15 @@ impl Call {
 
     /// Sends no more rows with this row's [account](crate::Job::account), which was refused for good.
     pub fn give_up_account(&self, why: String) {
-        self.0.account.standing.give_up(why);
+        if self.may_stop_others() {
+            self.0.account.standing.give_up(why);
+        }
+    }
+
+    /// A row that has stopped an earlier run may be all that is wrong, so it takes another to stop this one.
+    fn may_stop_others(&self) -> bool {
+        self.0.state().is_refused_for_good = true;
+        !self.0.was_denied
     }
 
     /// Notes that the call has ended in a [denial](redial::Report::denial), in these `words`. A run of
@@ -249,7 +261,10 @@ impl Call {
             (_, Fate::MaybeServed) => Ending::MaybeServed,
             (Outcome::Failed, _) if !is_cut_off => Ending::Failed,
             (_, Fate::Served) => Ending::MaybeServed,
-            _ if state.has_sent => return Trail::NothingServed,
+            _ if state.has_sent => {
+                run.log_denied(state.is_refused_for_good.then_some(*id));
+                return Trail::NothingServed;
+            }
             _ => return Trail::NothingSent,
         };
         let digest = digest.map(str::to_owned);

@@ -15,7 +15,7 @@ type Fields = IndexMap<String, Box<RawValue>>;
 pub(crate) struct Past {
     /// That of a good answer to the row as it is now, and otherwise that of its last call.
     pub(crate) ending: Ending,
-    /// Whether that call asked for something else than the row does now.
+    /// Whether that call, or the last good one, asked for something else than the row does now.
     pub(crate) is_edited: bool,
     /// Whether that call failed for its key.
     pub(crate) is_denied: bool,
@@ -69,7 +69,7 @@ impl Past {
         Ok(Self {
             ending,
             // What may have been served needs the user's word, whatever it asked for.
-            is_edited: is_edited && ending != Ending::MaybeServed,
+            is_edited: (is_edited || older_answer.is_some()) && ending != Ending::MaybeServed,
             is_denied,
             has_older_answer: older_answer.is_some(),
             record: older_answer.or(record),

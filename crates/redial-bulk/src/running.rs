@@ -147,7 +147,7 @@ impl<J: Job, O: FnMut(Event<'_, J::Record>) -> ControlFlow<()>> Running<J, O> {
             Some(Earlier::Journalled(traces)) => {
                 let hashes = [self.job.digest(&item), self.job.former_hash(&item)];
                 let Some(past) = self.past(&traces, line, hashes) else { return };
-                if !self.settings.sends_again(&past) || self.is_stopping() {
+                if !self.settings.sends_again(&past) || (self.is_stopping() && !past.is_denied) {
                     return self.skip(line, &item, past);
                 }
                 Some(Box::new(past))

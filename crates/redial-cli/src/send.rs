@@ -1,6 +1,7 @@
 //! `redial send`.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
@@ -99,20 +100,27 @@ fn has_journal(out: &Path) -> bool {
 
 /// An input that `is_checked` is read twice, and a pipe is first copied to a file for that.
 async fn read(path: &Path, base: Option<&Url>, is_checked: bool) -> io::Result<Rows<Request>> {
-    let rows_of = async |path: &Path| {
-        let (source, base) = (bulk::source(path)?, base.cloned());
+    let rows_of = async |source: Box<dyn Read + Send>| {
+        let base = base.cloned();
         Input::read_large(|| Requests::new(source, base)).await
     };
     if !is_checked {
-        return rows_of(path).await.map(Rows::from);
+        return rows_of(bulk::source(path)?).await.map(Rows::from);
     }
-    let mut spool = None;
-    if !path.is_file() {
-        note!("reading all of --input first, to compare it with the journal");
-        io::copy(&mut bulk::source(path)?, spool.insert(NamedTempFile::new()?))?;
-    }
-    let path = spool.as_ref().map_or(path, NamedTempFile::path);
-    Ok(Rows { input: rows_of(path).await?, copy: Some(rows_of(path).await?) })
+    let [input, copy] =
+        if path.is_file() { [File::open(path)?, File::open(path)?] } else { spool(path)? };
+    let input = rows_of(Box::new(input)).await?;
+    Ok(Rows { copy: Some(rows_of(Box::new(copy)).await?), ..input.into() })
+}
+
+/// Two readers of a copy. It loses its name before it gets a row, so no signal leaves one behind.
+fn spool(pipe: &Path) -> io::Result<[File; 2]> {
+    let named = NamedTempFile::new()?;
+    let readers = [named.reopen()?, named.reopen()?];
+    let mut nameless = named.into_file();
+    note!("reading all of --input first, to compare it with the journal");
+    io::copy(&mut bulk::source(pipe)?, &mut nameless)?;
+    Ok(readers)
 }
 
 /// Journals hold a hash of the first name, so it must stay as it is. A key may be renewed between runs.

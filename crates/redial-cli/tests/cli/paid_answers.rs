@@ -19,6 +19,10 @@ fn chats(count: usize) -> String {
     rows((0..count).map(|id| chat(&id.to_string(), &id.to_string())))
 }
 
+fn answer() -> Reply {
+    Reply::ok(r#"{"choices":[{"finish_reason":"stop"}]}"#)
+}
+
 fn count(run: &Run, field: &str, value: impl Into<Value>) -> usize {
     let value = value.into();
     run.records().iter().filter(|record| record[field] == value).count()
@@ -153,28 +157,38 @@ fn a_200_with_no_whole_answer_fails_keeps_what_came_and_is_found_again() {
 }
 
 #[test]
-fn blank_lines_do_not_hold_a_row_for_ever() {
-    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let row = json!({ "url": format!("http://{}/", listener.local_addr().unwrap()) });
-    std::thread::spawn(move || {
-        use std::io::Write;
-        let (mut socket, _) = listener.accept().unwrap();
-        BufReader::new(&socket).lines().find(|line| line.as_ref().unwrap().is_empty());
-        socket.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
-        // It ends well after the idle limit, with an answer that must not be waited for.
-        for piece in [&b"\n"[..]; 200].into_iter().chain([&b"{}"[..]]) {
-            let _ = socket.write_all(piece);
-            std::thread::sleep(Duration::from_millis(50));
-        }
-    });
-    let folder = tempdir().unwrap();
-    fs::write(folder.path().join("redial.toml"), "[policy.standard]\nidle-timeout = 0.5").unwrap();
-    let mut command = crate::redial(&["send", "-i", "-", "--config", "redial.toml"]);
-    let result = command.current_dir(&folder).run_with(row.to_string().as_bytes()).json();
-    assert_eq!(
-        (&result["ok"], &result["attempts"][0]["cause"]),
-        (&json!(false), &json!("body-timeout"))
-    );
+fn padding_does_not_hold_a_row_for_ever() {
+    for (command, head, padding) in [
+        (&["send"][..], "200 OK", "\n"),
+        (&["send"], "202 Accepted", "\n"),
+        (&["send"], "200 OK\r\ncontent-type: text/event-stream", "event: ping\ndata: {}\n\n"),
+        (&["fetch", "--direct"], "200 OK", "\n"),
+    ] {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let row = json!({ "url": format!("http://{}/", listener.local_addr().unwrap()) });
+        std::thread::spawn(move || {
+            use std::io::Write;
+            let (mut socket, _) = listener.accept().unwrap();
+            BufReader::new(&socket).lines().find(|line| line.as_ref().unwrap().is_empty());
+            write!(socket, "HTTP/1.1 {head}\r\n\r\n").unwrap();
+            // It ends well after the idle limit, with an answer that must not be waited for.
+            for piece in [padding; 200].into_iter().chain(["{}"]) {
+                let _ = socket.write_all(piece.as_bytes());
+                std::thread::sleep(Duration::from_millis(50));
+            }
+        });
+        let folder = tempdir().unwrap();
+        fs::write(folder.path().join("redial.toml"), "[policy.standard]\nidle-timeout = 0.5")
+            .unwrap();
+        let mut command = crate::redial(command);
+        command.args(["--input", "-", "--config", "redial.toml", "--retries", "0"]);
+        let result = command.current_dir(&folder).run_with(row.to_string().as_bytes()).json();
+        assert_eq!(
+            (&result["ok"], &result["attempts"][0]["cause"]),
+            (&json!(false), &json!("body-timeout")),
+            "{head}"
+        );
+    }
 }
 
 #[test]
@@ -229,7 +243,7 @@ fn running_out(refusal: Reply, concerns: fn(&Hit) -> bool) -> (Server, Arc<Atomi
     let server = Server::answering(move |hit| {
         match hit.index >= 10 && concerns(hit) && !seen.load(SeqCst) {
             true => refusal.clone(),
-            false => Reply::ok("{}"),
+            false => answer(),
         }
     });
     (server, is_mended)
@@ -240,7 +254,9 @@ fn a_dead_key_or_a_ban_stops_the_run_and_plain_resume_goes_on() {
     let no_credit =
         Reply::status(400).body(r#"{"error":{"message":"Your credit balance is too low"}}"#);
     let refusals = [401, 402, 403].map(|status| (Reply::status(status), "standard"));
-    for (refusal, policy) in refusals.into_iter().chain([(no_credit, "anthropic")]) {
+    for (refusal, policy) in
+        refusals.into_iter().chain(["anthropic", "standard"].map(|it| (no_credit.clone(), it)))
+    {
         let ((server, is_mended), folder) = (running_out(refusal, |_| true), tempdir().unwrap());
         let run =
             || to_file(&server, folder.path(), &chats(200), &["--resume", "--policy", policy]);
@@ -266,7 +282,9 @@ fn a_dead_key_or_a_ban_stops_the_run_and_plain_resume_goes_on() {
 #[test]
 fn one_models_or_keys_trouble_stops_only_its_own_rows() {
     let spent = Reply::status(429).body(r#"{"error":{"code":"insufficient_quota"}}"#);
-    for refusal in [spent, Reply::status(401)] {
+    for (refusal, policy) in
+        [(spent.clone(), "openai"), (spent, "standard"), (Reply::status(401), "openai")]
+    {
         for (field, value) in
             [("body", json!({ "model": "spent" })), ("headers", json!({ "x-api-key": "spent" }))]
         {
@@ -275,7 +293,7 @@ fn one_models_or_keys_trouble_stops_only_its_own_rows() {
             });
             let mut input: Vec<_> = (0..100).map(|id| chat(&id.to_string(), "x")).collect();
             input[..50].iter_mut().for_each(|row| row[field] = value.clone());
-            let run = send(&server, &["-i", "-", "--policy", "openai", "-c", "1"])
+            let run = send(&server, &["-i", "-", "--policy", policy, "-c", "1"])
                 .run_with(rows(input).as_bytes());
             assert!(count(&run, "ok", true) == 60 && server.hit_count() < 70, "{}", run.stderr);
         }
@@ -334,10 +352,9 @@ fn a_harmless_change_is_forgiven_and_a_doubtful_one_stops_before_sending() {
 
 #[test]
 fn an_edited_or_broken_row_keeps_its_answer_until_it_has_a_better_one() {
-    let server =
-        Server::answering(
-            |hit| if hit.index == 1 { Reply::status(400) } else { Reply::ok(&hit.body) },
-        );
+    let server = Server::answering(|hit| {
+        if matches!(hit.index, 1 | 2) { Reply::status(400) } else { Reply::ok(&hit.body) }
+    });
     let folder = tempdir().unwrap();
     let run = |row: Value, flags: &[&str]| {
         let result =
@@ -351,11 +368,11 @@ fn an_edited_or_broken_row_keeps_its_answer_until_it_has_a_better_one() {
     };
     assert_eq!(run(chat("a", "one"), &[]), r#""one" null 1"#);
     assert_eq!(run(json!({ "custom_id": "a" }), &[]), r#""one" true 1"#);
-    for _run in 0..2 {
-        assert_eq!(run(chat("a", "two"), &["--again", "edited"]), r#""one" true 2"#);
-    }
-    assert_eq!(run(chat("a", "two"), &["--again", "failed"]), r#""two" null 3"#);
-    assert_eq!(run(chat("a", "one"), &["--again", "edited"]), r#""one" null 3"#);
+    assert_eq!(run(chat("a", "two"), &["--again", "edited"]), r#""one" true 2"#);
+    assert_eq!(run(chat("a", "two"), &[]), r#""one" true 2"#);
+    assert_eq!(run(chat("a", "two"), &["--again", "edited"]), r#""one" true 3"#);
+    assert_eq!(run(chat("a", "two"), &["--again", "failed"]), r#""two" null 4"#);
+    assert_eq!(run(chat("a", "one"), &["--again", "edited"]), r#""one" null 4"#);
 }
 
 #[test]
@@ -389,10 +406,89 @@ fn a_table_or_another_base_url_gets_one_message() {
 
 #[test]
 fn tokens_that_an_answer_did_not_use_are_free_for_the_next() {
-    let server =
-        Server::start([Reply::ok(r#"{"usage":{"input_tokens":5,"cache_read_input_tokens":900}}"#)]);
+    let server = Server::start([Reply::ok(
+        r#"{"choices":[1],"usage":{"input_tokens":5,"cache_read_input_tokens":900}}"#,
+    )]);
     let input = rows((0..10).map(|id| chat(&id.to_string(), &"word ".repeat(700))));
     let mut command =
         send(&server, &["-i", "-", "--policy", "anthropic", "--token-rate", "1000/h"]);
     assert_eq!(command.run_with(input.as_bytes()).code, 0);
+}
+
+#[test]
+#[cfg(unix)]
+fn a_signal_lets_a_served_call_fetch_its_result() {
+    for status in [302, 303] {
+        let server = Server::answering(move |hit| match hit.path() {
+            "/result" => answer(),
+            _ => Reply::redirect(status, "/result").after(Duration::from_secs(1)),
+        });
+        let folder = tempdir().unwrap();
+        let (mut command, input) = match status {
+            303 => (send(&server, &["-i", "-"]), chats(1).into_bytes()),
+            _ => (bulk(&[]), list(&server, &["/render"])),
+        };
+        fs::write(folder.path().join("in"), input).unwrap();
+        let child =
+            command.stdin(fs::File::open(folder.path().join("in")).unwrap()).spawn().unwrap();
+        eventually("it is in flight", || server.hit_count() > 0);
+        signal(&child, "INT");
+        assert_eq!(Run::of(child).json()["ok"], true, "{status}");
+    }
+}
+
+#[test]
+fn a_row_that_has_stopped_one_run_does_not_stop_the_next() {
+    let server = Server::answering(|hit| match hit.body.ends_with(br#""3"}"#) {
+        true => Reply::status(402),
+        false => answer(),
+    });
+    let folder = tempdir().unwrap();
+    let run = || to_file(&server, folder.path(), &chats(20), &["--resume", "--policy", "openai"]);
+    let runs = [run(), run(), run()].map(|run| (count(&run, "ok", true), run.records().len()));
+    assert_eq!(runs, [(3, 20), (19, 20), (19, 20)]);
+}
+
+#[test]
+fn a_token_that_expires_for_the_last_row_needs_only_plain_resume() {
+    let ((server, is_mended), folder) =
+        (running_out(Reply::status(401), |_| true), tempdir().unwrap());
+    let run = || to_file(&server, folder.path(), &chats(11), &["--resume"]).code;
+    assert_eq!(run(), 1);
+    is_mended.store(true, SeqCst);
+    assert_eq!((run(), server.hit_count()), (0, 12));
+}
+
+#[test]
+fn a_part_is_an_answer_only_if_it_was_asked_for() {
+    let server =
+        Server::start([Reply::status(206).body("abc").header("content-range", "bytes 0-2/9")]);
+    let input =
+        rows([json!({ "url": "/" }), json!({ "url": "/", "headers": { "range": "bytes=0-2" } })]);
+    let results =
+        send(&server, &["-i", "-", "--retries", "0"]).run_with(input.as_bytes()).records();
+    assert_eq!([&results[0]["ok"], &results[1]["ok"]], [false, true]);
+}
+
+#[test]
+fn a_bulk_post_does_not_save_an_error_as_its_answer() {
+    let (server, folder) =
+        (Server::start([Reply::ok(r#"{"error":{"code":429}}"#)]), tempdir().unwrap());
+    let mut command = bulk(&["--data", "{}", "--out-dir", "."]);
+    let run = command.current_dir(&folder).run_with(&list(&server, &["/v1/chat/completions"]));
+    assert!(run.code == 1 && run.json()["body"].as_str().unwrap().contains("429"), "{run:?}");
+}
+
+#[test]
+#[cfg(unix)]
+fn the_copy_of_a_pipe_has_no_name_to_leave_behind() {
+    let (server, folder, temporary) =
+        (Server::start([answer()]), tempdir().unwrap(), tempdir().unwrap());
+    to_file(&server, folder.path(), &chats(1), &[]);
+    let mut command = send(&server, &["-i", "-", "-o", "out.jsonl", "--resume"]);
+    let mut child = command.current_dir(&folder).env("TMPDIR", temporary.path()).spawn().unwrap();
+    let note = BufReader::new(child.stderr.as_mut().unwrap()).lines().next().unwrap().unwrap();
+    assert!(note.contains("reading all of --input"), "{note}");
+    assert_eq!(fs::read_dir(&temporary).unwrap().count(), 0);
+    Run::of(child);
 }

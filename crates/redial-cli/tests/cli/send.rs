@@ -162,8 +162,9 @@ fn again_sends_what_failed_or_may_have_been_served() {
 #[test]
 fn a_run_that_spent_credit_stops_leaves_a_line_for_every_row() {
     let spent = Reply::status(429).body(r#"{"error":{"code":"insufficient_quota"}}"#);
-    let server =
-        Server::answering(move |hit| if hit.index == 3 { spent.clone() } else { Reply::ok("{}") });
+    let server = Server::answering(move |hit| {
+        if hit.index == 3 { spent.clone() } else { Reply::ok(r#"{"choices":[1]}"#) }
+    });
     let (folder, input) = (tempdir().unwrap(), rows((0..100).map(|id| chat(&id.to_string(), "x"))));
     let run = to_file(&server, folder.path(), &input, &["--policy", "openai"]);
     let served = run.records().iter().filter(|it| it["ok"] == true).count();

@@ -1,6 +1,7 @@
 //! One row of a bulk run, from its URL to its record.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use http::HeaderMap;
 use redial::{Client, Fate, Hooks, Stop, Url, without_credentials};
@@ -14,6 +15,9 @@ use crate::console::note;
 use crate::exit::Exit;
 use crate::pages::call::{Caller, Trouble};
 use crate::pages::record::{Content, Record};
+
+/// The most of an answer to `--data` that is read before it is saved. No larger one is judged.
+const LARGEST_JUDGED: usize = 4 << 20;
 
 #[derive(Debug)]
 pub(super) struct Pages {
@@ -134,7 +138,7 @@ impl Pages {
     /// Makes the call, and makes it again if its token has been renewed.
     async fn start(&self, url: &str, call: &Call) -> (Record, Option<Page>) {
         let headers = self.headers.current();
-        let (denied, page) = self.caller.start_with(&headers, url, self.hooks(url, call)).await;
+        let (denied, page) = self.start_with(&headers, url, call).await;
         let direct = page.as_ref().filter(|_| self.caller.scraper.is_direct());
         let Some(renewed) =
             direct.and_then(|page| self.headers.after(call, &page.head.report, &headers))
@@ -142,8 +146,38 @@ impl Pages {
             return (denied, page);
         };
         drop(page);
-        let (mut record, page) = self.caller.start_with(&renewed, url, self.hooks(url, call)).await;
+        let (mut record, page) = self.start_with(&renewed, url, call).await;
         record.attempts.splice(..0, denied.attempts);
+        (record, page)
+    }
+
+    /// A page is saved whatever it says, but the answer to a request for work must be a whole one.
+    async fn start_with(
+        &self,
+        headers: &HeaderMap,
+        url: &str,
+        call: &Call,
+    ) -> (Record, Option<Page>) {
+        let hooks = self.hooks(url, call);
+        if !self.caller.scraper.is_direct() {
+            return self.caller.start_with(headers, url, hooks).await;
+        }
+        if self.caller.job.method.is_safe() {
+            return self.caller.start_with(headers, url, hooks.ignore_padding()).await;
+        }
+        let is_flawed = Arc::new(AtomicBool::new(false));
+        let found = is_flawed.clone();
+        let hooks = hooks.ignore_padding().on_judgement(move |judgement| {
+            // A body that broke off fails with a message of its own when it is read.
+            found.store(judgement.flaw.is_some() && !judgement.is_broken, Relaxed);
+        });
+        let (mut record, mut page) = self.caller.start_with(headers, url, hooks).await;
+        if let Some(page) = page.as_mut().filter(|_| record.ok) {
+            page.peek_if_within(LARGEST_JUDGED).await;
+        }
+        if is_flawed.load(Relaxed) {
+            record.fail("the server answered with a success that holds no whole answer");
+        }
         (record, page)
     }
 
