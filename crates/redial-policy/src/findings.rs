@@ -11,13 +11,16 @@ use crate::judge::WRAPPER;
 use crate::outline::{self, INDEX};
 use crate::policy::Signs;
 use crate::sign::{Document, Meaning};
-use crate::{Answer, Judgement};
+use crate::{Answer, Judgement, Usage};
 
 /// How much of a body or an event a sign's `body` sees, and a flaw quotes.
 pub(crate) const SHOWN_BYTES: usize = 400;
 
 /// The most answers that are told apart in one stream. OpenAI's `n` ends at 128.
 const MOST_CHOICES: usize = 256;
+
+/// Few events of a stream have this word, and only those are read again for it.
+const USAGE: &[u8] = b"\"usage";
 
 #[derive(Debug)]
 pub(crate) struct Findings {
@@ -99,6 +102,10 @@ impl Findings {
             let answers = json.iter().flat_map(|json| [Some(json), json.get(WRAPPER)]).flatten();
             let stated = answers.flat_map(|json| values_at(json, path)).filter_map(Value::as_u64);
             *count = stated.max().max(*count);
+        }
+        if bytes.windows(USAGE.len()).any(|it| it == USAGE) {
+            let usages = self.judgement.usage.into_iter().chain(Usage::of(bytes));
+            self.judgement.usage = usages.reduce(Usage::or_larger);
         }
         true
     }

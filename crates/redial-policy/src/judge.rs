@@ -5,7 +5,7 @@
 
 use crate::findings::{Findings, SHOWN_BYTES};
 use crate::hint::texts;
-use crate::{Answer, Policy};
+use crate::{Answer, Policy, Usage};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
@@ -30,6 +30,8 @@ pub struct Judgement {
     pub is_at_max_tokens: bool,
     /// The tokens that it counts against a limit, if the policy knows where that is stated.
     pub tokens: Option<u64>,
+    /// The tokens that it says it is billed for.
+    pub usage: Option<Usage>,
 }
 
 /// Reads a body as it arrives, and holds no more than one event of a stream.

@@ -26,6 +26,14 @@ pub enum RateBy {
     Origin,
 }
 
+impl Rate {
+    /// About how long it takes to get through so many requests or tokens.
+    pub fn time_for(self, count: u64) -> Duration {
+        let seconds = self.period.as_secs_f64() * count as f64 / f64::from(self.count);
+        Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)
+    }
+}
+
 impl FromStr for Rate {
     type Err = PolicyError;
 

@@ -10,7 +10,7 @@ use crate::Signal;
 const REORDERING: Duration = Duration::from_millis(50);
 
 /// The average for English text.
-const BYTES_PER_TOKEN: u64 = 4;
+pub(crate) const BYTES_PER_TOKEN: u64 = 4;
 
 /// A longer run of base64 is a picture or the like, which costs about as much as this much text.
 const LONGEST_WORD: usize = 4096;

@@ -83,6 +83,7 @@ mod resume;
 mod retry;
 mod secrets;
 mod silence;
+mod spend;
 mod stats;
 mod stream;
 mod target;
@@ -104,8 +105,8 @@ pub use input::{parse_header, parse_url};
 pub use inspect::Inspect;
 pub use partial::Partial;
 pub use redial_policy::{
-    Cause, ConfigError, Fate, HintForm, Judgement, Part, Policies, Policy, PolicyBuilder,
-    PolicyError, Proxying, Rate, RateBy, Resend, Stop, Timeouts, Verdict, Wait,
+    Cause, ConfigError, Estimate, Fate, HintForm, Judgement, Part, Policies, Policy, PolicyBuilder,
+    PolicyError, Proxying, Rate, RateBy, Resend, Stop, Timeouts, Usage, Verdict, Wait,
 };
 pub use redirect::Redirects;
 pub use report::{Attempt, Report};
@@ -113,6 +114,7 @@ pub use request::Request;
 pub use response::Response;
 pub use retry::Retry;
 pub use secrets::{without_credentials, without_password};
+pub use spend::{Charge, OverCap, Price, Reservation, Spend};
 pub use stats::{GateStats, Stats};
 pub use stream::Streaming;
 pub use target::{Cost, Scope};

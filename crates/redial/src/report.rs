@@ -88,6 +88,10 @@ impl Report {
         self.last = Fate::NotSent;
     }
 
+    pub(crate) fn has_acted(&self) -> bool {
+        self.acted
+    }
+
     /// The attempts, in order. There are none if the call ended before it could send.
     pub fn attempts(&self) -> &[Attempt] {
         &self.attempts

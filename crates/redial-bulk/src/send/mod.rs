@@ -5,15 +5,14 @@ mod reply;
 mod requests;
 #[cfg(test)]
 mod tests;
-mod usage;
 
+pub use redial::Usage;
 use redial::http::HeaderMap;
 use redial::http::header::CONTENT_TYPE;
 use redial::{Client, Error, Fate, Response, Stop, Url};
 
 pub use self::reply::Reply;
 pub use self::requests::{Request, Requests};
-pub use self::usage::Usage;
 use crate::{BadRow, Call, Headers, Job, Outcome, Uncalled, account_of};
 
 /// Sends each [`Request`] as it is, and makes a [`Reply`] of what comes back.

@@ -145,7 +145,8 @@ impl Reply {
             None => Some(format!("the server answered {}{refusal}", response.status())),
         };
         let is_at_max_tokens = response.judgement().is_some_and(|it| it.is_at_max_tokens);
-        let usage = Usage::stated_in(response.body());
+        let usage =
+            response.judgement().map_or_else(|| Usage::stated_in(response.body()), |it| it.usage);
         Self { response: Some(answer), usage, is_at_max_tokens, ..self }
             .ended(response.report(), error)
     }

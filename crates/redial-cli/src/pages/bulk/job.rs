@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use http::HeaderMap;
-use redial::{Client, Fate, Hooks, Stop, Url, without_credentials};
+use redial::{Charge, Client, Fate, Hooks, Reservation, Stop, Url, without_credentials};
 use redial_bulk::{Call, Draft, Headers, Job, Outcome, Uncalled, account_of};
 use redial_scrape::Page;
 use redial_zenrows::{ApiError, ApiErrorKind};
 
-use super::credits::Credits;
+use super::credits::{Credits, end_run};
 use crate::bulk::file_name::{extension_in_url, extension_of_type, words_of};
 use crate::console::note;
 use crate::exit::Exit;
@@ -23,7 +23,7 @@ const LARGEST_JUDGED: usize = 4 << 20;
 pub(super) struct Pages {
     pub(super) caller: Caller,
     pub(super) headers: Headers,
-    pub(super) credits: Option<Arc<Credits>>,
+    pub(super) credits: Option<Credits>,
     /// Through ZenRows all sites are under one limit, so they matter only to `--stop-after`.
     pub(super) tells_sites_apart: bool,
 }
@@ -63,7 +63,7 @@ impl Job for Pages {
                 reservation => reservation,
             },
         };
-        let (mut record, page) = self.start(url, call).await;
+        let (mut record, page) = self.start(url, call, reservation.as_ref()).await;
         record.line = Some(call.line());
         let api_error = page.as_ref().and_then(|page| page.head.api_error.as_ref());
         if let Some(reservation) = reservation {
@@ -73,7 +73,7 @@ impl Job for Pages {
                     .attempts
                     .last()
                     .is_none_or(|it| it.fate < Fate::MaybeServed || it.wait.is_some());
-            reservation.settle(record.credits.or(is_free.then_some(0)));
+            reservation.settle(record.credits.or(is_free.then_some(0)).map(Charge::of_credits));
         }
 
         // A bad key or spent credits: nothing was charged, but repeating it gets the key banned.
@@ -136,9 +136,14 @@ impl Job for Pages {
 
 impl Pages {
     /// Makes the call, and makes it again if its token has been renewed.
-    async fn start(&self, url: &str, call: &Call) -> (Record, Option<Page>) {
+    async fn start(
+        &self,
+        url: &str,
+        call: &Call,
+        reservation: Option<&Reservation>,
+    ) -> (Record, Option<Page>) {
         let headers = self.headers.current();
-        let (denied, page) = self.start_with(&headers, url, call).await;
+        let (denied, page) = self.start_with(&headers, url, hooks(url, call, reservation)).await;
         let direct = page.as_ref().filter(|_| self.caller.scraper.is_direct());
         let Some(renewed) =
             direct.and_then(|page| self.headers.after(call, &page.head.report, &headers))
@@ -146,7 +151,8 @@ impl Pages {
             return (denied, page);
         };
         drop(page);
-        let (mut record, page) = self.start_with(&renewed, url, call).await;
+        let (mut record, page) =
+            self.start_with(&renewed, url, hooks(url, call, reservation)).await;
         record.attempts.splice(..0, denied.attempts);
         (record, page)
     }
@@ -156,9 +162,8 @@ impl Pages {
         &self,
         headers: &HeaderMap,
         url: &str,
-        call: &Call,
+        hooks: Hooks,
     ) -> (Record, Option<Page>) {
-        let hooks = self.hooks(url, call);
         if !self.caller.scraper.is_direct() {
             return self.caller.start_with(headers, url, hooks).await;
         }
@@ -179,18 +184,6 @@ impl Pages {
             record.fail("the server answered with a success that holds no whole answer");
         }
         (record, page)
-    }
-
-    fn hooks(&self, url: &str, call: &Call) -> Hooks {
-        let (shown, credits) = (url.to_owned(), self.credits.clone().map(|it| (it, call.clone())));
-        call.hooks().on_retry(move |retry| {
-            note!("{}: {retry}", without_credentials(&shown));
-            if let Some((credits, call)) =
-                credits.as_ref().filter(|_| retry.attempt.fate >= Fate::MaybeServed)
-            {
-                credits.count_doubtful(call);
-            }
-        })
     }
 
     fn account_at(&self, url: &Url) -> u64 {
@@ -247,6 +240,18 @@ impl Caller {
         };
         by_type.map(str::to_owned).or(in_url).unwrap_or_else(|| "bin".into())
     }
+}
+
+fn hooks(url: &str, call: &Call, reservation: Option<&Reservation>) -> Hooks {
+    let (shown, reserved) = (url.to_owned(), reservation.map(|it| (it.clone(), call.clone())));
+    call.hooks().on_retry(move |retry| {
+        note!("{}: {retry}", without_credentials(&shown));
+        if let Some((reservation, call)) = &reserved
+            && let Err(cap) = reservation.before_retry(retry)
+        {
+            end_run(call, cap);
+        }
+    })
 }
 
 fn is_about_account(error: &ApiError) -> bool {

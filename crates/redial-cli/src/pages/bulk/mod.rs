@@ -42,7 +42,7 @@ pub(super) async fn run(
         flags.out_dir.as_deref().map(open).transpose()?.map_or(Results::Stdout, Results::Folder);
     let tells_sites_apart = caller.scraper.is_direct() || flags.run.stop_after.is_some();
     let headers = values::renewable_headers(caller.job.headers.clone(), &args.header);
-    let pages = Pages { caller, headers, credits: credits.map(Into::into), tells_sites_apart };
+    let pages = Pages { caller, headers, credits, tells_sites_apart };
     flags.run.run(pages, input.into(), results, wind_down).await
 }
 

@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 const INPUT: [&str; 4] = ["input_tokens", "prompt_tokens", "promptTokenCount", "inputTokens"];
 const OUTPUT: [&str; 4] =
@@ -24,6 +25,8 @@ pub struct Usage {
     pub output_tokens: u64,
     /// All, which may count more than those two.
     pub total_tokens: u64,
+    /// Its price in billionths of a US dollar, if it states that too, as OpenRouter's answers do.
+    pub nano_usd: Option<u64>,
 }
 
 /// An answer, or one event of a streamed one.
@@ -37,33 +40,49 @@ struct Stating {
 }
 
 impl Usage {
-    /// The events of a stream give running totals, so the largest of each count holds.
-    pub(super) fn stated_in(body: &[u8]) -> Option<Self> {
-        let whole = Self::of(body);
+    /// What a whole body states, be it JSON or a stream of events.
+    pub fn stated_in(body: &[u8]) -> Option<Self> {
         let lines = body.split(|byte| *byte == b'\n');
         let events = lines.filter_map(|line| Self::of(line.strip_prefix(b"data:")?));
-        let mut usage = whole.or_else(|| {
-            events.reduce(|all, one| Self {
-                input_tokens: all.input_tokens.max(one.input_tokens),
-                output_tokens: all.output_tokens.max(one.output_tokens),
-                total_tokens: all.total_tokens.max(one.total_tokens),
-            })
-        })?;
-        usage.total_tokens =
-            usage.total_tokens.max(usage.input_tokens.saturating_add(usage.output_tokens));
-        (usage.total_tokens > 0).then_some(usage)
+        Self::of(body).or_else(|| events.reduce(Self::or_larger))
     }
 
-    fn of(json: &[u8]) -> Option<Self> {
+    /// The events of a stream give running totals, so the largest of each count holds.
+    pub(crate) fn or_larger(self, other: Self) -> Self {
+        let input_tokens = self.input_tokens.max(other.input_tokens);
+        let output_tokens = self.output_tokens.max(other.output_tokens);
+        let sum = input_tokens.saturating_add(output_tokens);
+        Self {
+            input_tokens,
+            output_tokens,
+            total_tokens: self.total_tokens.max(other.total_tokens).max(sum),
+            nano_usd: self.nano_usd.max(other.nano_usd),
+        }
+    }
+
+    /// What one event states, or a body that is an object or a list of them.
+    pub(crate) fn of(json: &[u8]) -> Option<Self> {
+        let objects = match json.trim_ascii_start().first()? {
+            b'[' => serde_json::from_slice::<Vec<&RawValue>>(json).ok()?,
+            _ => return Self::of_object(json),
+        };
+        objects.iter().filter_map(|it| Self::of_object(it.get().as_bytes())).reduce(Self::or_larger)
+    }
+
+    fn of_object(json: &[u8]) -> Option<Self> {
         let Stating { usage, message } = serde_json::from_slice(json).ok()?;
         let usage = usage.as_ref().or_else(|| message.as_ref()?.get("usage"))?;
         let count = |name: &&str| usage.get(name)?.as_u64();
         let first = |names: &[&str]| names.iter().find_map(count).unwrap_or(0);
-        Some(Self {
+        let usd =
+            usage.get("cost").and_then(|cost| cost.get("total_cost").unwrap_or(cost).as_f64());
+        let stated = Self {
             input_tokens: CACHED.iter().filter_map(count).fold(first(&INPUT), u64::saturating_add),
             output_tokens: first(&OUTPUT).saturating_add(first(&THOUGHTS)),
             total_tokens: first(&TOTAL),
-        })
+            nano_usd: usd.filter(|usd| *usd >= 0.0).map(|usd| (usd * 1e9).round() as u64),
+        };
+        Some(stated.or_larger(Self::default())).filter(|it| *it != Self::default())
     }
 }
 
@@ -78,12 +97,14 @@ mod tests {
             r#"{"usage":{"input_tokens":3,"cache_read_input_tokens":4,"output_tokens":2}}"#,
             r#"{"usageMetadata":{"promptTokenCount":7,"candidatesTokenCount":1,"thoughtsTokenCount":1}}"#,
             r#"{"usage":{"inputTokens":7,"outputTokens":2,"totalTokens":9}}"#,
+            r#"[{"usageMetadata":{"promptTokenCount":7}},{"usageMetadata":{"candidatesTokenCount":2}}]"#,
             concat!(
                 "data: {\"message\":{\"usage\":{\"input_tokens\":7,\"output_tokens\":1}}}\r\n\r\n",
                 "data: {\"usage\":{\"output_tokens\":2}}\n\ndata: [DONE]\n\n"
             ),
         ] {
-            let expected = Usage { input_tokens: 7, output_tokens: 2, total_tokens: 9 };
+            let expected =
+                Usage { input_tokens: 7, output_tokens: 2, total_tokens: 9, nano_usd: None };
             assert_eq!(Usage::stated_in(body.as_bytes()), Some(expected), "{body}");
         }
         assert_eq!(Usage::stated_in(br#"{"usage":"high"}"#), None);
