@@ -17,7 +17,7 @@ import redial_http
 from kit.process import REDIAL, ROOT, free_port, output, run, running
 from measure import table
 
-VERSION = "1.113.5"
+VERSION = "1.108.0"
 HOME = ROOT / f"target/tools/litellm-{VERSION}"
 CALLS, WORKERS, PER_MINUTE = 150, 20, 100
 KEY = "sk-" + "loopback" * 4
