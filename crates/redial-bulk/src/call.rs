@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use redial::http::StatusCode;
-use redial::{CancellationToken, Fate, Hooks};
+use redial::{CancellationToken, Charge, Fate, Hooks};
 use redial_journal::Draft;
 use serde_json::value::RawValue;
 
@@ -118,6 +118,9 @@ struct State {
     turn: Option<u64>,
     denial: Option<(StatusCode, String)>,
     is_refused_for_good: bool,
+    /// The most that it can cost, until the journal has that, and what it has cost.
+    most: Option<Charge>,
+    charge: Option<Charge>,
 }
 
 /// What the journal has of a call that has ended.
@@ -235,6 +238,15 @@ impl Call {
         self.0.state().denial = Some((status, words));
     }
 
+    /// Sets what a later run counts for this call, if this run is killed while it is in flight.
+    pub(crate) fn may_cost(&self, most: Charge) {
+        self.0.state().most = Some(most);
+    }
+
+    pub(crate) fn has_cost(&self, charge: Charge) {
+        self.0.state().charge = Some(charge).filter(|it| *it != Charge::default());
+    }
+
     /// Notes that the request was denied for a key that has been renewed since.
     pub(crate) fn start_over(&self) {
         self.0.settle(Fate::Refused);
@@ -268,7 +280,8 @@ impl Call {
             _ => return Trail::NothingSent,
         };
         let digest = digest.map(str::to_owned);
-        let is_journalled = run.log(&Entry::Ended { id: *id, r#as: ending, digest, record });
+        let is_journalled =
+            run.log(&Entry::Ended { id: *id, r#as: ending, digest, charge: state.charge, record });
         let turn = state.turn.unwrap_or_default();
         match state.denial.take().filter(|_| ending == Ending::Failed && run.weighs_denials) {
             Some((status, words)) => self.0.weigh_denial(turn, status, &words),
@@ -286,6 +299,9 @@ impl Call {
 impl Inner {
     fn sending(&self) {
         let mut state = self.state();
+        if let Some(most) = state.most.take() {
+            self.run.log(&Entry::Reserved { id: self.id, most });
+        }
         state.open = state.open || self.run.log(&Entry::Sending(self.id));
         if state.open {
             state.has_sent = true;

@@ -120,7 +120,8 @@ impl Folder {
         if is_old {
             journal.append(&Entry::<()>::Version(KIND.version))?;
         }
-        let records = Draft::tagged(records, tag)?;
+        let records =
+            Draft::tagged(records, tag)?.shown_at(records.with_added_extension("partial"))?;
         // The records of a folder name their URLs, whose queries may hold keys.
         let records = if folder.is_some() { records.private()? } else { records };
         Ok(Self {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use redial::Charge;
 use serde::{Deserialize, Serialize};
 
 use crate::id::Id;
@@ -32,8 +33,13 @@ pub(crate) enum Entry<R> {
         /// What the row asked for, if its id does not follow from that.
         #[serde(skip_serializing_if = "Option::is_none")]
         digest: Option<String>,
+        /// What the call has cost, if that is known.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        charge: Option<Charge>,
         record: R,
     },
+    /// Written under a cap, before a call's first request. It counts as this `most` if it never ends.
+    Reserved { id: Id, most: Charge },
     /// That row failed for its key and not for itself, so a resumed run sends it.
     Denied(Id),
     /// The lines below have this version, though the first line names an older one.
@@ -73,6 +79,9 @@ pub(crate) struct History {
     endings: Vec<(Id, Trace)>,
     /// For each id, how many calls were sending and have not ended, and where the last began.
     open: HashMap<Id, (u32, u64)>,
+    /// What all calls have cost, with the most of those that never ended.
+    pub(crate) spent: Charge,
+    reserved: HashMap<Id, Charge>,
     /// Where the lines of version 1 end, if an entry says so.
     pub(crate) upgraded_at: Option<u64>,
     /// The last two lengths of `records.jsonl`, since a run may die before the newer has its name.
@@ -85,10 +94,14 @@ impl History {
             Entry::Sending(id) => {
                 let (calls, _) = self.open.get(&id).copied().unwrap_or_default();
                 self.open.insert(id, (calls.saturating_add(1), offset));
+                self.spent += self.reserved.get(&id).copied().unwrap_or_default();
             }
+            Entry::Reserved { id, most } => _ = self.reserved.insert(id, most),
             Entry::Unserved(id) => self.settle(id),
-            Entry::Ended { id, r#as, .. } => {
+            Entry::Ended { id, r#as, charge, .. } => {
                 self.settle(id);
+                self.reserved.remove(&id);
+                self.spent += charge.unwrap_or_default();
                 self.endings.push((id, Trace::new(offset, r#as)));
             }
             Entry::Denied(id) => self.endings.push((id, Trace(offset << 2 | Trace::DENIED))),
@@ -101,7 +114,9 @@ impl History {
     }
 
     fn settle(&mut self, id: Id) {
-        if let Some((calls @ 2.., began)) = self.open.remove(&id) {
+        let Some((calls, began)) = self.open.remove(&id) else { return };
+        self.spent = self.spent - self.reserved.get(&id).copied().unwrap_or_default();
+        if calls > 1 {
             self.open.insert(id, (calls - 1, began));
         }
     }

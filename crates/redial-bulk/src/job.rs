@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use redial::{Client, Fate, Response};
+use redial::{Client, Fate, Response, Spend};
 use serde::Serialize;
 
 use crate::{BadRow, Call};
@@ -23,6 +23,11 @@ pub trait Job: Send + Sync + 'static {
 
     /// The client that the calls go through.
     fn client(&self) -> &Client;
+
+    /// Where it counts what its calls cost. A resumed run adds what its journal has.
+    fn spend(&self) -> Option<&Spend> {
+        None
+    }
 
     /// What tells a row from the others, in this run and in later ones. Rows with the same key are
     /// told apart by which repeat of it they are.

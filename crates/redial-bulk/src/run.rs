@@ -182,6 +182,9 @@ impl<J: Job> Run<J> {
             is_for_an_api: J::IS_FOR_AN_API,
             ..Shared::default()
         });
+        if let Some((spend, folder)) = job.spend().zip(folder.as_ref()) {
+            spend.add_earlier(folder.history.spent);
+        }
         settings.accounts_for_all &= folder.is_some();
         let accounts_for_all = settings.accounts_for_all;
         let mut run = Running::new(job, folder, settings, shared.clone(), observer);
@@ -211,6 +214,9 @@ impl<J: Job> Run<J> {
             let finished = folder.store.finish_records();
             summary.has_records =
                 finished.map_err(|error| shared.halt(Halt::Folder(error))).unwrap_or(false);
+        }
+        if let Some(store) = &shared.store {
+            store.leave_records();
         }
         Summary { halt: shared.halt.get().cloned(), resent: run.resent, ..summary }
     }

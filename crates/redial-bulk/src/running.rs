@@ -200,7 +200,13 @@ impl<J: Job, O: FnMut(Event<'_, J::Record>) -> ControlFlow<()>> Running<J, O> {
     /// Takes a body for saved that an earlier run has left, and that the journal `has_lost` or never got.
     fn adopt(&mut self, id: Id, line: u64, item: &J::Item, file: &Path, has_lost: bool) {
         let record = self.record_without_call(line, Uncalled::Saved(item, file));
-        self.shared.log(&Entry::Ended { id, r#as: Ending::Saved, digest: None, record: &record });
+        self.shared.log(&Entry::Ended {
+            id,
+            r#as: Ending::Saved,
+            digest: None,
+            charge: None,
+            record: &record,
+        });
         self.add_record(&record);
         self.tell(Event::Skipped { ending: Ending::Saved, unjournalled: has_lost, json: None });
     }

@@ -1,6 +1,6 @@
 //! The files that the calls of a run write to.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -15,12 +15,12 @@ pub(crate) struct Store {
     pub(crate) folder: Option<PathBuf>,
     journal: Mutex<Journal>,
     /// The file of records and its length, unless it has been given up.
-    records: Mutex<Option<(BufWriter<Draft>, u64)>>,
+    records: Mutex<Option<(Draft, u64)>>,
 }
 
 impl Store {
     pub(crate) fn new(folder: Option<PathBuf>, journal: Journal, records: Draft) -> Self {
-        Self { folder, journal: journal.into(), records: Some((BufWriter::new(records), 0)).into() }
+        Self { folder, journal: journal.into(), records: Some((records, 0)).into() }
     }
 
     pub(crate) fn log(&self, entry: &Entry<&RawValue>) -> io::Result<()> {
@@ -30,12 +30,20 @@ impl Store {
     pub(crate) fn add_record(&self, record: &RawValue) -> io::Result<()> {
         let Some((file, length)) = &mut *lock(&self.records) else { return Ok(()) };
         *length += record.get().len() as u64 + 1;
-        writeln!(file, "{}", record.get())
+        // One write for each line, since the file is read while it grows.
+        file.write_all([record.get(), "\n"].concat().as_bytes())
     }
 
     /// Gives the disk back the room of the records, which a later run makes anew from the journal.
     pub(crate) fn give_up_records(&self) {
-        drop(lock(&self.records).take().map(|(file, _)| file.into_parts()));
+        drop(lock(&self.records).take());
+    }
+
+    /// Keeps the records so far, if the run has not got to all.
+    pub(crate) fn leave_records(&self) {
+        if let Some((file, 1..)) = lock(&self.records).take() {
+            file.leave();
+        }
     }
 
     /// Gives the file of records its name, once every row has a record. Returns whether there is one.
@@ -45,7 +53,7 @@ impl Store {
         if self.folder.is_none() || self.journal().has_entries() {
             self.log(&Entry::Records(length))?;
         }
-        self.commit(file.into_inner()?).map(|()| true)
+        self.commit(file).map(|()| true)
     }
 
     /// `line` keeps the drafts of one run apart.

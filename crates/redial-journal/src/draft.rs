@@ -62,6 +62,22 @@ impl Draft {
         make_private(&self.file).map(|()| self)
     }
 
+    /// Moves it to `path`, where others may read it until it gets its name.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot be moved.
+    pub fn shown_at(mut self, path: PathBuf) -> io::Result<Self> {
+        self.draft.iter().try_for_each(|draft| fs::rename(draft, &path))?;
+        self.draft = Some(path);
+        Ok(self)
+    }
+
+    /// Leaves it where it is, unfinished.
+    pub fn leave(mut self) {
+        self.draft = None;
+    }
+
     /// The tag in a file's name, if it is a draft's.
     pub fn tag_in(file_name: &str) -> Option<&str> {
         file_name.strip_prefix(PREFIX)?.strip_suffix(SUFFIX)

@@ -7,9 +7,13 @@ mod requests;
 mod tests;
 
 pub use redial::Usage;
+use std::time::Duration;
+
 use redial::http::HeaderMap;
 use redial::http::header::CONTENT_TYPE;
-use redial::{Client, Error, Fate, Response, Stop, Url};
+use redial::{
+    Charge, Client, Error, Estimate, Fate, OverCap, Reservation, Response, Spend, Stop, Url,
+};
 
 pub use self::reply::Reply;
 pub use self::requests::{Request, Requests};
@@ -23,12 +27,13 @@ pub struct Sender {
     headers: Headers,
     base: Option<Url>,
     is_dry: bool,
+    spend: Spend,
 }
 
 impl Sender {
     /// One that adds nothing to the requests.
     pub fn new(client: Client) -> Self {
-        Self { client, headers: Headers::default(), base: None, is_dry: false }
+        Self { client, headers: Headers::default(), base: None, is_dry: false, spend: Spend::new() }
     }
 
     /// Adds `headers` to the requests that lack them. With a `base`, only to those for its origin.
@@ -46,11 +51,30 @@ impl Sender {
         Self { is_dry, ..self }
     }
 
+    /// Counts what the calls cost there, and stops the run before it could pass one of its caps.
+    pub fn counting_in(self, spend: Spend) -> Self {
+        Self { spend, ..self }
+    }
+
+    fn estimate(&self, row: &Request) -> Estimate {
+        self.client.policy_for(&row.url).estimate_bill(&row.url, &row.headers, row.bytes())
+    }
+
+    /// How long the declared rates of requests, and those of tokens, take to let this row through.
+    fn times(&self, row: &Request) -> [Duration; 2] {
+        let policy = self.client.policy_for(&row.url);
+        let tokens = policy.estimate(&row.url, &row.headers, row.bytes());
+        [(policy.rates(), 1), (policy.token_rates(), tokens)].map(|(rates, count)| {
+            rates.iter().map(|rate| rate.time_for(count)).max().unwrap_or_default()
+        })
+    }
+
     async fn send(
         &self,
         row: &Request,
         headers: &HeaderMap,
         call: &Call,
+        reservation: &Reservation,
     ) -> Result<Response, Error> {
         let mut request = self.client.request(row.method.clone(), &row.url);
         if let Some((body, content_type)) = &row.body {
@@ -59,7 +83,37 @@ impl Sender {
         if self.base.as_ref().is_none_or(|base| base.origin() == row.url.origin()) {
             request = request.headers(headers.clone());
         }
-        request.headers(row.headers.clone()).hooks(call.hooks()).send_judged().await
+        let (reservation, stopping) = (reservation.clone(), call.clone());
+        let hooks = call.hooks().on_retry(move |retry| {
+            if let Err(cap) = reservation.before_retry(retry) {
+                stop_at(cap, &stopping);
+            }
+        });
+        request.headers(row.headers.clone()).hooks(hooks).send_judged().await
+    }
+}
+
+fn stop_at(cap: OverCap, call: &Call) {
+    call.pause(format!("another call could take the job over {cap}"));
+}
+
+fn settle(
+    reservation: &Reservation,
+    estimate: Option<Estimate>,
+    answer: &Result<Response, Error>,
+) -> Charge {
+    let response = match answer {
+        Ok(response) => response,
+        Err(error) => return reservation.settle_call(error.report(), None),
+    };
+    let is_unstated = response.judgement().is_some_and(|it| it.has_content && it.usage.is_none());
+    match estimate.filter(|it| is_unstated && it.most_output_tokens.is_none()) {
+        // Nothing else bounds its output, and no token is shorter than a byte.
+        Some(estimate) => {
+            let output = Charge::of_tokens(0, response.body().len() as u64);
+            reservation.settle(Some(Charge::most(estimate) + output))
+        }
+        None => reservation.settle_call(response.report(), response.judgement()),
     }
 }
 
@@ -72,6 +126,10 @@ impl Job for Sender {
 
     fn client(&self) -> &Client {
         &self.client
+    }
+
+    fn spend(&self) -> Option<&Spend> {
+        Some(&self.spend)
     }
 
     fn key<'a>(&self, row: &'a Request) -> &'a str {
@@ -91,8 +149,7 @@ impl Job for Sender {
     }
 
     fn account(&self, row: &Request) -> u64 {
-        let body = row.body.as_ref().map_or(&[][..], |(body, _)| body);
-        account_of(self.client.policy_for(&row.url), &row.url, &row.headers, body)
+        account_of(self.client.policy_for(&row.url), &row.url, &row.headers, row.bytes())
     }
 
     fn key_of_bad<'a>(&self, row: &'a BadRow) -> Option<&'a str> {
@@ -104,17 +161,34 @@ impl Job for Sender {
     }
 
     async fn call(&self, row: &Request, call: &Call) -> (Reply, Outcome) {
-        let mut unsent = Reply::unsent(row.custom_id.clone(), call.line());
+        let estimate = (self.is_dry || self.spend.is_capped()).then(|| self.estimate(row));
+        let mut unsent = Reply::unsent(row.custom_id.clone(), call.line()).estimated(estimate);
         if self.is_dry {
-            return (unsent, Outcome::Ok);
+            return (unsent.taking(self.times(row)), Outcome::Ok);
+        }
+        let most = estimate.map(Charge::most);
+        let reservation = match self.spend.reserve(most.unwrap_or_default()).await {
+            Ok(reservation) => reservation,
+            Err(cap) => {
+                stop_at(cap, call);
+                let record = self.record_without_call(call.line(), Uncalled::Stopped(row));
+                return (record, Outcome::Unanswered);
+            }
+        };
+        if let Some(most) = most {
+            call.may_cost(most);
         }
         let headers = self.headers.current();
-        let mut answer = self.send(row, &headers, call).await;
+        let mut answer = self.send(row, &headers, call, &reservation).await;
         if let Ok(denied) = &answer
             && let Some(renewed) = self.headers.after(call, denied.report(), &headers)
         {
             unsent = unsent.after(denied.report());
-            answer = self.send(row, &renewed, call).await;
+            answer = self.send(row, &renewed, call, &reservation).await;
+        }
+        call.has_cost(settle(&reservation, estimate, &answer));
+        if let Err(cap) = self.spend.check() {
+            stop_at(cap, call);
         }
         match answer {
             Ok(response) => {

@@ -1,7 +1,9 @@
 //! What became of a request, as one line of an output file of OpenAI's Batch API, and more.
 
+use std::time::Duration;
+
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use redial::{Attempt, Fate, Report, Response, Stop};
+use redial::{Attempt, Estimate, Fate, Report, Response, Stop};
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
@@ -34,6 +36,10 @@ pub struct Reply {
     usage: Option<Usage>,
     #[serde(skip)]
     is_at_max_tokens: bool,
+    #[serde(skip)]
+    estimate: Option<Estimate>,
+    #[serde(skip)]
+    times: [Duration; 2],
 }
 
 #[derive(Debug, Serialize)]
@@ -66,6 +72,16 @@ impl Reply {
     /// The tokens that the answer states.
     pub fn usage(&self) -> Option<Usage> {
         self.usage
+    }
+
+    /// What its request may be billed for, in a dry run or under a cap.
+    pub fn estimate(&self) -> Option<Estimate> {
+        self.estimate
+    }
+
+    /// In a dry run, the time that it takes of the declared rates of requests, and of those of tokens.
+    pub fn times(&self) -> [Duration; 2] {
+        self.times
     }
 
     /// Its attempts, those with a key that was renewed since included.
@@ -105,7 +121,17 @@ impl Reply {
             report,
             usage,
             is_at_max_tokens: false,
+            estimate: None,
+            times: Default::default(),
         }
+    }
+
+    pub(super) fn estimated(self, estimate: Option<Estimate>) -> Self {
+        Self { estimate, ..self }
+    }
+
+    pub(super) fn taking(self, times: [Duration; 2]) -> Self {
+        Self { times, ..self }
     }
 
     /// For a row that starts over after this call.

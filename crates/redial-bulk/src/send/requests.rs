@@ -36,6 +36,12 @@ pub struct Request {
     pub(super) size: usize,
 }
 
+impl Request {
+    pub(super) fn bytes(&self) -> &[u8] {
+        self.body.as_ref().map_or(&[], |(body, _)| body)
+    }
+}
+
 /// The rows `{"custom_id", "method", "url", "headers", "body"}`, of which only `url` is needed.
 pub struct Requests<R> {
     lines: Lines<R>,
@@ -77,6 +83,11 @@ impl<R: Read> Requests<R> {
             }
         };
         Err(io::Error::other(problem))
+    }
+
+    /// How many rows are left, good or bad. None of them is parsed.
+    pub fn count_rows(mut self) -> usize {
+        std::iter::from_fn(|| self.next_line().ok()?).count()
     }
 
     fn next_line(&mut self) -> io::Result<Option<Line>> {

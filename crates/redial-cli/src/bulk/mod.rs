@@ -1,13 +1,15 @@
 //! What the commands that make a call for each row have in common.
 
+mod figures;
 pub(crate) mod file_name;
+mod log;
 mod tally;
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::ControlFlow;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use clap::{Args, ValueEnum};
@@ -15,6 +17,8 @@ use redial::{CancellationToken, Resend};
 use redial_bulk::{Ending, Event, Folder, Halt, Input, Job, Run};
 use redial_journal::Problem;
 
+pub(crate) use self::figures::{dollars, roughly};
+pub(crate) use self::log::note_retry;
 use self::tally::Tally;
 pub(crate) use self::tally::{Counted, Counts};
 use crate::console::{self, Reader, note};
@@ -84,11 +88,30 @@ pub(crate) enum Results {
 pub(crate) struct Rows<T> {
     pub(crate) input: Input<T>,
     pub(crate) copy: Option<Input<T>>,
+    /// How many there are, once that is known.
+    pub(crate) total: Arc<OnceLock<usize>>,
+}
+
+impl<T> Rows<T> {
+    /// If `path` is a file, has `count` go through it on a thread of its own, so that no call waits.
+    pub(crate) fn counted(
+        self,
+        path: &Path,
+        count: impl FnOnce(File) -> Option<usize> + Send + 'static,
+    ) -> Self {
+        // On some systems a second /dev/stdin shares the first one's place in the file.
+        let is_file = path.is_file() && path != Path::new("-") && !path.starts_with("/dev");
+        if let Some(Ok(file)) = is_file.then(|| File::open(path)) {
+            let total = self.total.clone();
+            std::thread::spawn(move || count(file).map(|count| total.set(count)));
+        }
+        self
+    }
 }
 
 impl<T> From<Input<T>> for Rows<T> {
     fn from(input: Input<T>) -> Self {
-        Self { input, copy: None }
+        Self { input, copy: None, total: Arc::default() }
     }
 }
 
@@ -191,16 +214,19 @@ impl RunFlags {
     pub(crate) async fn run<J: Job<Record: Counted>>(
         &self,
         job: J,
-        Rows { input, copy }: Rows<J::Item>,
+        Rows { input, copy, total }: Rows<J::Item>,
         results: Results,
         wind_down: CancellationToken,
     ) -> Result<Exit, Usage> {
         let [interrupt, abandon] = interrupt::on_two_signals(job.client().clone(), self.grace)?;
         let (start, tally) = (Instant::now(), Arc::new(Mutex::new(Tally::default())));
-        let watched = tally.clone();
-        let progress = Progress::show(job.client(), move |seconds| {
-            watched.lock().map(|tally| tally.progress(seconds)).unwrap_or_default()
-        });
+        let spend = job.spend().cloned().unwrap_or_default();
+        let (watched, spent) = (tally.clone(), spend.clone());
+        let line = move |seconds| {
+            let counts = watched.lock().map(|tally| tally.progress(seconds, total.get().copied()));
+            counts.ok().into_iter().chain(figures::spent(&spent)).collect::<Vec<_>>().join(", ")
+        };
+        let progress = (Progress::show(job.client(), line.clone()), log::keep(line));
 
         let concurrency = self.concurrency.min(open_files::most_requests());
         let resends =
@@ -241,6 +267,11 @@ impl RunFlags {
             );
         }
         tally.summarise(start.elapsed().as_secs_f64());
+        if let Some(spent) =
+            figures::spent(&spend).filter(|_| spend.is_capped() || spend.usd().is_some())
+        {
+            note!("spent by the job so far: {spent}");
+        }
         if flag.is_some()
             && (summary.halt.is_some() || interrupt.is_cancelled() || tally.has_given_up)
         {

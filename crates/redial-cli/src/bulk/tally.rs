@@ -8,6 +8,7 @@ use redial::{Attempt, Fate};
 use redial_bulk::send::Usage;
 use redial_bulk::{Ending, Event, Halt, Summary};
 
+use super::roughly;
 use crate::console::note;
 use crate::exit::Exit;
 
@@ -30,6 +31,8 @@ pub(crate) struct Counts<'a> {
     pub(crate) credits: Option<u64>,
     pub(crate) usage: Option<Usage>,
     pub(crate) is_at_max_tokens: bool,
+    /// Whether it was sent under a cap with no maximum of output.
+    pub(crate) is_unbounded: bool,
     /// What the user can do about its failure. That of the last call is shown.
     pub(crate) advice: Option<String>,
     pub(crate) exit: Exit,
@@ -54,6 +57,7 @@ pub(super) struct Tally {
     at_max_tokens: u64,
     maybe_paid_twice: u64,
     pub(super) has_given_up: bool,
+    has_unbounded: bool,
     /// Input, output and total tokens.
     tokens: [u64; 3],
     /// The calls in a row that got 401 or 403, until there has been a warning.
@@ -117,6 +121,9 @@ impl Tally {
         self.maybe_paid_twice += u64::from(record.attempts.windows(2).any(may_have_paid_twice));
         self.advice = record.advice.or(self.advice.take());
         self.worsen(record.exit);
+        if record.is_unbounded && !std::mem::replace(&mut self.has_unbounded, true) {
+            return Some("a row names no maximum of output, so the cap can be passed by the output of as many answers as --concurrency".into());
+        }
 
         let status = record.attempts.last().filter(|_| self.denials < DENIALS)?.status;
         let is_denied = status.is_some_and(|status| matches!(status.as_u16(), 401 | 403));
@@ -186,13 +193,18 @@ impl Tally {
         self.exit = self.exit.max(exit);
     }
 
-    pub(super) fn progress(&self, seconds: f64) -> String {
+    /// `total` is the number of rows in the input.
+    pub(super) fn progress(&self, seconds: f64, total: Option<usize>) -> String {
         let rate = (self.ok + self.failed) as f64 / seconds;
-        format!(
-            "{} done, {} failed, {rate:.1}/s",
-            self.ok + self.saved_earlier,
-            self.failed + self.bad_rows
-        )
+        let earlier = self.failed_earlier + self.unknown_earlier + self.edited;
+        let failed = self.failed + self.bad_rows + earlier;
+        let done = self.ok + self.saved_earlier + failed;
+        let of = total.map(|total| format!(" of {total}")).unwrap_or_default();
+        let left = total.map(|total| (total as u64).saturating_sub(done) as f64 / rate);
+        let left = left.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let left = left.map(|time| format!(", {} left", roughly(time))).unwrap_or_default();
+        let credits = self.credits.map(|it| format!(", {it} credits")).unwrap_or_default();
+        format!("{done}{of} done, {failed} failed, {rate:.1}/s{left}{credits}")
     }
 
     pub(super) fn summarise(&self, seconds: f64) {
@@ -240,4 +252,19 @@ impl Tally {
 fn may_have_paid_twice(pair: &[Attempt]) -> bool {
     let is_resent = pair[0].wait.is_some() && pair[0].fate >= Fate::MaybeServed;
     is_resent && pair[1].status != Some(StatusCode::PARTIAL_CONTENT)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_time_left_goes_by_this_runs_calls_alone() {
+        let tally = Tally { ok: 18, failed: 2, saved_earlier: 780, ..Tally::default() };
+        assert_eq!(
+            tally.progress(10.0, Some(1000)),
+            "800 of 1000 done, 2 failed, 2.0/s, 1m 40s left"
+        );
+        assert_eq!(Tally::default().progress(10.0, Some(5)), "0 of 5 done, 0 failed, 0.0/s");
+    }
 }

@@ -229,6 +229,7 @@ impl Counted for Record {
             credits,
             usage: None,
             is_at_max_tokens: false,
+            is_unbounded: false,
             advice,
             exit,
         }

@@ -218,6 +218,7 @@ impl Counted for Record {
             credits: None,
             usage: None,
             is_at_max_tokens: false,
+            is_unbounded: false,
             advice: None,
             exit,
         }

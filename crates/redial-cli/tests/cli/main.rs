@@ -21,6 +21,7 @@ mod robots;
 mod secrets;
 mod send;
 mod served;
+mod spend;
 mod stopping;
 mod team;
 mod usage;

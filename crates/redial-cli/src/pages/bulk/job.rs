@@ -11,7 +11,7 @@ use redial_zenrows::{ApiError, ApiErrorKind};
 
 use super::credits::{Credits, end_run};
 use crate::bulk::file_name::{extension_in_url, extension_of_type, words_of};
-use crate::console::note;
+use crate::bulk::note_retry;
 use crate::exit::Exit;
 use crate::pages::call::{Caller, Trouble};
 use crate::pages::record::{Content, Record};
@@ -245,7 +245,7 @@ impl Caller {
 fn hooks(url: &str, call: &Call, reservation: Option<&Reservation>) -> Hooks {
     let (shown, reserved) = (url.to_owned(), reservation.map(|it| (it.clone(), call.clone())));
     call.hooks().on_retry(move |retry| {
-        note!("{}: {retry}", without_credentials(&shown));
+        note_retry(&without_credentials(&shown), retry);
         if let Some((reservation, call)) = &reserved
             && let Err(cap) = reservation.before_retry(retry)
         {

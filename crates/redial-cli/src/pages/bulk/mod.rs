@@ -14,7 +14,7 @@ use self::job::Pages;
 use super::args::CommonArgs;
 use super::call::Caller;
 use super::data::Data;
-use crate::bulk::{self, Jobs, Results};
+use crate::bulk::{self, Jobs, Results, Rows};
 use crate::console::note;
 use crate::exit::{Exit, Usage};
 use crate::values;
@@ -43,7 +43,11 @@ pub(super) async fn run(
     let tells_sites_apart = caller.scraper.is_direct() || flags.run.stop_after.is_some();
     let headers = values::renewable_headers(caller.job.headers.clone(), &args.header);
     let pages = Pages { caller, headers, credits, tells_sites_apart };
-    flags.run.run(pages, input.into(), results, wind_down).await
+    let column = flags.column.clone();
+    let rows = Rows::from(input).counted(path, move |file| {
+        Some(Urls::in_column(file, column.as_deref()).ok()?.map_while(Result::ok).count())
+    });
+    flags.run.run(pages, rows, results, wind_down).await
 }
 
 async fn read(path: &Path, column: Option<String>) -> io::Result<Input<String>> {

@@ -1,17 +1,20 @@
 //! `redial send`.
 
+mod dry_run;
+mod spend;
+
 use std::fs::File;
 use std::io::{self, Read};
-use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use redial::{CancellationToken, Client, Fate, Stop, Url};
+use redial_bulk::Input;
 use redial_bulk::send::{Reply, Request, Requests, Sender};
-use redial_bulk::{Event, Input, Run};
 use redial_journal::Journal;
 use tempfile::NamedTempFile;
 
+use self::spend::SpendFlags;
 use crate::bulk::{self, Counted, Counts, Jobs, Results, Rows, RunFlags};
 use crate::console::note;
 use crate::exit::{Exit, Usage};
@@ -45,12 +48,15 @@ pub(crate) struct SendArgs {
     #[arg(short, long, value_name = "FILE", group = "journal")]
     out: Option<PathBuf>,
 
-    /// Check every row of the input, and send nothing; --out is not looked at
+    /// Check every row, estimate the tokens, cost and time, and send nothing; --out is not looked at
     #[arg(long)]
     dry_run: bool,
 
     #[command(flatten)]
     run: RunFlags,
+
+    #[command(flatten)]
+    spend: SpendFlags,
 
     /// The largest answer
     #[arg(long, value_name = "SIZE", value_parser = values::size, default_value = "64MiB")]
@@ -73,13 +79,14 @@ pub(crate) async fn run(args: SendArgs) -> Result<Exit, Usage> {
     let reading = Usage::io(format!("read --input {}", args.input.display()));
     let rows = read(&args.input, base.as_ref(), is_checked).await.map_err(reading)?;
     if args.dry_run {
-        return Ok(check(rows.input).await);
+        let client = Client::builder().policies(policies).build()?;
+        return Ok(dry_run::run(client, rows.input, args.spend.price).await);
     }
 
     let wind_down = CancellationToken::new();
     let client = args.retry.engine()?.policies(policies).body_limit(args.max_body);
     let client = client.concurrency(args.run.concurrency()).wind_down_on(wind_down.clone());
-    let client = client.on_retry(|retry| note!("{}: {retry}", retry.origin)).build()?;
+    let client = client.on_retry(|retry| bulk::note_retry(retry.origin, retry)).build()?;
     let results = match out {
         Some(path) => Results::File {
             file: args.run.open_out(path, &jobs(base.as_ref()))?,
@@ -88,9 +95,10 @@ pub(crate) async fn run(args: SendArgs) -> Result<Exit, Usage> {
         None => Results::Stdout,
     };
     let headers = values::renewable_headers(headers, &args.header);
-    args.run
-        .run(Sender::new(client).renewable_headers(headers, base), rows, results, wind_down)
-        .await
+    let sender =
+        Sender::new(client).renewable_headers(headers, base).counting_in(args.spend.spend());
+    let rows = rows.counted(&args.input, |file| Some(Requests::new(file, None).ok()?.count_rows()));
+    args.run.run(sender, rows, results, wind_down).await
 }
 
 fn has_journal(out: &Path) -> bool {
@@ -132,22 +140,6 @@ fn jobs(base: Option<&Url>) -> Jobs {
     Jobs { names: vec![name, alike], differ_in: "the earlier run had another --base-url" }
 }
 
-async fn check(input: Input<Request>) -> Exit {
-    let (mut good, mut bad) = (0_u64, 0_u64);
-    let count = |event: Event<'_, Reply>| {
-        *(if matches!(event, Event::Called { .. }) { &mut good } else { &mut bad }) += 1;
-        match event {
-            Event::BadRow { line, row, .. } => note!("line {line}: {}", row.problem),
-            Event::Unreadable(error) => note!("cannot read the rest of --input: {error}"),
-            _ => {}
-        }
-        ControlFlow::Continue(())
-    };
-    Run::new(Sender::new(Client::new()).dry_run(true)).finish(input, count).await;
-    note!("nothing was sent: good rows {good}, bad rows {bad}");
-    if bad == 0 { Exit::Success } else { Exit::Failed }
-}
-
 impl Counted for Reply {
     fn counts(&self) -> Counts<'_> {
         let report = self.report();
@@ -161,6 +153,7 @@ impl Counted for Reply {
             credits: None,
             usage: self.usage(),
             is_at_max_tokens: self.is_at_max_tokens(),
+            is_unbounded: self.estimate().is_some_and(|it| it.most_output_tokens.is_none()),
             advice: awaits_reset
                 .then(|| self.in_servers_words() + "; a longer --retry-budget waits for it"),
             exit: if self.is_ok() {
