@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use redial::http::StatusCode;
-use redial::{CancellationToken, Fate, Hooks};
+use redial::{CancellationToken, Charge, Fate, Hooks};
 use redial_journal::Draft;
 use serde_json::value::RawValue;
 
@@ -117,6 +117,10 @@ struct State {
     /// Its place in the order in which its account's calls were sent.
     turn: Option<u64>,
     denial: Option<(StatusCode, String)>,
+    is_refused_for_good: bool,
+    /// The most that it can cost, until the journal has that, and what it has cost.
+    most: Option<Charge>,
+    charge: Option<Charge>,
 }
 
 /// What the journal has of a call that has ended.
@@ -205,6 +209,9 @@ impl Call {
     /// Sends no more rows to this row's site, which has refused for good. If the run knows of no
     /// other site, it stops.
     pub fn give_up_site(&self, why: String) {
+        if !self.may_stop_others() {
+            return;
+        }
         if self.0.run.has_many_sites.load(Relaxed) {
             self.0.site.give_up(format!("its site has refused for good: {why}"));
         } else {
@@ -214,13 +221,30 @@ impl Call {
 
     /// Sends no more rows with this row's [account](crate::Job::account), which was refused for good.
     pub fn give_up_account(&self, why: String) {
-        self.0.account.standing.give_up(why);
+        if self.may_stop_others() {
+            self.0.account.standing.give_up(why);
+        }
+    }
+
+    /// A row that has stopped an earlier run may be all that is wrong, so it takes another to stop this one.
+    fn may_stop_others(&self) -> bool {
+        self.0.state().is_refused_for_good = true;
+        !self.0.was_denied
     }
 
     /// Notes that the call has ended in a [denial](redial::Report::denial), in these `words`. A run of
     /// them gives up its account, and a later run then sends those rows again.
     pub fn denied(&self, status: StatusCode, words: String) {
         self.0.state().denial = Some((status, words));
+    }
+
+    /// Sets what a later run counts for this call, if this run is killed while it is in flight.
+    pub(crate) fn may_cost(&self, most: Charge) {
+        self.0.state().most = Some(most);
+    }
+
+    pub(crate) fn has_cost(&self, charge: Charge) {
+        self.0.state().charge = Some(charge).filter(|it| *it != Charge::default());
     }
 
     /// Notes that the request was denied for a key that has been renewed since.
@@ -249,11 +273,15 @@ impl Call {
             (_, Fate::MaybeServed) => Ending::MaybeServed,
             (Outcome::Failed, _) if !is_cut_off => Ending::Failed,
             (_, Fate::Served) => Ending::MaybeServed,
-            _ if state.has_sent => return Trail::NothingServed,
+            _ if state.has_sent => {
+                run.log_denied(state.is_refused_for_good.then_some(*id));
+                return Trail::NothingServed;
+            }
             _ => return Trail::NothingSent,
         };
         let digest = digest.map(str::to_owned);
-        let is_journalled = run.log(&Entry::Ended { id: *id, r#as: ending, digest, record });
+        let is_journalled =
+            run.log(&Entry::Ended { id: *id, r#as: ending, digest, charge: state.charge, record });
         let turn = state.turn.unwrap_or_default();
         match state.denial.take().filter(|_| ending == Ending::Failed && run.weighs_denials) {
             Some((status, words)) => self.0.weigh_denial(turn, status, &words),
@@ -271,6 +299,9 @@ impl Call {
 impl Inner {
     fn sending(&self) {
         let mut state = self.state();
+        if let Some(most) = state.most.take() {
+            self.run.log(&Entry::Reserved { id: self.id, most });
+        }
         state.open = state.open || self.run.log(&Entry::Sending(self.id));
         if state.open {
             state.has_sent = true;

@@ -1,16 +1,20 @@
 //! `redial send`.
 
-use std::io;
-use std::ops::ControlFlow;
+mod dry_run;
+mod spend;
+
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use redial::{CancellationToken, Client, Fate, Stop, Url};
+use redial_bulk::Input;
 use redial_bulk::send::{Reply, Request, Requests, Sender};
-use redial_bulk::{Event, Input, Run};
 use redial_journal::Journal;
 use tempfile::NamedTempFile;
 
+use self::spend::SpendFlags;
 use crate::bulk::{self, Counted, Counts, Jobs, Results, Rows, RunFlags};
 use crate::console::note;
 use crate::exit::{Exit, Usage};
@@ -44,12 +48,15 @@ pub(crate) struct SendArgs {
     #[arg(short, long, value_name = "FILE", group = "journal")]
     out: Option<PathBuf>,
 
-    /// Check every row of the input, and send nothing; --out is not looked at
+    /// Check every row, estimate the tokens, cost and time, and send nothing; --out is not looked at
     #[arg(long)]
     dry_run: bool,
 
     #[command(flatten)]
     run: RunFlags,
+
+    #[command(flatten)]
+    spend: SpendFlags,
 
     /// The largest answer
     #[arg(long, value_name = "SIZE", value_parser = values::size, default_value = "64MiB")]
@@ -72,13 +79,14 @@ pub(crate) async fn run(args: SendArgs) -> Result<Exit, Usage> {
     let reading = Usage::io(format!("read --input {}", args.input.display()));
     let rows = read(&args.input, base.as_ref(), is_checked).await.map_err(reading)?;
     if args.dry_run {
-        return Ok(check(rows.input).await);
+        let client = Client::builder().policies(policies).build()?;
+        return Ok(dry_run::run(client, rows.input, args.spend.price).await);
     }
 
     let wind_down = CancellationToken::new();
     let client = args.retry.engine()?.policies(policies).body_limit(args.max_body);
     let client = client.concurrency(args.run.concurrency()).wind_down_on(wind_down.clone());
-    let client = client.on_retry(|retry| note!("{}: {retry}", retry.origin)).build()?;
+    let client = client.on_retry(|retry| bulk::note_retry(retry.origin, retry)).build()?;
     let results = match out {
         Some(path) => Results::File {
             file: args.run.open_out(path, &jobs(base.as_ref()))?,
@@ -87,9 +95,10 @@ pub(crate) async fn run(args: SendArgs) -> Result<Exit, Usage> {
         None => Results::Stdout,
     };
     let headers = values::renewable_headers(headers, &args.header);
-    args.run
-        .run(Sender::new(client).renewable_headers(headers, base), rows, results, wind_down)
-        .await
+    let sender =
+        Sender::new(client).renewable_headers(headers, base).counting_in(args.spend.spend());
+    let rows = rows.counted(&args.input, |file| Some(Requests::new(file, None).ok()?.count_rows()));
+    args.run.run(sender, rows, results, wind_down).await
 }
 
 fn has_journal(out: &Path) -> bool {
@@ -99,20 +108,27 @@ fn has_journal(out: &Path) -> bool {
 
 /// An input that `is_checked` is read twice, and a pipe is first copied to a file for that.
 async fn read(path: &Path, base: Option<&Url>, is_checked: bool) -> io::Result<Rows<Request>> {
-    let rows_of = async |path: &Path| {
-        let (source, base) = (bulk::source(path)?, base.cloned());
+    let rows_of = async |source: Box<dyn Read + Send>| {
+        let base = base.cloned();
         Input::read_large(|| Requests::new(source, base)).await
     };
     if !is_checked {
-        return rows_of(path).await.map(Rows::from);
+        return rows_of(bulk::source(path)?).await.map(Rows::from);
     }
-    let mut spool = None;
-    if !path.is_file() {
-        note!("reading all of --input first, to compare it with the journal");
-        io::copy(&mut bulk::source(path)?, spool.insert(NamedTempFile::new()?))?;
-    }
-    let path = spool.as_ref().map_or(path, NamedTempFile::path);
-    Ok(Rows { input: rows_of(path).await?, copy: Some(rows_of(path).await?) })
+    let [input, copy] =
+        if path.is_file() { [File::open(path)?, File::open(path)?] } else { spool(path)? };
+    let input = rows_of(Box::new(input)).await?;
+    Ok(Rows { copy: Some(rows_of(Box::new(copy)).await?), ..input.into() })
+}
+
+/// Two readers of a copy. It loses its name before it gets a row, so no signal leaves one behind.
+fn spool(pipe: &Path) -> io::Result<[File; 2]> {
+    let named = NamedTempFile::new()?;
+    let readers = [named.reopen()?, named.reopen()?];
+    let mut nameless = named.into_file();
+    note!("reading all of --input first, to compare it with the journal");
+    io::copy(&mut bulk::source(pipe)?, &mut nameless)?;
+    Ok(readers)
 }
 
 /// Journals hold a hash of the first name, so it must stay as it is. A key may be renewed between runs.
@@ -122,22 +138,6 @@ fn jobs(base: Option<&Url>) -> Jobs {
     // A row's /v1 is taken once, whether or not the base has it too.
     let alike = name.strip_suffix("/v1").map_or_else(|| format!("{name}/v1"), str::to_owned);
     Jobs { names: vec![name, alike], differ_in: "the earlier run had another --base-url" }
-}
-
-async fn check(input: Input<Request>) -> Exit {
-    let (mut good, mut bad) = (0_u64, 0_u64);
-    let count = |event: Event<'_, Reply>| {
-        *(if matches!(event, Event::Called { .. }) { &mut good } else { &mut bad }) += 1;
-        match event {
-            Event::BadRow { line, row, .. } => note!("line {line}: {}", row.problem),
-            Event::Unreadable(error) => note!("cannot read the rest of --input: {error}"),
-            _ => {}
-        }
-        ControlFlow::Continue(())
-    };
-    Run::new(Sender::new(Client::new()).dry_run(true)).finish(input, count).await;
-    note!("nothing was sent: good rows {good}, bad rows {bad}");
-    if bad == 0 { Exit::Success } else { Exit::Failed }
 }
 
 impl Counted for Reply {
@@ -153,6 +153,7 @@ impl Counted for Reply {
             credits: None,
             usage: self.usage(),
             is_at_max_tokens: self.is_at_max_tokens(),
+            is_unbounded: self.estimate().is_some_and(|it| it.most_output_tokens.is_none()),
             advice: awaits_reset
                 .then(|| self.in_servers_words() + "; a longer --retry-budget waits for it"),
             exit: if self.is_ok() {
