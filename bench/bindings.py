@@ -33,7 +33,7 @@ DOCUMENT = json.dumps({"text": "x" * 988})
 def bindings(folder: Path) -> str:
     (folder / "page").write_text("x" * 1000)
     (folder / "page.json").write_text(DOCUMENT)
-    with nginx(f"root {folder}; types {{ application/json json; }}") as site:
+    with nginx(f"root {folder};") as site:
 
         def rate(program: list[object], page: str, calls: int, client: str) -> float:
             return calls / float(output(*program, client, f"{site.url}/{page}", calls, AT_ONCE))

@@ -3,6 +3,7 @@
 import shutil
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import trafilatura
@@ -16,17 +17,22 @@ from measure import DRIVER, Cost, comparison, cost, each, in_turns, table
 def library(folder: Path) -> str:
     calls = 30_000
     (folder / "page").write_text("x" * 1000)
-    with nginx(f"root {folder};") as site:
+    key, certificate = folder / "key.pem", folder / "certificate.pem"
+    names = ["-subj", "/CN=loopback", "-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]
+    output("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *names, "-keyout", key, "-out", certificate)
+    server = f"root {folder}; ssl_certificate {certificate}; ssl_certificate_key {key};"
 
-        def measure(client: str) -> list[float]:
-            figures = output(DRIVER, client, f"{site.url}/page", calls, 50, env={"WARM_UP": "1"})
-            return [float(seconds) for seconds in figures.split()]
+    def measure(client: str, url: str) -> list[float]:
+        figures = output(DRIVER, client, url, calls, 50, env={"WARM_UP": "1", "SSL_CERT_FILE": str(certificate)})
+        return [float(seconds) for seconds in figures.split()]
 
-        runs = in_turns(lambda: measure("redial"), lambda: measure("reqwest"), 11)
-    rows = [
-        ("Calls a second", each(runs, lambda run: calls / run[0]), "at least 0.97"),
-        ("CPU µs a call", each(runs, lambda run: run[1] / calls * 1e6), ""),
-    ]
+    rows = []
+    for what, scheme, listen in [("Plain", "http", ""), ("TLS", "https", "ssl"), ("HTTP/2", "https", "ssl http2")]:
+        with nginx(server, listen=listen) as site:
+            url = f"{scheme}://127.0.0.1:{site.port}/page"
+            runs = in_turns(partial(measure, "redial", url), partial(measure, "reqwest", url), 7)
+        rows.append((f"{what}: calls a second", each(runs, lambda run: calls / run[0]), "at least 1"))
+        rows.append((f"{what}: CPU µs a call", each(runs, lambda run: run[1] / calls * 1e6), "at most 1"))
     return comparison("reqwest", rows)
 
 
@@ -48,8 +54,8 @@ def bulk(folder: Path) -> str:
         curl = ["curl", "--silent", "--parallel", "--parallel-max", 50, f"{site.url}/page?[1-{pages}]"]
         runs = in_turns(lambda: afresh(*fetch_all(folder)), lambda: afresh(*curl, "-o", f"{out}/#1"))
     rows = [
-        ("Pages a second", each(runs, lambda run: pages / run.seconds), "at least 1"),
-        ("CPU seconds", each(runs, lambda run: run.cpu_seconds), ""),
+        ("Pages a second", each(runs, lambda run: pages / run.seconds), "at least 1.1"),
+        ("CPU seconds", each(runs, lambda run: run.cpu_seconds), "at most 1.2"),
     ]
     return comparison("curl --parallel", rows)
 

@@ -70,9 +70,9 @@ def mcp(folder: Path) -> str:
             return memory
 
     measures = [
-        ("CPU ms a call", cpu_ms, 3, 0.2),
+        ("CPU ms a call", cpu_ms, 3, 0.15),
         ("Start-up ms", start_ms, 9, 0.1),
-        ("MiB with 1,000 calls waiting", waiting_mib, 3, 0.2),
+        ("MiB with 1,000 calls waiting", waiting_mib, 3, 0.25),
     ]
     rows = [
         (what, in_turns(partial(measure, "redial"), partial(measure, "peer"), rounds), f"at most {target}")
@@ -99,9 +99,9 @@ def proxy(folder: Path) -> str:
                 return requests / 3, (cpu_seconds(server.process) - before) / requests * 1e6
 
             rows = []
-            for size in ["1 KB", "50 KB"]:
+            for size, target in [("1 KB", 0.9), ("50 KB", 1.1)]:
                 runs = in_turns(partial(load, ours, size), partial(load, theirs, size))
-                rows.append((f"Requests a second, {size}", each(runs, lambda run: run[0]), "at least 0.8"))
+                rows.append((f"Requests a second, {size}", each(runs, lambda run: run[0]), f"at least {target}"))
                 rows.append((f"CPU µs a request, {size}", each(runs, lambda run: run[1]), ""))
 
     with (
@@ -116,7 +116,7 @@ def proxy(folder: Path) -> str:
         eventually("all are waiting", lambda: ours.metrics()["calls"] == 10_000)
         waiting = memory_mib(ours.process)
     memory = [
-        ["10,000 calls waiting", f"{waiting:.0f}", "under 300"],
+        ["10,000 calls waiting", f"{waiting:.0f}", "at most 150"],
         ["Peak while 1 GB streams through", f"{streaming:.1f}", "flat"],
     ]
     return f"{comparison('nginx', rows)}\n\n{table(['', 'MiB', 'Target'], memory)}"

@@ -122,6 +122,23 @@ def test_answers_expire_only_when_asked_to(tmp_path):
     assert texts == ["0\n", "0\n", "1\n"]
 
 
+@every_client
+def test_a_cap_holds_over_all_runs_and_a_replayed_answer_is_free(client, tmp_path):
+    code = """
+try:
+    for row in range(100):
+        client.post(url, json={"messages": [{"content": str(row)}], "max_tokens": 100})
+except Exception as error:
+    print(row, redial_http.stats()["tokens"], redial_http.stats()["usd"], error)
+"""
+    usage = b'{"usage": {"prompt_tokens": 10, "completion_tokens": 90, "total_tokens": 100}}'
+    with scripted(lambda exchange: exchange.answer(200, usage, JSON)) as server:
+        for cap, rows in [(590, 5), (590, 5), (790, 7)]:
+            told = output(*script(code, server.url, tmp_path, client, max_tokens=cap, price="10/10"))
+            assert told == f"{rows} {rows}00 0.00{rows} not sent, since it could take the job over max_tokens={cap}\n"
+            assert len(server.hits) == rows
+
+
 def test_a_full_disk_sends_nothing(tmp_path):
     code = "import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))\nclient.post(url)"
     with counting() as server:

@@ -57,8 +57,8 @@ def busy_api(workload: str) -> Iterator[BusyApi]:
 
 
 @contextmanager
-def nginx(server: str, http: str = "", workers: int = 1) -> Iterator[Server]:
-    """`server` and `http` are the directives for those two blocks."""
+def nginx(server: str, http: str = "", workers: int = 1, listen: str = "") -> Iterator[Server]:
+    """`server` and `http` are the directives for those two blocks, and `listen` has the options of that one."""
     port = free_port()
     with TemporaryDirectory() as folder:
         spools = "".join(f"{kind}_temp_path {folder};" for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"])
@@ -67,8 +67,8 @@ def nginx(server: str, http: str = "", workers: int = 1) -> Iterator[Server]:
             events {{ worker_connections 1000; }}
             http {{
                 access_log off; sendfile on; keepalive_requests 10000000; {spools} {http}
-                types {{ text/html html; application/n-triples nt; text/turtle ttl; }}
-                server {{ listen 127.0.0.1:{port}; {server} }}
+                types {{ text/html html; application/json json; application/n-triples nt; text/turtle ttl; }}
+                server {{ listen 127.0.0.1:{port} {listen}; {server} }}
             }}""")
         with running("nginx", "-e", "stderr", "-p", folder, "-c", "nginx.conf", port=port) as process:
             yield Server(process, port)

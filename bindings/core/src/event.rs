@@ -91,6 +91,17 @@ impl Unanswered {
     pub(crate) fn unsent(cause: Cause, message: String) -> Self {
         Self { cause, message, fate: Fate::NotSent }
     }
+
+    pub(crate) fn unwritable(error: &std::io::Error) -> Self {
+        Self::unsent(
+            Cause::InvalidRequest,
+            format!("not sent, since the replay folder cannot be written: {error}"),
+        )
+    }
+
+    pub(crate) fn cancelled() -> Self {
+        Self::unsent(Cause::Cancelled, Cause::Cancelled.to_string())
+    }
 }
 
 impl From<Unanswered> for Message {

@@ -15,6 +15,7 @@ mod outgoing;
 mod process;
 mod repeats;
 mod replay;
+mod spend;
 mod task;
 mod wrapped;
 

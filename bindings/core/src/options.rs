@@ -11,6 +11,8 @@ use redial::{Client, ClientBuilder, InvalidInput, Policies};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use crate::spend::Caps;
+
 /// The options that `redial.toml` has too. Its parser reads them.
 const SETTINGS: [&str; 11] = [
     "retries",
@@ -49,6 +51,7 @@ pub(crate) struct Options {
     pub(crate) fleet: Named<String>,
     pub(crate) replay: Named<PathBuf>,
     pub(crate) replay_age: Option<Duration>,
+    pub(crate) caps: Caps,
 }
 
 impl Options {
@@ -72,6 +75,12 @@ impl Options {
                     options.replay = Some((name.clone(), path.map_err(about(&name))?));
                 }
                 "replay-age" => options.replay_age = Some(time(&name, &value)?),
+                "price" => {
+                    let text: String = typed(&name, value, "text such as \"0.15/0.60\"")?;
+                    options.caps.price = Some(text.parse().map_err(about(&name))?);
+                }
+                "max-tokens" => options.caps.max_tokens = typed(&name, value, "a whole number")?,
+                "max-cost" => options.caps.max_cost = typed(&name, value, "a number of dollars")?,
                 "concurrency" => options.concurrency = typed(&name, value, "a whole number")?,
                 "system-proxy" => options.system_proxy = typed(&name, value, "true or false")?,
                 "root-certificates" => {
@@ -97,6 +106,9 @@ impl Options {
         }
         if options.replay_age.is_some() && options.replay.is_none() {
             return Err(InvalidInput::new("an age of answers needs the option replay"));
+        }
+        if options.caps.max_cost.is_some() && options.caps.price.is_none() {
+            return Err(InvalidInput::new("a cap on the cost needs the option price"));
         }
         options.settings.sort_by(|one, other| one.0.cmp(&other.0));
         Ok(options)

@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
-use std::path::Path;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
@@ -16,6 +15,7 @@ use crate::event::as_option;
 use crate::lock;
 use crate::options::{Options, about};
 use crate::repeats::Repeats;
+use crate::spend::Account;
 
 /// So many clients outlive their engines, so that a program that makes one for each call still keeps
 /// its rates and pauses. Programs use only a few sets of options.
@@ -31,8 +31,9 @@ struct Process {
     kept: VecDeque<Arc<Shared>>,
     /// They outlive their clients, so that they can be flushed before the process exits.
     fleets: Vec<(String, Fleet, Notice)>,
-    /// They outlive their clients too, since repeats are counted for the whole run.
+    /// These outlive their clients too, since repeats and spend are counted for the whole run.
     folders: Vec<Arc<Answers>>,
+    accounts: Vec<Arc<Account>>,
 }
 
 /// The latest warning, such as that a fleet's store is down, until a call gives it to the host.
@@ -45,7 +46,7 @@ pub(crate) struct Shared {
     pub(crate) client: Client,
     pub(crate) repeats: Repeats,
     pub(crate) notice: Notice,
-    pub(crate) answers: Option<Arc<Answers>>,
+    pub(crate) account: Arc<Account>,
     pub(crate) replay_age: Option<Duration>,
 }
 
@@ -73,8 +74,8 @@ impl Process {
             .enable_all()
             .build();
         let runtime = runtime.map_err(about("cannot start a thread"))?;
-        let (clients, kept, fleets, folders) = Default::default();
-        Ok(Self { id, runtime, clients, kept, fleets, folders })
+        let (clients, kept, fleets, folders, accounts) = Default::default();
+        Ok(Self { id, runtime, clients, kept, fleets, folders, accounts })
     }
 
     fn client(&mut self, options: &Options) -> Result<Arc<Shared>, InvalidInput> {
@@ -101,28 +102,39 @@ impl Process {
         }
         let written = notice.clone();
         let client = client.on_warning(move |warning| *lock(&written) = Some(as_option(warning)));
-        let answers = options.replay.as_ref().map(|(name, path)| {
-            self.folder(path, options.replay_age)
-                .map_err(about(&format!("{name} {}", path.display())))
-        });
+        let folder =
+            options.replay.as_ref().map(|(name, path)| format!("{name} {}", path.display()));
+        let account = self.account(options).map_err(about(&folder.unwrap_or_default()))?;
         let shared = Arc::new(Shared {
             process_id: self.id,
             runtime: self.runtime.handle().clone(),
             client: client.build()?,
             repeats: Repeats::default(),
             notice,
-            answers: answers.transpose()?,
+            account,
             replay_age: options.replay_age,
         });
         self.clients.push((options.clone(), Arc::downgrade(&shared)));
         Ok(shared)
     }
 
-    fn folder(&mut self, path: &Path, age: Option<Duration>) -> io::Result<Arc<Answers>> {
-        let opened = Answers::open(path)?;
-        age.map_or(Ok(()), |age| opened.remove_expired(age))?;
-        let known = self.folders.iter().find(|other| other.folder() == opened.folder()).cloned();
-        Ok(known.unwrap_or_else(|| self.folders.push_mut(opened.into()).clone()))
+    fn account(&mut self, options: &Options) -> io::Result<Arc<Account>> {
+        let mut answers = None;
+        if let Some((_, path)) = &options.replay {
+            let opened = Answers::open(path)?;
+            options.replay_age.map_or(Ok(()), |age| opened.remove_expired(age))?;
+            let known = self.folders.iter().find(|it| it.folder() == opened.folder()).cloned();
+            answers = Some(known.unwrap_or_else(|| self.folders.push_mut(opened.into()).clone()));
+        }
+        let place = |answers: &Option<Arc<Answers>>| answers.as_ref().map(Arc::as_ptr);
+        let is_same =
+            |it: &&Arc<Account>| it.caps == options.caps && place(&it.answers) == place(&answers);
+        match self.accounts.iter().find(is_same) {
+            Some(account) => Ok(account.clone()),
+            None => {
+                Ok(self.accounts.push_mut(Account::open(options.caps, answers)?.into()).clone())
+            }
+        }
     }
 
     fn fleet(&mut self, address: &str) -> Result<(Fleet, Notice), InvalidInput> {
@@ -140,7 +152,9 @@ impl Process {
 /// What the clients that are in use have done, and their gates as `redial status` has them, in JSON.
 pub fn stats() -> String {
     let process = lock(&PROCESS);
-    let known = process.iter().filter(|it| it.id == std::process::id()).flat_map(|it| &it.clients);
+    let process = process.iter().filter(|it| it.id == std::process::id());
+    let spends: Vec<_> = process.clone().flat_map(|it| &it.accounts).map(|it| &it.spend).collect();
+    let known = process.flat_map(|it| &it.clients);
     let clients: Vec<_> = known.filter_map(|(_, shared)| shared.upgrade()).collect();
     let all: Vec<_> = clients.iter().map(|it| it.client.stats()).collect();
     let attempts = |fate: Fate| {
@@ -151,6 +165,8 @@ pub fn stats() -> String {
         "retries": all.iter().map(|it| it.retries).sum::<u64>(),
         "waited_ms": all.iter().map(|it| it.waited.as_millis() as u64).sum::<u64>(),
         "held_ms": all.iter().map(|it| it.held.as_millis() as u64).sum::<u64>(),
+        "tokens": spends.iter().map(|it| it.spent().tokens()).sum::<u64>(),
+        "usd": spends.iter().filter_map(|it| it.usd()).reduce(|one, other| one + other),
         "gates": clients.iter().flat_map(|it| redial::status::gates_of(&it.client)).collect::<Vec<_>>(),
     })
     .to_string()

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use redial::{CancellationToken, Cause, Fate, Hooks, Policy, Resend, Response, Streaming};
+use redial::{Cause, Fate, Policy, Resend, Response, Streaming};
 use redial_replay::{Found, Head, Playback, Recording, Turn};
 use tokio::time::{Instant, sleep};
 
@@ -23,14 +23,12 @@ struct State {
     turn: Turn,
     resends: bool,
     recording: Option<Recording>,
-    /// Why the last attempt could not leave. There is no error if another call had come first.
-    obstacle: Option<Option<io::Error>>,
 }
 
 impl Keeper {
     pub(crate) fn new(turn: Turn, policy: &Policy) -> Self {
         let resends = policy.resend() == Resend::Regardless;
-        Self(Arc::new(State { turn, resends, recording: None, obstacle: None }.into()))
+        Self(Arc::new(State { turn, resends, recording: None }.into()))
     }
 
     /// Gives the host the kept answer, and returns whether there was one.
@@ -44,7 +42,7 @@ impl Keeper {
                 found => break found,
             }
             let waited = host.cancel_token().run_until_cancelled(sleep(LOOK_AGAIN)).await;
-            waited.ok_or_else(|| Unanswered::unsent(Cause::Cancelled, "cancelled".into()))?;
+            waited.ok_or_else(Unanswered::cancelled)?;
         };
         let resends = lock(&self.0).resends;
         match found {
@@ -70,40 +68,15 @@ impl Keeper {
         }
     }
 
-    /// Notes each attempt before it leaves, and cancels the call through `stop` if that fails.
-    pub(crate) fn watch(&self, hooks: Hooks, stop: CancellationToken) -> Hooks {
-        let (sending, settling) = (self.clone(), self.clone());
-        let on_send = move || {
-            let state = &mut *lock(&sending.0);
-            if state.recording.is_none() {
-                match state.turn.record(state.resends) {
-                    Ok(Some(recording)) => {
-                        (state.recording, state.turn.is_taken) = (Some(recording), true)
-                    }
-                    Ok(None) => state.obstacle = Some(None),
-                    Err(error) => state.obstacle = Some(Some(error)),
-                }
-            }
-            if state.obstacle.is_some() {
-                stop.cancel();
-            }
-        };
-        hooks.on_send(on_send).on_worst_fate(move |fate| {
-            if fate < Fate::MaybeServed {
-                settling.erase();
-            }
-        })
-    }
-
-    /// Whether the call has stopped because the same one was made elsewhere meanwhile.
-    pub(crate) fn was_overtaken(&self) -> Result<bool, Unanswered> {
-        match lock(&self.0).obstacle.take() {
-            Some(Some(error)) => Err(Unanswered::unsent(
-                Cause::InvalidRequest,
-                format!("not sent, since the replay folder cannot be written: {error}"),
-            )),
-            obstacle => Ok(obstacle.is_some()),
+    /// Notes that an attempt is about to leave. It must not if the same call was made elsewhere meanwhile.
+    pub(crate) fn may_send(&self) -> Result<bool, Unanswered> {
+        let state = &mut *lock(&self.0);
+        if state.recording.is_none() {
+            state.recording =
+                state.turn.record(state.resends).map_err(|it| Unanswered::unwritable(&it))?;
+            state.turn.is_taken = state.recording.is_some();
         }
+        Ok(state.recording.is_some())
     }
 
     /// Returns whether the body is to be kept. An error that is the server's clear word may be asked again.

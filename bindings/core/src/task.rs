@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use redial::{Bytes, Cause, Error, Fate, Hooks, Judgement, Policy, Response, Streaming};
+use redial::{Bytes, Cause, Charge, Error, Fate, Hooks, Judgement, Policy, Response, Streaming};
 use redial_replay::{Asked, Turn};
 
 use crate::call::Host;
@@ -10,10 +10,17 @@ use crate::event::{Message, Unanswered};
 use crate::outgoing::Parsed;
 use crate::process::Shared;
 use crate::replay::Keeper;
+use crate::spend::Tab;
 use crate::wrapped::Wants;
 use crate::{Outgoing, Reply, lock};
 
 const SHOULD_RETRY: &str = "x-should-retry";
+
+enum Obstacle {
+    /// Another thread or process has made the same call meanwhile.
+    Overtaken,
+    Refusal(Unanswered),
+}
 
 pub(crate) struct Task {
     shared: Arc<Shared>,
@@ -79,36 +86,75 @@ impl Task {
             {
                 return Ok(Ok(()));
             }
+            let (tab, obstacle) = (Arc::new(self.reserve().await?), Arc::default());
             let request = self.outgoing.request(&self.parsed, &self.shared.client, &self.host);
-            let answer = request.hooks(self.hooks()).stream().await;
-            if self.keeper.as_ref().map_or(Ok(false), Keeper::was_overtaken)? {
-                continue;
-            }
+            let answer = request.hooks(self.hooks(&tab, &obstacle)).stream().await;
             if let Some(message) = lock(&self.shared.notice).take() {
                 self.host.tell(Message::Notice { message });
             }
-            return Ok(match answer {
-                Ok(response) => self.relay(response).await,
-                Err(error) => Err(error),
-            });
+            let error = match answer {
+                Ok(mut response) => {
+                    let relayed = self.relay(&mut response).await;
+                    tab.settle(response.report(), lock(&self.judgement).as_ref());
+                    drop(response);
+                    if relayed.is_ok() {
+                        self.host.give(Bytes::new()).await;
+                    }
+                    return Ok(relayed);
+                }
+                Err(error) => error,
+            };
+            tab.settle(error.report(), None);
+            match lock(&obstacle).take() {
+                Some(Obstacle::Overtaken) => {}
+                Some(Obstacle::Refusal(refusal)) => {
+                    return Err(Unanswered { fate: error.report().worst_fate(), ..refusal });
+                }
+                None => return Ok(Err(error)),
+            }
         }
     }
 
-    fn hooks(&self) -> Hooks {
-        let (observer, judged) = (self.host.clone(), self.judgement.clone());
-        let hooks = Hooks::new()
-            .on_judgement(move |judgement| *lock(&judged) = Some(judgement.clone()))
-            .on_retry(move |retry| observer.tell(Message::retry(retry)));
-        let Some(keeper) = &self.keeper else {
-            return hooks.cancel_on(self.host.cancel_token().clone());
-        };
-        let stop = self.host.cancel_token().child_token();
-        keeper.watch(hooks.cancel_on(stop.clone()), stop)
+    async fn reserve(&self) -> Result<Tab, Unanswered> {
+        let (Parsed { url, headers, .. }, body) = (&self.parsed, self.outgoing.body.as_deref());
+        let most =
+            || Charge::most(self.policy().estimate_bill(url, headers, body.unwrap_or_default()));
+        let reserving =
+            self.host.cancel_token().run_until_cancelled(self.shared.account.reserve(most));
+        reserving.await.ok_or_else(Unanswered::cancelled)?
     }
 
-    async fn relay(&self, mut response: Response<Streaming>) -> Result<(), Error> {
+    /// An attempt that meets an `obstacle` is not sent, and ends the call.
+    fn hooks(&self, tab: &Arc<Tab>, obstacle: &Arc<Mutex<Option<Obstacle>>>) -> Hooks {
+        let (observer, judged, retried) = (self.host.clone(), self.judgement.clone(), tab.clone());
+        let (stop, settled) = (self.host.cancel_token().child_token(), self.keeper.clone());
+        let (tab, keeper, obstacle) = (tab.clone(), self.keeper.clone(), obstacle.clone());
+        Hooks::new()
+            .cancel_on(stop.clone())
+            .on_judgement(move |judgement| *lock(&judged) = Some(judgement.clone()))
+            .on_retry(move |retry| {
+                retried.before_retry(retry);
+                observer.tell(Message::retry(retry));
+            })
+            .on_send(move || {
+                let may_send = tab
+                    .before_send()
+                    .and_then(|()| keeper.as_ref().map_or(Ok(true), Keeper::may_send));
+                *lock(&obstacle) = match may_send {
+                    Ok(true) => return,
+                    Ok(false) => Some(Obstacle::Overtaken),
+                    Err(refusal) => Some(Obstacle::Refusal(refusal)),
+                };
+                stop.cancel();
+            })
+            .on_worst_fate(move |fate| {
+                settled.iter().filter(|_| fate < Fate::MaybeServed).for_each(Keeper::erase)
+            })
+    }
+
+    async fn relay(&self, response: &mut Response<Streaming>) -> Result<(), Error> {
         let Self { host, outgoing, .. } = self;
-        let keeper = self.keeper.as_ref().filter(|keeper| keeper.begin(&response, host));
+        let keeper = self.keeper.as_ref().filter(|keeper| keeper.begin(response, host));
         let forbids_retry = response.status().as_u16() >= 400
             && response.report().forbids_repeat(self.is_idempotent)
             && !response.headers().contains_key(SHOULD_RETRY);
@@ -116,10 +162,10 @@ impl Task {
         if outgoing.is_wrapped() {
             let wants = match keeper {
                 Some(_) => Wants::Body,
-                None => Wants::of(&self.parsed.method, &response),
+                None => Wants::of(&self.parsed.method, response),
             };
             host.expect_showing();
-            host.tell(Message::chosen(&response, wants, added));
+            host.tell(Message::chosen(response, wants, added));
             match wants {
                 Wants::Body => {}
                 Wants::End => {
@@ -129,7 +175,7 @@ impl Task {
                 Wants::Nothing => return Ok(()),
             }
         } else {
-            host.tell(Message::head(&response, added));
+            host.tell(Message::head(response, added));
         }
 
         let mut is_told = false;
@@ -141,10 +187,10 @@ impl Task {
                 && piece.is_ok()
                 && !std::mem::replace(&mut is_told, true)
             {
-                host.tell(Message::flawed(&response, flaw));
+                host.tell(Message::flawed(response, flaw));
                 // An SDK takes a body that it cannot decode for a failed connection.
                 if !self.is_idempotent && *is_broken {
-                    self.forbid_repeat(&Message::spent(&response, flaw));
+                    self.forbid_repeat(&Message::spent(response, flaw));
                 }
             }
             if let Some(keeper) = keeper {
@@ -153,22 +199,20 @@ impl Task {
             match piece? {
                 Some(piece) if piece.is_empty() || outgoing.is_wrapped() => {}
                 Some(piece) => host.give(piece).await,
-                None => break,
+                None => return Ok(()),
             }
         }
-        host.give(Bytes::new()).await;
-        Ok(())
     }
 
     /// Keeps the request in flight until the host has read its body.
-    async fn hold(&self, response: Response<Streaming>) {
+    async fn hold(&self, response: &Response<Streaming>) {
         while let Some(reply) =
             self.host.cancel_token().run_until_cancelled(self.host.next_reply()).await
         {
             if let Reply::Cut(why) = reply
                 && response.report().forbids_repeat(self.is_idempotent)
             {
-                self.forbid_repeat(&Message::spent(&response, &why));
+                self.forbid_repeat(&Message::spent(response, &why));
             }
         }
     }
@@ -204,7 +248,8 @@ fn turn_of(
     outgoing: &Outgoing,
 ) -> Result<Option<Turn>, Unanswered> {
     let Parsed { method, url, headers } = parsed;
-    let Some(answers) = shared.answers.as_ref().filter(|_| Asked::is_kept(method, headers)) else {
+    let Some(answers) = shared.account.answers.as_ref().filter(|_| Asked::is_kept(method, headers))
+    else {
         return Ok(None);
     };
     let body = outgoing.body.as_deref().filter(|_| !outgoing.has_more).unwrap_or_default();

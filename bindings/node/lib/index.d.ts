@@ -9,6 +9,12 @@ export interface Options {
   replay?: string | URL;
   /** How long those answers count. By default they never expire. */
   replayAge?: Time;
+  /** Dollars for a million tokens in and out, such as "0.15/0.60". */
+  price?: string;
+  /** No call is sent that could take the job past this. With `replay`, all its runs count. */
+  maxTokens?: number;
+  /** The same in dollars. */
+  maxCost?: number;
   /** What the API's answers mean, such as "openai". By default it is chosen by the host. */
   policy?: string;
   /** The path of a redial.toml. */
@@ -96,6 +102,9 @@ export interface Stats {
   /** The sum of the waits before retries, and of those at gates. */
   waitedMs: number;
   heldMs: number;
+  /** What the job has spent. There are dollars if there is a price, or answers state theirs. */
+  tokens: number;
+  usd?: number;
   /** Those that have a call in progress, as `redial status --json` has them. */
   gates: Record<string, unknown>[];
 }

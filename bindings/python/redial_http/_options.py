@@ -50,6 +50,12 @@ class Options(TypedDict, total=False):
     """A folder of answers. When the script is run again, a request that was answered is not sent."""
     replay_age: Time | None
     """How long those answers count. By default they never expire."""
+    price: str | None
+    """Dollars for a million tokens in and out, such as "0.15/0.60"."""
+    max_tokens: int | None
+    """No call is sent that could take the job past this. With `replay`, all its runs count."""
+    max_cost: float | None
+    """The same in dollars."""
     on_retry: OnRetry | None
     """Is called before the wait of each retry, in the caller's thread or task. An exception ends the call."""
 

@@ -8,10 +8,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use redial::Charge;
+
 use crate::entry::{Kind, LARGEST_CONTENT, Reader, Writer, damaged};
 use crate::folder::{self, User, file_name, private};
 use crate::hashing::{Hash, hash};
-use crate::{Asked, Head};
+use crate::{Asked, Head, ledger};
 
 /// Not the proxy's, which would let them expire.
 const EXTENSION: &str = "answer";
@@ -86,6 +88,14 @@ impl Answers {
     /// Where it is, without links.
     pub fn folder(&self) -> &Path {
         &self.folder
+    }
+
+    /// Changes what all runs have spent, unless `change` gives nothing. Returns that as it was.
+    pub fn update_spend(
+        &self,
+        change: impl FnOnce(Charge) -> Option<Charge>,
+    ) -> io::Result<Charge> {
+        ledger::update(&self.folder, change)
     }
 
     /// Removes the entries that are older than `age`.

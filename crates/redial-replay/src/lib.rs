@@ -10,6 +10,7 @@ pub mod hashing;
 mod head;
 mod identity;
 pub mod incidental;
+mod ledger;
 
 pub use answers::{Answers, Found, Playback, Recording, Turn};
 pub use head::Head;

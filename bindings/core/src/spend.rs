@@ -1,0 +1,97 @@
+//! Keeps a script within its caps, over all its runs if it has a replay folder.
+
+use std::sync::{Arc, Mutex};
+
+use redial::{Cause, Charge, Judgement, OverCap, Price, Report, Reservation, Retry, Spend};
+use redial_replay::Answers;
+
+use crate::event::Unanswered;
+use crate::lock;
+
+/// The options that say what a job may spend.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Caps {
+    pub(crate) price: Option<Price>,
+    pub(crate) max_tokens: Option<u64>,
+    pub(crate) max_cost: Option<f64>,
+}
+
+/// What the clients with the same caps and folder have spent.
+pub(crate) struct Account {
+    pub(crate) caps: Caps,
+    pub(crate) answers: Option<Arc<Answers>>,
+    pub(crate) spend: Spend,
+}
+
+/// One call's part of an account.
+pub(crate) struct Tab {
+    account: Arc<Account>,
+    reservation: Reservation,
+    most: Charge,
+    /// What the folder has been told. A call counts as its most until it ends, in case the script is killed.
+    noted: Mutex<Option<Charge>>,
+    /// The cap that a retry would pass.
+    over: Mutex<Option<OverCap>>,
+}
+
+impl Caps {
+    fn spend(self, earlier: Charge) -> Spend {
+        let spend = self.price.into_iter().fold(Spend::new(), Spend::price);
+        let spend = self.max_tokens.into_iter().fold(spend, Spend::max_tokens);
+        let spend = self.max_cost.into_iter().fold(spend, Spend::max_cost);
+        spend.add_earlier(earlier);
+        spend
+    }
+}
+
+impl Account {
+    pub(crate) fn open(caps: Caps, answers: Option<Arc<Answers>>) -> std::io::Result<Self> {
+        let earlier = answers.as_ref().map(|it| it.update_spend(|_| None)).transpose()?;
+        Ok(Self { caps, answers, spend: caps.spend(earlier.unwrap_or_default()) })
+    }
+
+    /// `most` is asked only if there is a cap.
+    pub(crate) async fn reserve(
+        self: &Arc<Self>,
+        most: impl FnOnce() -> Charge,
+    ) -> Result<Tab, Unanswered> {
+        let most = if self.spend.is_capped() { most() } else { Charge::default() };
+        let reservation = self.spend.reserve(most).await.map_err(refusal)?;
+        Ok(Tab { account: self.clone(), reservation, most, noted: None.into(), over: None.into() })
+    }
+}
+
+impl Tab {
+    pub(crate) fn before_retry(&self, retry: &Retry<'_>) {
+        *lock(&self.over) = self.reservation.before_retry(retry).err();
+    }
+
+    /// The folder's total has the last word, since other processes may add to it.
+    pub(crate) fn before_send(&self) -> Result<(), Unanswered> {
+        let (mut noted, mut over) = (lock(&self.noted), lock(&self.over).take());
+        let is_due = noted.is_none() && over.is_none() && self.most != Charge::default();
+        if let Some(answers) = self.account.answers.as_ref().filter(|_| is_due) {
+            let add = |total| {
+                over = self.account.caps.spend(total + self.most).check().err();
+                *noted = over.is_none().then_some(self.most);
+                noted.map(|most| total + most)
+            };
+            answers.update_spend(add).map_err(|error| Unanswered::unwritable(&error))?;
+        }
+        over.map_or(Ok(()), |cap| Err(refusal(cap)))
+    }
+
+    pub(crate) fn settle(&self, report: &Report, judgement: Option<&Judgement>) {
+        let cost = self.reservation.settle_call(report, judgement);
+        let noted = lock(&self.noted).take().unwrap_or_default();
+        if let Some(answers) = self.account.answers.as_ref().filter(|_| cost != noted) {
+            // If this fails, the call goes on counting as its most.
+            let _ = answers.update_spend(|total| Some(total - noted + cost));
+        }
+    }
+}
+
+fn refusal(cap: OverCap) -> Unanswered {
+    let option = cap.to_string().replace("--max-", "max_").replace(' ', "=");
+    Unanswered::unsent(Cause::Held, format!("not sent, since it could take the job over {option}"))
+}
