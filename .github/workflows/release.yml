@@ -14,10 +14,16 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        # The oldest Linux, since what is built there needs its C library or a newer one.
-        os: [ubuntu-22.04, ubuntu-22.04-arm, macos-latest, windows-latest]
+        include:
+          - { os: ubuntu-24.04, target: x86_64-unknown-linux-gnu, addon: linux-x64 }
+          - { os: ubuntu-24.04, target: x86_64-unknown-linux-musl, addon: linux-x64-musl }
+          - { os: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu, addon: linux-arm64 }
+          - { os: ubuntu-24.04-arm, target: aarch64-unknown-linux-musl, addon: linux-arm64-musl }
+          - { os: macos-latest, target: aarch64-apple-darwin, addon: darwin-arm64 }
+          - { os: macos-15-intel, target: x86_64-apple-darwin, addon: darwin-x64 }
+          - { os: windows-latest, target: x86_64-pc-windows-msvc, addon: win32-x64 }
     runs-on: ${{ matrix.os }}
-    timeout-minutes: 60
+    timeout-minutes: 90
     defaults:
       run:
         shell: bash
@@ -29,34 +35,43 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.10"
-      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - run: rustup toolchain install 1.95 --profile minimal --target ${{ matrix.target }} && rustup default 1.95
+      - run: python -m pip install maturin
+      - run: python -m pip install ziglang cargo-zigbuild
+        if: runner.os == 'Linux'
+      - run: bash .ci/package ${{ matrix.target }} ${{ matrix.addon }}
 
-      - name: Binary
+      - name: Try what was built
+        if: ${{ !endsWith(matrix.target, 'musl') }}
         run: |
-          cargo install --locked --path crates/redial-cli --root binary --target-dir target
-          binary/bin/redial demo
-          cp LICENSE-* README.md binary/bin
-          tar -czf "redial-$RUNNER_OS-$RUNNER_ARCH.tar.gz" -C binary/bin .
-      - name: Addon
-        working-directory: bindings/node
-        run: node build.js && node -e 'require("./lib").createFetch()'
-      - uses: PyO3/maturin-action@v1
-        with:
-          args: --release --manifest-path bindings/python/Cargo.toml --out wheels --target-dir target/wheel
-          rust-toolchain: "1.95"
-          manylinux: "2_28"
-      - run: python -m pip install wheels/*.whl && python -c 'import redial_http; redial_http.Transport()'
+          python -m pip install dist/*.whl
+          python -c 'import redial_http; redial_http.install()'
+          redial demo
+          mkdir bindings/node/addons && cp dist/*.node bindings/node/addons
+          node -e 'require("./bindings/node").createFetch()'
 
       - uses: actions/upload-artifact@v4
         with:
-          name: binary-and-wheel-${{ matrix.os }}
+          name: binary-and-wheels-${{ matrix.target }}
           path: |
-            redial-*.tar.gz
-            wheels/*.whl
+            dist/*.tar.gz
+            dist/*.whl
       - uses: actions/upload-artifact@v4
         with:
-          name: addon-${{ matrix.os }}
-          path: bindings/node/addons/*.node
+          name: addon-${{ matrix.target }}
+          path: dist/*.node
+
+  source:
+    runs-on: ubuntu-latest
+    timeout-minutes: 10
+    steps:
+      - uses: actions/checkout@v4
+      - run: pipx run maturin sdist --manifest-path bindings/python/Cargo.toml --out dist
+      - run: pipx run maturin sdist --manifest-path crates/redial-cli/Cargo.toml --out dist
+      - uses: actions/upload-artifact@v4
+        with:
+          name: source
+          path: dist
 
   npm:
     needs: build

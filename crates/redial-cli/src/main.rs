@@ -5,6 +5,7 @@ mod console;
 mod demo;
 mod exit;
 mod fleet;
+mod help;
 mod interrupt;
 #[cfg(feature = "mcp")]
 mod mcp;
@@ -27,7 +28,7 @@ mod zenrows;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::console::note;
 use crate::exit::{Exit, Usage};
@@ -78,9 +79,9 @@ enum Command {
     /// Serve tools that read pages and run ZenRows' jobs to an MCP client
     #[cfg(feature = "mcp")]
     Mcp(mcp::McpArgs),
-    /// Give a program in any language the policy and the gate, as a reverse proxy
+    /// Give a program in any language rate limits and safe retries, as a reverse proxy
     Proxy(proxy::ProxyArgs),
-    /// Show the gates of a running proxy or MCP server
+    /// Show the limits, pauses and queues of a running proxy or MCP server
     Status(status::StatusArgs),
     /// List the policies for well-known APIs, or print one
     Policy(policies::PolicyArgs),
@@ -114,7 +115,12 @@ impl Command {
             Self::Policy(args) => policies::run(&args),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
-                clap_complete::generate(shell, &mut Cli::command(), "redial", &mut script);
+                clap_complete::generate(
+                    shell,
+                    &mut help::fitted(Cli::command()),
+                    "redial",
+                    &mut script,
+                );
                 console::print(&script).map_err(|error| Usage::new(error.to_string()))?;
                 Ok(Exit::Success)
             }
@@ -123,7 +129,8 @@ impl Command {
 }
 
 fn main() -> ExitCode {
-    let command = Cli::parse().command;
+    let arguments = help::fitted(Cli::command()).get_matches();
+    let Cli { command } = Cli::from_arg_matches(&arguments).unwrap_or_else(|error| error.exit());
     open_files::raise_limit();
     let result = tokio::runtime::Runtime::new().map_err(Usage::io("start")).and_then(|runtime| {
         let result = runtime.block_on(command.run());

@@ -26,7 +26,7 @@ Examples:
 
 /// The proxy never cuts an answer that is still streaming.
 const TIMEOUT_HELP: &str = "Limit on each attempt up to its headers, and then on each silence in its \
-    body; needs a unit [default: 60s of silence before the headers, or 600s for an LLM; 190s for ZenRows]";
+    body; needs a unit";
 
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES, mut_arg("timeout", |flag| flag.help(TIMEOUT_HELP)))]

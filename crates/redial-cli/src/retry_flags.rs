@@ -19,12 +19,11 @@ pub(crate) struct RetryFlags {
     #[arg(long, value_name = "WHOSE", ignore_case = true)]
     rate_by: Option<RateByFlag>,
 
-    /// How many times a call may be sent again [default: 2, or the vendor's; 3 for SPARQL and zenrows; 0 for mcp]
+    /// How many times a call may be sent again
     #[arg(long, value_name = "N", value_parser = values::count, allow_negative_numbers = true)]
     retries: Option<u32>,
 
-    /// Limit on each attempt, body included; needs a unit [default: 190s for ZenRows; 5m for SPARQL; else 60s of
-    /// silence, or 600s for an LLM]
+    /// Limit on each attempt, body included; needs a unit
     #[arg(long, value_name = "TIME", value_parser = values::duration_with_unit)]
     #[arg(allow_hyphen_values = true)]
     timeout: Option<Duration>,
@@ -37,15 +36,15 @@ pub(crate) struct RetryFlags {
     #[arg(long, value_name = "TIME", value_parser = values::seconds, allow_hyphen_values = true)]
     retry_max_wait: Option<Duration>,
 
-    /// The longest wait that a server can ask for [default: 30s for ZenRows; 5m for SPARQL; else the budget]
+    /// The longest wait that a server can ask for
     #[arg(long, value_name = "TIME", value_parser = values::seconds, allow_hyphen_values = true)]
     retry_max_hint: Option<Duration>,
 
-    /// No retry starts later than this after the first attempt [default: 90s, or the vendor's; 15m for SPARQL; 50s for mcp]
+    /// No retry starts later than this after the first attempt
     #[arg(long, value_name = "TIME", value_parser = values::seconds, allow_hyphen_values = true)]
     retry_budget: Option<Duration>,
 
-    /// Whether to send again a request that may have been served [default: idempotent; always for SPARQL; never for ZenRows under mcp]
+    /// Whether to send again a request that may have been served
     #[arg(long, value_name = "WHEN", ignore_case = true)]
     resend: Option<ResendFlag>,
 

@@ -141,7 +141,8 @@ fn the_policies_are_listed_and_shown() {
 fn one_sites_spent_credit_ends_only_its_own_rows() {
     let (openai, other) =
         (Server::imitating(OpenAi::new(100, 100_000)), Server::start([Reply::ok("")]));
-    let rows = |n| format!("{}\n{}\n", openai.url(&format!("/{n}")), other.url(&format!("/{n}")));
+    // The run must know of both sites before the first refusal comes.
+    let rows = |n| format!("{}\n{}\n", other.url(&format!("/{n}")), openai.url(&format!("/{n}")));
     let input: String = (0..100).map(rows).collect();
     let run =
         bulk(&["-H", "authorization: Bearer sk-spent", "-d", "{}"]).run_with(input.as_bytes());

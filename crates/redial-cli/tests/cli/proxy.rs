@@ -92,9 +92,9 @@ fn a_body_over_the_limit_streams_through_once() {
 fn events_stream_and_a_client_that_hangs_up_cancels_its_call() {
     let api = Server::start([
         Reply::ok("data: 1\n\nmore").stall_after(9),
-        Reply::status(429).retry_after("0.4"),
+        Reply::status(429).retry_after("60"),
     ]);
-    let proxy = proxy(&api.url("/"), &[]);
+    let mut proxy = proxy(&api.url("/"), &["--log-json"]);
     let (mut socket, mut seen) = (proxy.send("GET /", &[], ""), Vec::new());
     while !seen.ends_with(b"data: 1\n\n") {
         seen.push(0);
@@ -106,7 +106,7 @@ fn events_stream_and_a_client_that_hangs_up_cancels_its_call() {
     let socket = proxy.send("GET /", &[], "");
     eventually("the request is in", || api.hit_count() == 2);
     drop(socket);
-    sleep(Duration::from_millis(700));
+    while !proxy.next_line().contains("client left") {}
     assert_eq!(api.hit_count(), 2);
 }
 

@@ -1,17 +1,18 @@
 use futures_util::future::join_all;
 use redial::{CancellationToken, Cause, Policy, Stop};
 use redial_testkit::{Reply, Server};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use crate::{builder, client, eventually, ms, quick};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_dropped_future_sends_nothing_more() {
-    let server = Server::start([Reply::status(429).retry_after("0.5")]);
-    let call = tokio::spawn(client().get(server.url("/")).send());
-    eventually("the first request is in", || server.hit_count() == 1).await;
+    let (server, client) = (Server::start([Reply::status(429).retry_after("60")]), client());
+    let call = tokio::spawn(client.get(server.url("/")).send());
+    eventually("it waits to retry", || client.stats().retries == 1).await;
+    assert_eq!(client.gates().len(), 1);
     call.abort();
-    sleep(ms(700)).await;
+    eventually("no call is in progress", || client.gates().is_empty()).await;
     assert_eq!(server.hit_count(), 1);
 }
 

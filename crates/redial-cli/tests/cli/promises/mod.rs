@@ -37,7 +37,12 @@ fn the_command_line() {
         "completions",
     ];
     let help = |command: &str| {
-        redial(&[]).args(command.split_terminator(' ')).arg("-h").env("COLUMNS", "100").run().stdout
+        redial(&[])
+            .args(command.split_terminator(' '))
+            .arg("--help")
+            .env("COLUMNS", "100")
+            .run()
+            .stdout
     };
     assert_snapshot!(commands.map(help).join("\n\n"));
 }
