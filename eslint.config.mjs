@@ -1,6 +1,6 @@
 import js from "./interop/peers/node_modules/@eslint/js/src/index.js";
 
-const globals = `AbortController AbortSignal Blob Buffer DOMException FormData ReadableStream Request Response
+const globals = `AbortController AbortSignal Blob Buffer DOMException FormData Headers ReadableStream Request Response
   TextDecoder URL URLSearchParams __dirname console fetch performance process`.split(/\s+/);
 
 export default [

@@ -352,7 +352,7 @@ threads[0].join(0.3)
 
 def test_sockets_are_closed_once_other_options_have_taken_their_place():
     with scripted(lambda exchange: exchange.answer()) as server:
-        Awaited().get(server.url)
+        HOSTS["async"][0]().get(server.url)
         before = len(os.listdir("/proc/self/fd"))
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(lambda number: Awaited(retries=number).get(server.url).status_code, range(100)))
@@ -376,7 +376,7 @@ def test_an_async_on_retry_is_awaited():
         raise LookupError(retry.attempt.status)
 
     with answering(429, 200) as server, pytest.raises(LookupError, match="429"):
-        Awaited(on_retry=stop).get(server.url)
+        HOSTS["async"][0](on_retry=stop).get(server.url)
 
 
 def test_the_policys_timeout_holds_where_the_client_has_none(tmp_path):

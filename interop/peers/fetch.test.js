@@ -82,7 +82,7 @@ test("errors are as fetch gives them, and carry a report", async (context) => {
     return [error.name, error.message, error.cause.code, report(error).worstFate];
   };
   const post = (url) => describe(ours(url, { method: "POST" }).then((response) => response.text()));
-  assert.deepEqual(await post("http://127.0.0.1:9"), ["TypeError", "fetch failed", "ECONNREFUSED", "not-sent"]);
+  assert.deepEqual(await post("http://127.0.0.1:8"), ["TypeError", "fetch failed", "ECONNREFUSED", "not-sent"]);
   assert.deepEqual(await post(`${url}/dropped`), ["TypeError", "fetch failed", "UND_ERR_SOCKET", "maybe-served"]);
   assert.deepEqual(await post(`${url}/cut`), ["TypeError", "terminated", "UND_ERR_SOCKET", "served"]);
   assert.deepEqual(await post(url), ["TypeError", "fetch failed", "UND_ERR_HEADERS_TIMEOUT", "maybe-served"]);

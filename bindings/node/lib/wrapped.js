@@ -123,8 +123,9 @@ class WrappedCall extends Call {
     } catch (error) {
       const { code, syscall } = /** @type {any} */ (error)?.cause ?? error ?? {};
       const named = CAUSES.find(([codes]) => codes.test(`${code} ${syscall}`))?.[1] ?? "cancelled";
-      this.#failure = { cause: timer?.aborted ? "timeout" : named, error };
-      this.handle.failed(this.#failure.cause, String(code ?? /** @type {any} */ (error)?.name));
+      if (timer?.aborted) return this.handle.failed("timeout", "the option timeout has passed");
+      this.#failure = { cause: named, error };
+      this.handle.failed(named, String(code ?? /** @type {any} */ (error)?.name));
     }
   }
 
@@ -193,8 +194,8 @@ function linesOf(headers) {
 async function hold(body, signal) {
   const isStream = typeof body === "object" && body !== null && Symbol.asyncIterator in body;
   const source = new Response(/** @type {any} */ (body));
-  const { start, rest } = await readStart(/** @type {ReadableStream} */ (source.body), signal, false);
-  if (!isStream) await rest?.return(undefined);
+  // Node throws where nothing can catch it if the stream of a form is cancelled.
+  const { start, rest } = await readStart(/** @type {ReadableStream} */ (source.body), isStream ? signal : undefined, false);
   const sent = rest ? chain(start, rest) : start;
   return { start, hasMore: rest !== undefined, type: source.headers.get("content-type"), sent: isStream && sent };
 }
