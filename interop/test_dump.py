@@ -3,10 +3,6 @@
 import gzip
 import re
 import subprocess
-import threading
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.request import Request, urlopen
 
 import pyoxigraph as ox
 import pytest
@@ -111,32 +107,8 @@ def test_a_dump_is_whole_after_kills(server, kills, graphs, request, tmp_path):
     assert [file.name for file in tmp_path.iterdir()] == ["all.nq.gz"]
 
 
-@contextmanager
 def relabelling(store, cap):
-    """As Fuseki does, it numbers the blank nodes of each answer. It also cuts answers with no sign."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            headers = {name: self.headers[name] for name in ["accept", "content-type"]}
-            with urlopen(Request(store, self.rfile.read(int(self.headers["content-length"])), headers)) as answer:
-                media_type, body = answer.headers["content-type"], answer.read()
-            if "n-triples" in media_type:
-                labels = {}
-                body = b"".join(body.splitlines(keepends=True)[:cap])
-                body = re.sub(rb"_:\w+", lambda label: b"_:b%d" % labels.setdefault(label[0], len(labels)), body)
-            self.send_response(200)
-            self.send_header("content-type", media_type)
-            self.send_header("content-length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/"
-        server.shutdown()
+    return stores.relay(store, cap, relabels=True)
 
 
 def test_blank_nodes_are_whole_from_a_server_with_no_stable_labels(tmp_path):
@@ -202,6 +174,7 @@ def test_a_harvest_warns_of_empty_blank_nodes_until_it_goes_deep_enough(server, 
     result = construct(endpoint, tmp_path, select, "--blank-nodes", 2, "--bind", "type=<http://data.test/Book>")
     assert result.returncode == 0 and "warning" not in result.stderr, result.stderr
     assert triples(tmp_path / "all.ttl") == triples(graphs[BOOKS])
+    assert f"{len(triples(graphs[BOOKS]))} triples in" in result.stderr
     assert "d:book7 " in (tmp_path / "all.ttl").read_text()
 
 

@@ -68,7 +68,7 @@ def test_capped_virtuoso_gives_the_loaded_graph_in_halved_batches(virtuoso, tmp_
     assert harvested(tmp_path) == sorted(triples(SUBJECTS))
 
 
-@pytest.mark.parametrize(("options", "cause"), [([], "10001 triples"), (["--verify"], "10001 of 200000")])
+@pytest.mark.parametrize(("options", "cause"), [([], "stops at 10001 triples"), (["--verify"], "10001 of 200000")])
 def test_a_single_capped_query_fails(virtuoso, tmp_path, options, cause):
     result = construct(virtuoso, tmp_path, *options)
     assert result.returncode == 1 and cause in result.stderr, result.stderr

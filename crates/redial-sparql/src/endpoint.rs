@@ -1,5 +1,6 @@
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, HeaderValue};
@@ -7,6 +8,8 @@ use redial::{Client, InvalidInput, Policy, Redirects, Request, Response, Streami
 use url::{Position, form_urlencoded};
 
 use crate::answer::{self, Check, Rdf, Reader, Reading, Rows, Table};
+use crate::patience::Patience;
+use crate::quirks::Quirks;
 use crate::{Construct, Error, ErrorKind, Graph, Mend};
 
 const TOOL: &str = concat!("redial/", env!("CARGO_PKG_VERSION"));
@@ -17,7 +20,10 @@ pub struct Endpoint {
     pub(crate) client: Client,
     pub(crate) url: Url,
     pub(crate) reading: Reading,
-    by_get: bool,
+    pub(crate) quirks: Arc<Quirks>,
+    /// That of the job which this clone works for.
+    patience: Option<Arc<Patience>>,
+    pub(crate) by_get: bool,
     headers: HeaderMap,
     user_agent: HeaderValue,
     credentials: Option<Credentials>,
@@ -57,7 +63,10 @@ impl Endpoint {
                     skip_invalid: false,
                     verify: false,
                     labels_are_stable: false,
+                    drops_repeats: false,
                 },
+                quirks: Arc::default(),
+                patience: None,
                 by_get: false,
                 headers: HeaderMap::new(),
                 user_agent: HeaderValue::from_static(TOOL),
@@ -76,6 +85,11 @@ impl Endpoint {
         self.construct_part(query, Fallback::None).await
     }
 
+    /// A clone for a job of many queries.
+    pub(crate) fn for_job(&self) -> Self {
+        Self { patience: Some(Arc::default()), ..self.clone() }
+    }
+
     pub(crate) async fn construct_part(
         &self,
         query: &Construct,
@@ -84,30 +98,42 @@ impl Endpoint {
         let count = self.reading.verify.then(|| query.count()).transpose()?;
         let (mut graph, response) = self.ask(&query.text, Rdf(&self.reading), fallback).await?;
         let received = graph.received();
+        self.quirks.note_answer(received);
+        let cap = self.cap.or((query.limit == Some(received)).then_some(0));
+        let (report, head) =
+            (response.report().clone(), (response.status(), response.headers().clone()));
+        // It holds a slot, which the next query may need.
+        drop(response);
+        let mut mend = None;
         let shortfall = if let Some(count) = count {
             let expected = self.count(&count, Fallback::None).await?;
             (graph.end_is_proven, graph.verified) = (true, true);
             (graph.distinct < expected).then(|| {
                 format!("the result is incomplete: it has {} of {expected} triples", graph.distinct)
             })
+        } else if let Some(sign) = answer::stated_cap(&head.1, received, cap) {
+            mend = Some(Mend::Verify);
+            Some(format!("the result is likely incomplete ({sign}; verifying counts them)"))
+        } else if cap.is_none() && self.quirks.suspects(received) {
+            self.shortfall_at_cap(query, &mut graph).await?
         } else {
-            let cap = self.cap.or((query.limit == Some(received)).then_some(0));
-            let sign = answer::cap(response.headers(), received, cap);
-            sign.map(|sign| {
-                format!("the result is likely incomplete ({sign}; verifying counts them)")
-            })
+            None
         };
         shortfall.map_or(Ok(graph), |message| {
-            let mut error = Error::new(ErrorKind::TooMuch, message).after(response.report());
-            error.0.mends.extend((!self.reading.verify).then_some(Mend::Verify));
-            error.0.response = Some((response.status(), response.headers().clone()));
+            let mut error = Error::new(ErrorKind::TooMuch, message).after(&report);
+            error.0.mends.extend(mend);
+            error.0.response = Some(head);
             Err(error)
         })
     }
 
     /// The answer to a `CONSTRUCT` whose size the caller checks.
     pub(crate) async fn graph(&self, query: &str, fallback: Fallback) -> Result<Graph, Error> {
-        Ok(self.ask(query, Rdf(&self.reading), fallback).await?.0)
+        // The draft is for a harvest's own answer.
+        let reading = Reading { draft: None, ..self.reading.clone() };
+        let (graph, _) = self.ask(query, Rdf(&reading), fallback).await?;
+        self.quirks.note_answer(graph.received());
+        Ok(graph)
     }
 
     pub(crate) async fn table(&self, query: &str, fallback: Fallback) -> Result<Table, Error> {
@@ -126,7 +152,27 @@ impl Endpoint {
         (self.url.scheme(), &self.url[Position::BeforeHost..])
     }
 
-    async fn ask<R: Reader>(
+    async fn ask<R: Reader + Copy>(
+        &self,
+        query: &str,
+        reader: R,
+        fallback: Fallback,
+    ) -> Result<(R::Output, Response<Streaming>), Error> {
+        loop {
+            let answer = self.call(query, reader, fallback).await;
+            let Some(patience) = &self.patience else { return answer };
+            match &answer {
+                Ok(_) => patience.note_answer(),
+                Err(error) if patience.outlasts(error, self.client.policy_for(&self.url)) => {
+                    continue;
+                }
+                Err(_) => {}
+            }
+            return answer;
+        }
+    }
+
+    async fn call<R: Reader>(
         &self,
         query: &str,
         reader: R,
@@ -255,7 +301,7 @@ impl EndpointBuilder {
     }
 
     /// The number of triples at which the server cuts a result short, or 0 if it never does.
-    /// Without this, the caps of well-known servers are suspected.
+    /// Without this, a result whose size looks like a cap is counted.
     pub fn cap(self, triples: u64) -> Self {
         self.change(|endpoint| endpoint.cap = Some(triples))
     }

@@ -92,6 +92,12 @@ impl Error {
         }
     }
 
+    pub(crate) fn would_befall_any_query(&self) -> bool {
+        let is_refusal = self.status().is_some_and(|it| matches!(it.as_u16(), 401 | 429 | 503));
+        matches!(self.kind(), ErrorKind::Network | ErrorKind::Io)
+            || (self.kind() == ErrorKind::Status && is_refusal)
+    }
+
     /// What kind of error it is.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind

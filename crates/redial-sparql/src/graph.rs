@@ -13,13 +13,15 @@ pub struct Graph {
     pub(crate) spool: File,
     pub(crate) len: u64,
     pub(crate) skipped: u64,
+    /// The hashes of the skipped triples, so that pages which overlap count each once.
+    pub(crate) invalid: Vec<u64>,
+    /// The triples that were dropped since the response had them already.
+    pub(crate) repeats: u64,
     /// Counted only when the result is to be verified.
     pub(crate) distinct: u64,
     /// The blank objects that are no subject in it.
     pub(crate) empty_blank_nodes: u64,
     pub(crate) has_floats: bool,
-    /// Whether those came from a server that rounds them.
-    pub(crate) is_rounded: bool,
     pub(crate) end_is_proven: bool,
     pub(crate) verified: bool,
 }
@@ -30,18 +32,19 @@ impl Graph {
             spool,
             len: 0,
             skipped: 0,
+            invalid: Vec::new(),
+            repeats: 0,
             distinct: 0,
             empty_blank_nodes: 0,
             has_floats: false,
-            is_rounded: false,
             end_is_proven: true,
             verified: false,
         }
     }
 
-    /// How many triples the server sent, the invalid ones too.
+    /// How many triples the server sent, the invalid and repeated ones too.
     pub(crate) fn received(&self) -> u64 {
-        self.len + self.skipped
+        self.len + self.skipped + self.repeats
     }
 
     /// How many triples it has.
@@ -60,7 +63,8 @@ impl Graph {
     }
 
     /// False if only the closing of the connection marked its end, and no count was checked. A cut
-    /// between two statements cannot be noticed then.
+    /// between two statements cannot be noticed then. Also false if its size is a round number, as
+    /// at a cap, and the endpoint could not count it.
     pub fn end_is_proven(&self) -> bool {
         self.end_is_proven
     }

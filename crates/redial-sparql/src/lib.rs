@@ -27,7 +27,9 @@ mod error;
 mod graph;
 mod harvest;
 mod output;
+mod patience;
 mod query;
+mod quirks;
 mod selection;
 mod summary;
 

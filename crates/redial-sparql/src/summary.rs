@@ -14,6 +14,11 @@ pub struct Summary {
     pub expected: u64,
     /// The named graphs of a dump.
     pub graphs: u64,
+    /// The graphs that gained or lost triples while they were dumped.
+    pub changed_graphs: u64,
+    /// Whether a dump took the default graph for the union of the named ones, since it has all their
+    /// triples, and so wrote those triples only to the named graphs.
+    pub assumed_union: bool,
     /// The batches that were too much, and were halved.
     pub splits: u64,
     /// The triples that were left out as invalid.

@@ -179,7 +179,7 @@ fn summarise(summary: &Summary, seconds: f64) -> Exit {
         ),
         (
             summary.unproven,
-            "warning: responses with no marked end, in which a cut could go unseen (--verify checks them)",
+            "warning: responses with no marked end, or of a round size that could not be counted, in which a cut could go unseen (--verify checks them)",
         ),
     ]);
     if summary.triples == 0 {

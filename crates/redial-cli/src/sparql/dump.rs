@@ -26,6 +26,14 @@ pub(crate) struct DumpArgs {
     #[arg(long, value_name = "IRI")]
     graph: Vec<String>,
 
+    /// Leave out this named graph; may be repeated
+    #[arg(long, value_name = "IRI")]
+    skip_graph: Vec<String>,
+
+    /// Fail, and keep the old file, if there are fewer triples
+    #[arg(long, value_name = "N")]
+    min_triples: Option<u64>,
+
     #[command(flatten)]
     file: RdfFileFlags,
 
@@ -49,6 +57,8 @@ pub(crate) async fn run(args: DumpArgs) -> Result<Exit, Usage> {
         .sync(args.file.sync);
     let dump = set(dump, Dump::concurrency, args.concurrency);
     let dump = args.graph.iter().map(|iri| bare(iri)).fold(dump, Dump::graph);
+    let dump = args.skip_graph.iter().map(|iri| bare(iri)).fold(dump, Dump::skip_graph);
+    let dump = set(dump, Dump::min_triples, args.min_triples);
 
     let watched = dump.clone();
     let progress = move |_| match watched.progress() {
@@ -78,9 +88,18 @@ pub(crate) async fn run(args: DumpArgs) -> Result<Exit, Usage> {
         (summary.graphs, "named graphs"),
         (summary.skipped_triples, "invalid triples skipped"),
         (summary.merged_triples, "triples that the store holds twice, written once"),
+        (
+            summary.changed_graphs,
+            "warning: graphs that changed during the dump, which has all that stayed but only some of the edits",
+        ),
     ]);
+    if summary.assumed_union {
+        note!(
+            "the default graph has all triples of the named graphs, so it was taken for their union, and those triples are written only to the named graphs"
+        );
+    }
     if summary.expected == 0 {
-        note!("warning: the store is empty");
+        note!("warning: the store is empty (--min-triples 1 fails, and keeps the old file)");
     } else if format != Format::NQuads && summary.graphs > 0 && args.graph.len() != 1 {
         note!("warning: this format drops the names of the graphs, which .nq keeps");
     }

@@ -11,7 +11,7 @@ use crate::exit::{Exit, Usage};
 use crate::interrupt;
 use crate::progress::Progress;
 
-pub(super) const ROUNDED: &str = "warning: responses in which Virtuoso has rounded numbers to six digits (STR(?x) or redial dump gives 16)";
+pub(super) const ROUNDED: &str = "warning: responses in which the endpoint has rounded numbers, as Virtuoso does to six digits (STR(?x) or redial dump gives 16)";
 
 pub(super) enum Outcome {
     /// With the seconds that it took.

@@ -15,7 +15,7 @@ use redial::{Cause, Inspect, Response, Streaming, Verdict};
 pub(crate) use self::ntriples::EXACT;
 pub(crate) use self::rdf::{Rdf, Reading};
 pub(crate) use self::rows::{Row, Rows, Table};
-pub(crate) use self::signs::cap;
+pub(crate) use self::signs::{is_usual_cap, may_be_cap, stated_cap};
 pub(crate) use self::term::{Term, TermKind, Unsendable};
 use crate::{Error, ErrorKind};
 

@@ -10,8 +10,8 @@ use redial::{Response, Streaming};
 use tokio::sync::mpsc;
 
 use super::readers::Download;
+use super::spool;
 use super::{Reader, body_error, is_gzipped};
-use super::{signs, spool};
 use crate::{Error, ErrorKind, Graph};
 
 /// How responses are read.
@@ -25,6 +25,8 @@ pub(crate) struct Reading {
     pub(crate) verify: bool,
     /// Whether a label stands for the same blank node in every response.
     pub(crate) labels_are_stable: bool,
+    /// Whether a triple that a response repeats is written once, which takes memory for each.
+    pub(crate) drops_repeats: bool,
 }
 
 impl Reading {
@@ -38,6 +40,7 @@ impl Reading {
     }
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct Rdf<'a>(pub(crate) &'a Reading);
 
 impl Reader for Rdf<'_> {
@@ -73,7 +76,6 @@ impl Reader for Rdf<'_> {
             || has("transfer-encoding")
             || response.version() >= Version::HTTP_2;
         graph.end_is_proven = ends_itself || is_framed || response.status() == 204;
-        graph.is_rounded = graph.has_floats && signs::is_virtuoso(response.headers());
         Ok(graph)
     }
 }

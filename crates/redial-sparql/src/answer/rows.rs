@@ -6,9 +6,10 @@ use std::io::Read;
 use redial::{DEFAULT_BODY_LIMIT, Response, Streaming};
 use serde::Deserialize;
 
-use super::{Reader, Term, Unsendable, body_error, decoded, is_gzipped, signs};
-use crate::{Error, ErrorKind};
+use super::{Reader, Term, TermKind, Unsendable, body_error, decoded, is_gzipped, signs};
+use crate::{Error, ErrorKind, short_hash};
 
+#[derive(Clone, Copy)]
 pub(crate) struct Rows;
 
 /// One answer to a `SELECT`.
@@ -17,8 +18,6 @@ pub(crate) struct Table {
     pub(crate) rows: Vec<Row>,
     /// Whether it has a sign of a cap.
     pub(crate) looks_capped: bool,
-    /// Whether it has floating-point numbers from a server that rounds them.
-    pub(crate) is_rounded: bool,
 }
 
 #[derive(Deserialize)]
@@ -74,15 +73,28 @@ impl Reader for Rows {
             return Err(too_large());
         }
         let Document { head, results } = serde_json::from_slice(&body).map_err(|error| {
+            if error.is_data() && has_triple_term(&body) {
+                return signs::rdf_12();
+            }
             let tail = String::from_utf8_lossy(&body[body.len().saturating_sub(32 << 10)..]);
             signs::after_syntax_error(&tail).unwrap_or_else(|| broken(&error))
         })?;
-        let looks_capped =
-            signs::cap(response.headers(), results.bindings.len() as u64, None).is_some();
-        let is_rounded = signs::is_virtuoso(response.headers())
-            && results.bindings.iter().flat_map(Row::terms).any(Term::is_float);
-        Ok(Table { variables: head.vars, rows: results.bindings, looks_capped, is_rounded })
+        let rows = results.bindings;
+        if rows.iter().flat_map(Row::terms).any(Term::is_rdf_12) {
+            return Err(signs::rdf_12());
+        }
+        let size = rows.len() as u64;
+        let looks_capped = signs::is_usual_cap(size)
+            || signs::stated_cap(response.headers(), size, None).is_some();
+        Ok(Table { variables: head.vars, rows, looks_capped })
     }
+}
+
+/// Whether a result that cannot be read is whole JSON with a triple as a value.
+fn has_triple_term(body: &[u8]) -> bool {
+    let document: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
+    let rows = document["results"]["bindings"].as_array().into_iter().flatten();
+    rows.filter_map(|row| row.as_object()).flatten().any(|(_, term)| term["type"] == "triple")
 }
 
 impl Row {
@@ -92,6 +104,14 @@ impl Row {
 
     pub(crate) fn terms(&self) -> impl Iterator<Item = &Term> {
         self.0.values()
+    }
+
+    /// Stands for it in any response, so it leaves out the labels of blank nodes.
+    pub(crate) fn likeness(&self) -> u64 {
+        let cells = self.0.iter().map(|(variable, term)| {
+            short_hash((variable, Some(term).filter(|it| it.kind != TermKind::Blank)))
+        });
+        cells.fold(0, u64::wrapping_add)
     }
 
     /// Its values as they are written in `VALUES`.

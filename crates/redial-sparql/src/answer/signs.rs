@@ -1,6 +1,6 @@
 //! The ways in which real endpoints say, or let slip, that an answer is not whole.
 
-use http::header::{CONTENT_TYPE, RETRY_AFTER, SERVER};
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderMap, StatusCode};
 use redial::Verdict;
 
@@ -33,6 +33,8 @@ const FAILURES: [&str; 8] = [
     "interrupted",
 ];
 
+const CHECK_THE_URL: &str = "check that the URL is the endpoint's own";
+
 fn says(text: &str, signs: &[&str]) -> bool {
     let text = text.to_ascii_lowercase();
     signs.iter().any(|sign| text.contains(sign))
@@ -48,6 +50,17 @@ pub(super) fn excerpt(text: &str) -> String {
         .collect()
 }
 
+/// The words of an error page.
+fn without_tags(page: &str) -> String {
+    let mut pieces = page.split('<');
+    let before = pieces.next();
+    let texts = pieces.filter_map(|piece| piece.split_once('>')).filter(|(tag, _)| {
+        let name = tag.split_whitespace().next().unwrap_or_default();
+        !["script", "style", "title"].iter().any(|it| it.eq_ignore_ascii_case(name))
+    });
+    before.into_iter().chain(texts.map(|(_, text)| text)).collect::<Vec<_>>().join(" ")
+}
+
 /// What is wrong with a response, as far as its head and the start of its body tell. 524 is
 /// Cloudflare's timeout.
 pub(super) fn in_head(
@@ -58,8 +71,21 @@ pub(super) fn in_head(
     let header =
         |name: &str| headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
     let served = |kind, message: String| Some((Error::new(kind, message), Verdict::Served));
+    let start = body_start.trim_start_matches(['\u{feff}', ' ', '\r', '\n', '\t']);
+    let start = start.get(..14).unwrap_or_default().to_ascii_lowercase();
+    let is_html = header(CONTENT_TYPE.as_str()).is_some_and(|it| says(&it, &["html"]))
+        || start == "<!doctype html"
+        || start.starts_with("<html");
     if !matches!(status.as_u16(), 200 | 203 | 204 | 206) {
-        let message = format!("the endpoint answered {status}: {}", excerpt(body_start));
+        let message = match status.as_u16() {
+            404 | 405 | 501 if is_html && !headers.contains_key(RETRY_AFTER) => {
+                format!("the endpoint answered {status} with an HTML page; {CHECK_THE_URL}")
+            }
+            _ if is_html => {
+                format!("the endpoint answered {status}: {}", excerpt(&without_tags(body_start)))
+            }
+            _ => format!("the endpoint answered {status}: {}", excerpt(body_start)),
+        };
         let message = message.trim_end_matches([':', ' ']).to_owned();
         let (kind, verdict) = match status.as_u16() {
             429 | 503 if headers.contains_key(RETRY_AFTER) && says(body_start, &TIMEOUTS) => {
@@ -87,16 +113,10 @@ pub(super) fn in_head(
     if status == StatusCode::PARTIAL_CONTENT {
         return served(ErrorKind::TooMuch, format!("the result is incomplete ({status})"));
     }
-    let start = body_start
-        .trim_start_matches(['\u{feff}', ' ', '\r', '\n', '\t'])
-        .get(..14)
-        .unwrap_or_default()
-        .to_ascii_lowercase();
-    let is_html = header(CONTENT_TYPE.as_str()).is_some_and(|it| says(&it, &["html"]));
-    if is_html || start == "<!doctype html" || start.starts_with("<html") {
+    if is_html {
         return served(
             ErrorKind::WrongType,
-            "the answer is an HTML page; check that the URL is the endpoint's own".into(),
+            format!("the answer is an HTML page; {CHECK_THE_URL}"),
         );
     }
     None
@@ -167,25 +187,36 @@ pub(super) fn after_syntax_error(text: &str) -> Option<Error> {
     ))
 }
 
-pub(crate) fn is_virtuoso(headers: &HeaderMap) -> bool {
-    headers.get(SERVER).is_some_and(|server| server.as_bytes().starts_with(b"Virtuoso"))
+/// Whether the line at which a parser gave up has a triple term, a base direction or a version.
+pub(super) fn is_rdf_12(line: &str) -> bool {
+    let start = line.trim_start().to_ascii_lowercase();
+    ["<<", "{|", "--ltr", "--rtl"].iter().any(|mark| line.contains(mark))
+        || ["version ", "@version "].iter().any(|word| start.starts_with(word))
 }
 
-/// Why a result of this many triples looks capped. Virtuoso gives one more than its cap, and no sign.
-pub(crate) fn cap(headers: &HeaderMap, triples: u64, known_cap: Option<u64>) -> Option<String> {
-    let is_round = |count: u64| count > 0 && (count.is_multiple_of(1000) || count == 1 << 20);
-    let at_cap = match known_cap {
-        Some(0) => false,
-        Some(cap) => triples >= cap,
-        None => {
-            (10_000..=10_001).contains(&triples)
-                || (is_virtuoso(headers) && is_round(triples.saturating_sub(1)))
-        }
+pub(super) fn rdf_12() -> Error {
+    let message = "the result holds RDF 1.2 (a triple term, or text with a direction), which is not read; leave such terms out with a FILTER";
+    Error::new(ErrorKind::InvalidTerm, message)
+}
+
+/// Whether someone might have set a cap of this size. Virtuoso gives one triple more than its cap.
+pub(crate) fn may_be_cap(size: u64) -> bool {
+    let is_round = |size: u64, unit: u64| {
+        size >= 100 && (size.is_multiple_of(unit) || (size > 1000 && size.is_power_of_two()))
     };
-    let stated = headers
+    is_round(size, 500) || is_round(size.saturating_sub(1), 50)
+}
+
+/// Whether this size is so like a cap that it is taken for one when nothing can be counted.
+pub(crate) fn is_usual_cap(size: u64) -> bool {
+    size == 10_000 || size == (1 << 20) + 1 || (size > 1 && size % 1000 == 1)
+}
+
+/// Why a result of this size is at a cap that the server or the user has named.
+pub(crate) fn stated_cap(headers: &HeaderMap, size: u64, known_cap: Option<u64>) -> Option<String> {
+    let by_server = headers
         .get("x-sparql-maxrows")
         .map(|rows| format!("X-SPARQL-MaxRows: {}", String::from_utf8_lossy(rows.as_bytes())));
-    stated.or_else(|| {
-        at_cap.then(|| format!("the result has {triples} triples, which is a common silent cap"))
-    })
+    let by_user = known_cap.filter(|cap| (1..=size).contains(cap));
+    by_server.or(by_user.map(|cap| format!("the result has {size} triples, and the cap is {cap}")))
 }

@@ -15,10 +15,13 @@ use super::blank_nodes::BlankNodes;
 use super::readers::{CONTEXT, Download, Tail};
 use super::validity::{self, Invalid};
 use super::{ERROR_TEXT, Reading, decoded, ntriples, signs};
-use crate::{Error, ErrorKind, Graph, Mend, fingerprint};
+use crate::{Error, ErrorKind, Graph, Mend, fingerprint, short_hash};
 
 /// How much the parser hands over at a time. Waking the writer for less costs more than it saves.
 const BLOCK: usize = 512 << 10;
+
+/// The invalid triples of a response that are remembered. No page of a dump has more.
+const MOST_INVALID: usize = 100_000;
 
 pub(super) fn fill(
     parser: RdfParser,
@@ -80,8 +83,12 @@ fn parse(
         };
         let start = lines.len();
         ntriples::write(quad, &scope, &mut lines);
-        if reading.verify {
-            seen.insert(fingerprint(&lines[start..]));
+        let is_new =
+            !(reading.verify || reading.drops_repeats) || seen.insert(fingerprint(&lines[start..]));
+        if !is_new && reading.drops_repeats {
+            lines.truncate(start);
+            graph.repeats += 1;
+            continue;
         }
         blank_nodes.note(quad);
         graph.has_floats |= matches!(quad.object, TermRef::Literal(it) if [xsd::DOUBLE, xsd::FLOAT].contains(&it.datatype()));
@@ -89,6 +96,9 @@ fn parse(
             Ok(()) => graph.len += 1,
             Err(term) if !reading.skip_invalid => return Some(Fault::Term(term)),
             Err(_) => {
+                if graph.invalid.len() < MOST_INVALID {
+                    graph.invalid.push(short_hash(&lines[start..]));
+                }
                 lines.truncate(start);
                 graph.skipped += 1;
             }
@@ -124,6 +134,14 @@ fn explain(fault: Fault, body: &Tail<impl Read>, triple: u64) -> Error {
             Error::new(ErrorKind::InvalidTerm, message)
         }
         (Some(error), _) => error,
+        (None, Fault::Syntax(error)) if is_at_rdf_12(&error, &text, body.lines_before) => {
+            signs::rdf_12()
+        }
+        (None, Fault::Term(term))
+            if term.written.starts_with('@') && signs::is_rdf_12(&term.written) =>
+        {
+            signs::rdf_12()
+        }
         (None, Fault::Syntax(error)) => Error::new(
             ErrorKind::Broken,
             format!("the result is cut short or broken: {}", signs::excerpt(&error.to_string())),
@@ -144,4 +162,12 @@ fn explain(fault: Fault, body: &Tail<impl Read>, triple: u64) -> Error {
                 .mended_by(Mend::SkipInvalid)
         }
     }
+}
+
+/// A line that was cut may hold any text in a literal, so only a whole one counts.
+fn is_at_rdf_12(error: &RdfParseError, text: &str, lines_before: usize) -> bool {
+    let RdfParseError::Syntax(error) = error else { return false };
+    let number = error.location().and_then(|at| (at.start.line as usize).checked_sub(lines_before));
+    let line = number.and_then(|number| text.split_inclusive('\n').nth(number));
+    line.is_some_and(|line| line.ends_with(['\n', '.']) && signs::is_rdf_12(line))
 }

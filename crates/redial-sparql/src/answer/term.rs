@@ -17,6 +17,8 @@ pub(crate) struct Term {
     datatype: Option<String>,
     #[serde(rename = "xml:lang", skip_serializing_if = "Option::is_none")]
     language: Option<String>,
+    #[serde(rename = "its:dir", skip_serializing)]
+    direction: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Hash, PartialEq, Eq, Deserialize, Serialize)]
@@ -40,6 +42,10 @@ impl Term {
     /// A floating-point number, which a server may round when it writes it.
     pub(crate) fn is_float(&self) -> bool {
         self.datatype.as_deref().is_some_and(|it| xsd::DOUBLE == it || xsd::FLOAT == it)
+    }
+
+    pub(super) fn is_rdf_12(&self) -> bool {
+        self.direction.is_some()
     }
 
     /// Writes it as in N-Triples. What is not allowed in an IRI is escaped.
@@ -94,7 +100,13 @@ impl From<TermRef<'_>> for Term {
             }
         };
         let datatype = datatype.map(|iri| iri.as_str().to_owned());
-        Self { kind, value: value.into(), datatype, language: language.map(str::to_owned) }
+        Self {
+            kind,
+            value: value.into(),
+            datatype,
+            language: language.map(str::to_owned),
+            direction: None,
+        }
     }
 }
 

@@ -3,13 +3,18 @@
 //! A blank node is then itself only within one answer, which must hold every triple that has it. If
 //! all such triples are too many for that, they are taken by entry: a blank node that an IRI leads
 //! to, or that nothing does, with all that hangs on it. One that hangs on two entries may come twice,
-//! and one in a bare cycle never. The counts show both.
+//! and one in a bare cycle never. The counts show both. Batches of entries cannot overlap, since
+//! nothing names an entry, so a checksum before and after them shows an edit.
+
+use std::collections::BTreeSet;
 
 use super::pages::Page;
 use super::run::Run;
 use super::source::{Source, WITH_BLANKS, count_of};
+use crate::answer::Row;
 use crate::endpoint::Fallback;
 use crate::query::blank_nodes::{Descent, ENTRY};
+use crate::quirks::if_able;
 use crate::{Endpoint, Error, ErrorKind, Graph};
 
 /// The entries in the first batch. It doubles while the answers are far from the cap.
@@ -35,14 +40,14 @@ impl Run<'_> {
     /// Takes the triples of a graph that have a blank node.
     pub(super) async fn take_closures(&mut self, source: &Source) -> Result<(), Error> {
         let (pattern, whole) = (source.triples(WITH_BLANKS), source.id("blank nodes"));
-        let endpoint = &self.reader.endpoint;
+        let endpoint = self.endpoint;
         let count = endpoint.count(&count_of(&pattern), Fallback::None).await?;
         if count == 0 || self.draft.has_done(whole) {
             return Ok(());
         }
         let entry = |number: u64| source.id(format_args!("entry {number}"));
         let mut offset = (0..).find(|number| !self.draft.has_done(entry(*number))).unwrap_or(0);
-        let cap = match self.reader.try_to_read(Page { pattern: &pattern, slice: None }).await? {
+        let cap = match endpoint.try_to_read(Page::all(&pattern)).await? {
             Some(graph) if graph.received() < count => graph.received(),
             Some(graph) if offset == 0 => {
                 return Ok(self.draft.add_whole(source, graph, whole).await?);
@@ -50,6 +55,12 @@ impl Run<'_> {
             _ => u64::MAX,
         };
 
+        let (summed, before) = (source.id("checksum"), checksum(endpoint, source).await?);
+        if !self.draft.has_done(summed) {
+            self.draft.end_all(&[summed, before])?;
+        } else if !self.draft.has_done(before) {
+            return Err(changed(source));
+        }
         let mut closures = Closures::new(endpoint, source, cap);
         let entries =
             endpoint.count(&count_of(&source.within(&closures.entries)), Fallback::None).await?;
@@ -75,8 +86,30 @@ impl Run<'_> {
                 Err(error) => return Err(error),
             }
         }
-        Ok(())
+        if checksum(endpoint, source).await? == before { Ok(()) } else { Err(changed(source)) }
     }
+}
+
+/// Stands for the triples that have a blank node: how many fall under each start of their hashes.
+/// An endpoint that cannot work it out always has the same one.
+async fn checksum(endpoint: &Endpoint, source: &Source) -> Result<u128, Error> {
+    let [subject, object] = ["?s", "?o"].map(|it| format!("IF(isBlank({it}), \"\", STR({it}))"));
+    let query = format!(
+        "SELECT ?start (COUNT(*) AS ?count) WHERE {{ {} \
+         BIND(SUBSTR(MD5(CONCAT({subject}, STR(?p), {object})), 1, 2) AS ?start) }} GROUP BY ?start",
+        source.triples(WITH_BLANKS)
+    );
+    let table = if_able(endpoint.table(&query, Fallback::Smaller).await)?;
+    let cells = |row: &Row| ["start", "count"].map(|name| row.get(name).map(|it| it.value.clone()));
+    let counts: BTreeSet<_> = table.iter().flat_map(|it| &it.rows).map(cells).collect();
+    Ok(source.id(format_args!("checksum {}", serde_json::json!(counts))))
+}
+
+fn changed(source: &Source) -> Error {
+    let message = format!(
+        "the blank nodes of {source} have changed during the dump, and the endpoint labels them anew in each answer, so some may have been missed"
+    );
+    Error::new(ErrorKind::Count, message)
 }
 
 impl<'a> Closures<'a> {

@@ -19,14 +19,10 @@ pub(super) struct Draft {
     progress: Progress,
     /// The lines of the step that is under way, so that pages which overlap add none twice.
     seen: HashSet<u64>,
-}
-
-/// What came of adding a response.
-#[derive(Default)]
-pub(super) struct Added {
-    pub(super) new: u64,
-    /// The lines that it had more than once.
-    pub(super) repeated: u64,
+    /// Those of an earlier pass over the step that the present one has not met.
+    earlier: HashSet<u64>,
+    /// How many more triples the finished graphs have than were counted.
+    pub(super) drift: i64,
 }
 
 impl Draft {
@@ -41,7 +37,15 @@ impl Draft {
             file.seek(SeekFrom::Start(done.unfinished_from))?;
             each_line(file, |line| Ok(_ = seen.insert(short_hash(line))))?;
         }
-        Ok(Self { checkpoint, done: done.rows, names_graphs, progress, seen })
+        Ok(Self {
+            checkpoint,
+            done: done.rows,
+            names_graphs,
+            progress,
+            seen,
+            earlier: HashSet::new(),
+            drift: done.drift,
+        })
     }
 
     pub(super) fn has_done(&self, step: u128) -> bool {
@@ -50,7 +54,55 @@ impl Draft {
 
     /// The triples of the step that is under way.
     pub(super) fn unfinished(&self) -> u64 {
+        (self.seen.len() + self.earlier.len()) as u64
+    }
+
+    /// Those of them that the present pass has had.
+    pub(super) fn in_pass(&self) -> u64 {
         self.seen.len() as u64
+    }
+
+    /// Starts another pass over the step that is under way.
+    pub(super) fn start_over(&mut self) {
+        self.earlier.extend(mem::take(&mut self.seen));
+    }
+
+    /// Whether the present pass has had any of an answer's triples.
+    pub(super) async fn overlaps(&mut self, source: &Source, graph: &Graph) -> io::Result<bool> {
+        let (mut spool, ending) = (graph.spool.try_clone()?, self.ending(source));
+        let seen = mem::take(&mut self.seen);
+        let search = move || {
+            let mut overlaps = false;
+            each_quad(&spool, &ending, |quad| {
+                overlaps = overlaps || seen.contains(&short_hash(quad));
+                Ok(())
+            })?;
+            spool.rewind().map(|()| (overlaps, seen))
+        };
+        let overlaps;
+        (overlaps, self.seen) = spawn_blocking(search).await??;
+        Ok(overlaps)
+    }
+
+    /// Adds whole graphs, each with its lines, and marks them as checked.
+    pub(super) fn add_graphs(&mut self, graphs: &[(&Source, Vec<Vec<u8>>)]) -> io::Result<()> {
+        let steps: Vec<_> = graphs.iter().map(|(source, _)| source.checked()).collect();
+        let (mut entry, mut quads) = (Entry::new(&steps), Vec::new());
+        for (source, lines) in graphs {
+            let ending = self.ending(source);
+            lines.iter().for_each(|line| write_quad(line, &ending, &mut quads));
+            entry.triples += lines.len() as u64;
+        }
+        self.file()?.write_all(&quads)?;
+        self.note(entry)
+    }
+
+    /// Marks a graph as checked, which came with `drift` more triples than were counted.
+    pub(super) fn end_graph(&mut self, source: &Source, drift: i64) -> io::Result<()> {
+        let mut entry = Entry::new(&[source.checked()]);
+        entry.drift = drift;
+        self.drift = self.drift.saturating_add(drift);
+        self.note(entry)
     }
 
     /// Adds an answer that is all of a step, which needs no memory for its lines.
@@ -67,39 +119,46 @@ impl Draft {
         self.note(entry)
     }
 
-    /// Adds those of an answer's lines that are new to this step, and marks the steps in `ends` as done.
+    /// Adds those of an answer's lines that are new to this step, and marks the steps in `ends` as
+    /// done. Returns how many were new to the present pass.
     pub(super) async fn add(
         &mut self,
         source: &Source,
         graph: Graph,
         ends: &[u128],
-    ) -> io::Result<Added> {
-        let (file, ending, mut seen) =
-            (self.file()?, self.ending(source), mem::take(&mut self.seen));
-        let mut entry = Entry::new(ends);
+    ) -> io::Result<usize> {
+        let (file, ending) = (self.file()?, self.ending(source));
+        let (mut seen, mut earlier) = (mem::take(&mut self.seen), mem::take(&mut self.earlier));
+        let (mut entry, seen_before) = (Entry::new(ends), seen.len());
         entry.skipped = if ends.is_empty() { 0 } else { graph.skipped };
         let copy = move || {
-            let (mut added, mut in_answer) = (Added::default(), HashSet::new());
             append(&graph, file, &ending, |line| {
                 let hash = short_hash(line);
-                let is_new = seen.insert(hash);
-                added.repeated += u64::from(!in_answer.insert(hash));
-                added.new += u64::from(is_new);
+                let is_new = seen.insert(hash) && !earlier.remove(&hash);
+                entry.triples += u64::from(is_new);
                 is_new
             })
-            .map(|()| (added, seen))
+            .map(|()| (entry, seen, earlier))
         };
-        let (added, seen) = spawn_blocking(copy).await??;
-        entry.triples = added.new;
-        self.seen = if ends.is_empty() { seen } else { HashSet::new() };
-        self.note(entry).map(|()| added)
+        let (entry, seen, earlier) = spawn_blocking(copy).await??;
+        let new = seen.len() - seen_before;
+        if ends.is_empty() {
+            (self.seen, self.earlier) = (seen, earlier);
+        }
+        self.note(entry).map(|()| new)
     }
 
     /// Ends a step, which has left out this many invalid triples and merged this many.
     pub(super) fn end(&mut self, step: u128, skipped: u64, merged: u64) -> io::Result<()> {
         let mut entry = Entry::new(&[step]);
-        (entry.skipped, entry.merged, self.seen) = (skipped, merged, HashSet::new());
+        (entry.skipped, entry.merged) = (skipped, merged);
+        (self.seen, self.earlier) = Default::default();
         self.note(entry)
+    }
+
+    /// Marks steps that have no triples as done, all or none of them.
+    pub(super) fn end_all(&mut self, steps: &[u128]) -> io::Result<()> {
+        self.note(Entry::new(steps))
     }
 
     /// The different blank nodes in it.
@@ -144,12 +203,29 @@ fn append(
     ending: &str,
     mut is_wanted: impl FnMut(&[u8]) -> bool,
 ) -> io::Result<()> {
-    let (mut out, mut quad) = (BufWriter::with_capacity(BUFFER, draft), Vec::new());
-    each_line(&graph.spool, |line| {
-        quad.clear();
-        quad.extend_from_slice(line.strip_suffix(b" .\n").unwrap_or(line));
-        quad.extend_from_slice(ending.as_bytes());
-        if is_wanted(&quad) { out.write_all(&quad) } else { Ok(()) }
-    })?;
+    let mut out = BufWriter::with_capacity(BUFFER, draft);
+    each_quad(
+        &graph.spool,
+        ending,
+        |quad| if is_wanted(quad) { out.write_all(quad) } else { Ok(()) },
+    )?;
     out.flush()
+}
+
+fn each_quad(
+    spool: &File,
+    ending: &str,
+    mut take: impl FnMut(&[u8]) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut quad = Vec::new();
+    each_line(spool, |line| {
+        quad.clear();
+        write_quad(line, ending, &mut quad);
+        take(&quad)
+    })
+}
+
+fn write_quad(triple: &[u8], ending: &str, out: &mut Vec<u8>) {
+    out.extend_from_slice(triple.strip_suffix(b" .\n").unwrap_or(triple));
+    out.extend_from_slice(ending.as_bytes());
 }

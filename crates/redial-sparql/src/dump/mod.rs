@@ -1,14 +1,17 @@
 //! Whole graphs, with no query to write.
 //!
-//! A dump first counts what the store holds (`survey`). It then asks for each graph in one query,
-//! and where that is too much, in pages by predicate (`parts`). Blank nodes are paged like any other
-//! term if the server keeps their labels. If not, each must come in one answer with all that hangs
-//! on it (`closures`). Every count must agree before the file gets its name (`run`).
+//! A dump first counts what the store holds (`survey`). It then asks for small graphs together
+//! (`groups`), for each other in one query, and where that is too much, by predicate (`parts`) in pages
+//! that overlap (`pass`). Blank nodes are paged like any other term if the server keeps their labels.
+//! If not, each must come in one answer with all that hangs on it (`closures`). Every count must
+//! agree, or be shown to have changed, before the file gets its name (`run`).
 
 mod closures;
 mod draft;
+mod groups;
 mod pages;
 mod parts;
+mod pass;
 mod run;
 mod source;
 mod survey;
@@ -20,9 +23,12 @@ use std::path::Path;
 use tokio::task::spawn_blocking;
 
 use crate::summary::Progress;
-use crate::{Endpoint, Error, Format, Summary};
+use crate::{Endpoint, Error, ErrorKind, Format, Summary};
 
 /// All quads of an endpoint, or of some of its graphs, checked against its own counts.
+///
+/// If the data changes meanwhile, the dump has every triple that was there all the time, or it fails.
+/// It may or may not have those that were added or deleted.
 ///
 /// Clones share their [`progress`](Self::progress).
 ///
@@ -37,6 +43,8 @@ use crate::{Endpoint, Error, Format, Summary};
 pub struct Dump {
     endpoint: Endpoint,
     graphs: Vec<String>,
+    skipped_graphs: Vec<String>,
+    min_triples: u64,
     concurrency: usize,
     format: Format,
     sync: bool,
@@ -49,6 +57,8 @@ impl Dump {
         Self {
             endpoint,
             graphs: Vec::new(),
+            skipped_graphs: Vec::new(),
+            min_triples: 0,
             concurrency: 2,
             format: Format::NQuads,
             sync: false,
@@ -60,6 +70,17 @@ impl Dump {
     pub fn graph(mut self, iri: impl Into<String>) -> Self {
         self.graphs.push(iri.into());
         self
+    }
+
+    /// Leaves out a named graph, if the store has it.
+    pub fn skip_graph(mut self, iri: impl Into<String>) -> Self {
+        self.skipped_graphs.push(iri.into());
+        self
+    }
+
+    /// Fails, and leaves a file as it was, if there are fewer triples than this.
+    pub fn min_triples(self, triples: u64) -> Self {
+        Self { min_triples: triples, ..self }
     }
 
     /// The most queries in progress, 2 by default and at least 1.
@@ -108,5 +129,11 @@ impl Dump {
     /// If it cannot be had whole, or there is a checkpoint that this run cannot resume.
     pub async fn to_file(&self, path: &Path, resume: bool) -> Result<Summary, Error> {
         run::run(self, path, resume).await
+    }
+
+    fn require(&self, whole: &str, triples: u64) -> Result<(), Error> {
+        let least = self.min_triples;
+        let message = format!("{whole} has {triples} triples, and at least {least} are required");
+        if triples < least { Err(Error::new(ErrorKind::Count, message)) } else { Ok(()) }
     }
 }

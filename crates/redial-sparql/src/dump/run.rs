@@ -7,11 +7,13 @@ use tokio::task::spawn_blocking;
 
 use super::Dump;
 use super::draft::Draft;
-use super::pages::{Page, Reader};
-use super::source::{Source, WITHOUT_BLANKS};
+use super::groups::Counted;
+use super::pages::Page;
+use super::source::{Source, WITHOUT_BLANKS, count_of};
 use super::survey::Survey;
+use crate::endpoint::Fallback;
 use crate::output::{Checkpoint, Formatter, Sink};
-use crate::{Error, ErrorKind, Format, Graph, Summary};
+use crate::{Endpoint, Error, ErrorKind, Format, Graph, Summary};
 
 /// Above the usual caps. A server builds all of an answer before it cuts it, so a large graph is
 /// asked for whole only if a page of this size comes whole.
@@ -20,13 +22,18 @@ const TRIAL_PAGE: u64 = 20_000;
 /// Bounds what a failure loses, and what a server must hold.
 const LARGEST_PAGE: u64 = 100_000;
 
+/// A store that loses more than one triple in this many during a dump is being emptied or reloaded.
+const MOST_LOST_ONE_IN: u64 = 10;
+
 const SHARED_BLANK_NODES: &str = "the endpoint labels blank nodes anew in each answer, so one that is shared comes as several, and one that only a cycle leads to is missed";
 
 pub(super) struct Run<'a> {
-    pub(super) reader: &'a Reader,
+    pub(super) endpoint: &'a Endpoint,
     pub(super) draft: Draft,
     pub(super) size: AnswerSize,
     pub(super) concurrency: usize,
+    /// What the survey counted in the graphs that are done or left out.
+    pub(super) settled: u64,
 }
 
 /// The most triples that an answer is thought to hold.
@@ -37,18 +44,21 @@ impl AnswerSize {
         self.0.min(LARGEST_PAGE)
     }
 
-    /// It falls by at most half, since one short answer may be a timeout and not a cap.
+    /// It falls by at most half, since one short answer may be a timeout and not a cap. Pages
+    /// that overlap need two triples.
     pub(super) fn shrink(&mut self, asked: u64, received: u64) {
         if received < asked {
-            self.0 = self.0.min(received.max(asked / 2).max(1));
+            self.0 = self.0.min(received.max(asked / 2).max(2));
         }
     }
 }
 
 pub(super) async fn run(dump: &Dump, path: &Path, resume: bool) -> Result<Summary, Error> {
-    let mut endpoint = dump.endpoint.clone();
+    let mut endpoint = dump.endpoint.for_job();
     endpoint.reading.verify = false;
-    let survey = Survey::of(&endpoint, &dump.graphs).await?;
+    let survey = Survey::of(&endpoint, &dump.graphs, &dump.skipped_graphs).await?;
+    let counted = survey.graphs.iter().fold(0, |all: u64, (_, count)| all.saturating_add(*count));
+    dump.require("the store", counted)?;
     endpoint.reading.labels_are_stable = survey.labels_are_stable;
 
     let names_graphs = dump.format == Format::NQuads;
@@ -64,8 +74,8 @@ pub(super) async fn run(dump: &Dump, path: &Path, resume: bool) -> Result<Summar
     let (checkpoint, done) = Checkpoint::open(path, &job.to_string(), resume, dump.sync)?;
     dump.progress.update(|summary| {
         *summary = done.summary;
-        summary.expected =
-            survey.graphs.iter().fold(survey.skipped, |all, (_, count)| all.saturating_add(*count));
+        summary.expected = counted.saturating_add(survey.skipped);
+        summary.assumed_union = survey.assumes_union;
         summary.skipped_triples = summary.skipped_triples.saturating_add(survey.skipped);
         summary.graphs =
             survey.graphs.iter().filter(|(source, _)| matches!(source, Source::Named(_))).count()
@@ -74,10 +84,11 @@ pub(super) async fn run(dump: &Dump, path: &Path, resume: bool) -> Result<Summar
 
     let is_complete = done.is_complete;
     let mut run = Run {
-        reader: &Reader::new(endpoint),
+        endpoint: &endpoint,
         draft: Draft::new(checkpoint, done, names_graphs, dump.progress.clone())?,
         size: AnswerSize(u64::MAX),
         concurrency: dump.concurrency,
+        settled: survey.skipped,
     };
     if !is_complete && let Err(error) = run.take_all(dump, &survey).await {
         if error.kind() == ErrorKind::Count {
@@ -94,34 +105,64 @@ pub(super) async fn run(dump: &Dump, path: &Path, resume: bool) -> Result<Summar
 }
 
 impl Run<'_> {
-    async fn take_all(&mut self, dump: &Dump, survey: &Survey) -> Result<(), Error> {
-        let cause =
-            if survey.labels_are_stable { "the data has changed" } else { SHARED_BLANK_NODES };
-        let mut before = survey.skipped;
-        for (source, count) in &survey.graphs {
-            let checked = source.id("checked");
-            if !self.draft.has_done(checked) {
-                self.take_graph(source, *count, survey.labels_are_stable).await?;
-                let Summary { triples, skipped_triples, merged_triples, .. } = dump.progress();
-                let received = triples
-                    .saturating_add(skipped_triples)
-                    .saturating_add(merged_triples)
-                    .saturating_sub(before);
-                if received != *count {
-                    return Err(miscount(
-                        &format!("{source} came with {received} triples"),
-                        *count,
-                        cause,
-                    ));
-                }
-                self.draft.end(checked, 0, 0)?;
-            }
-            before = before.saturating_add(*count);
-        }
+    pub(super) async fn count(&self, pattern: &str) -> Result<u64, Error> {
+        self.endpoint.count(&count_of(pattern), Fallback::None).await
+    }
 
-        if survey.blank_nodes == 0 {
+    async fn take_all(&mut self, dump: &Dump, survey: &Survey) -> Result<(), Error> {
+        let (done, to_do): (Vec<_>, Vec<_>) =
+            survey.graphs.iter().partition(|(source, _)| self.draft.has_done(source.checked()));
+        self.settled = done.iter().fold(self.settled, |all, (_, count)| all.saturating_add(*count));
+        // A graph's triples are told from the others' by the total, so one that was begun goes first.
+        let (begun, to_do): (Vec<_>, _) = to_do.into_iter().partition(|(source, _)| {
+            ["whole", "split"].iter().any(|step| self.draft.has_done(source.id(step)))
+        });
+        for graph in begun {
+            self.take_and_check(graph, dump, survey).await?;
+        }
+        for graph in self.take_groups(to_do).await? {
+            self.take_and_check(graph, dump, survey).await?;
+        }
+        dump.require("the dump", dump.progress().triples)?;
+        self.check_blank_nodes(dump, survey).await
+    }
+
+    async fn take_and_check(
+        &mut self,
+        (source, count): Counted<'_>,
+        dump: &Dump,
+        survey: &Survey,
+    ) -> Result<(), Error> {
+        self.take_graph(source, *count, survey.labels_are_stable).await?;
+        let Summary { triples, skipped_triples, merged_triples, expected, .. } = dump.progress();
+        let received = triples
+            .saturating_add(skipped_triples)
+            .saturating_add(merged_triples)
+            .saturating_sub(self.settled.saturating_add_signed(self.draft.drift));
+        let drift = received.checked_signed_diff(*count).unwrap_or(i64::MIN);
+        let lost = self.draft.drift.saturating_add(drift).min(0).unsigned_abs();
+        let cause = if drift != 0 && !survey.labels_are_stable {
+            Some(SHARED_BLANK_NODES)
+        } else if lost > expected / MOST_LOST_ONE_IN {
+            Some("the data has changed, and so much is gone that the store may be reloading")
+        } else if drift < 0 && received < self.count(&source.triples("")).await? {
+            Some("the data changes too fast, or the endpoint leaves some out")
+        } else {
+            None
+        };
+        if let Some(cause) = cause {
+            return Err(miscount(&format!("{source} came with {received} triples"), *count, cause));
+        }
+        self.settled = self.settled.saturating_add(*count);
+        Ok(self.draft.end_graph(source, drift)?)
+    }
+
+    async fn check_blank_nodes(&self, dump: &Dump, survey: &Survey) -> Result<(), Error> {
+        if survey.blank_nodes == 0 || dump.progress().changed_graphs > 0 {
             return Ok(());
         }
+        let cause =
+            if survey.labels_are_stable { "the data has changed" } else { SHARED_BLANK_NODES };
         let received = self.draft.count_blank_nodes().await?;
         let may_lack_some = dump.progress().skipped_triples > 0;
         if received > survey.blank_nodes || (received < survey.blank_nodes && !may_lack_some) {
@@ -159,24 +200,32 @@ impl Run<'_> {
 
     /// `None` if the server does not allow that.
     async fn all_at_once(&mut self, pattern: &str, count: u64) -> Result<Option<Graph>, Error> {
-        if count > self.size.0
-            || (count > TRIAL_PAGE
-                && self.at_least(pattern, TRIAL_PAGE, Some((TRIAL_PAGE, 0))).await?.is_none())
-        {
+        let all = Page::all(pattern);
+        if count > self.size.0 {
             return Ok(None);
         }
-        self.at_least(pattern, count, None).await
-    }
-
-    async fn at_least(
-        &mut self,
-        pattern: &str,
-        count: u64,
-        slice: Option<(u64, u64)>,
-    ) -> Result<Option<Graph>, Error> {
-        let graph = self.reader.try_to_read(Page { pattern, slice }).await?;
-        self.size.shrink(count, graph.as_ref().map_or(0, Graph::received));
-        Ok(graph.filter(|graph| graph.received() >= count))
+        if count > TRIAL_PAGE {
+            let trial = self.endpoint.try_to_read(all.slice(TRIAL_PAGE, 0)).await?;
+            let received = trial.as_ref().map_or(0, Graph::received);
+            self.size.shrink(TRIAL_PAGE, received);
+            if received < TRIAL_PAGE {
+                return Ok(None);
+            }
+        }
+        let Some(graph) = self.endpoint.try_to_read(all).await? else {
+            self.size.shrink(count, 0);
+            return Ok(None);
+        };
+        // The graph may have changed since it was counted, and even have grown past a cap.
+        let received = graph.received();
+        if received == count && !self.endpoint.quirks.suspects(received) {
+            return Ok(Some(graph));
+        }
+        let now = self.count(pattern).await?;
+        if received >= self.endpoint.quirks.largest_answer() {
+            self.size.shrink(count.min(now), received);
+        }
+        Ok((received == now).then_some(graph))
     }
 }
 

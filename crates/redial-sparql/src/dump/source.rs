@@ -18,6 +18,11 @@ pub(super) enum Source {
 }
 
 impl Source {
+    /// Its name, in angle brackets.
+    pub(super) fn iri(&self) -> Option<&str> {
+        if let Self::Named(iri) = self { Some(iri) } else { None }
+    }
+
     /// Matches `pattern` in this graph.
     pub(super) fn within(&self, pattern: &str) -> String {
         match self {
@@ -42,6 +47,11 @@ impl Source {
     /// What stands in the checkpoint for a step of this graph's dump.
     pub(super) fn id(&self, step: impl fmt::Display) -> u128 {
         fingerprint(format!("{self} {step}").as_bytes())
+    }
+
+    /// The last step of this graph's dump.
+    pub(super) fn checked(&self) -> u128 {
+        self.id("checked")
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a store holds, by its own counts, and how it treats blank nodes.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use oxrdf::NamedNode;
 use redial::InvalidInput;
@@ -25,28 +25,46 @@ pub(super) struct Survey {
     pub(super) skipped: u64,
     pub(super) blank_nodes: u64,
     pub(super) labels_are_stable: bool,
+    /// Whether the default graph is taken for the union of the named ones.
+    pub(super) assumes_union: bool,
 }
 
 impl Survey {
-    /// Of these graphs, or of all if there are none.
-    pub(super) async fn of(endpoint: &Endpoint, chosen: &[String]) -> Result<Self, Error> {
-        let (graphs, skipped, named) = if chosen.is_empty() {
-            let (graphs, skipped) = all_graphs(endpoint).await?;
-            (graphs, skipped, "GRAPH ?g { ?s ?p ?o }".to_owned())
+    /// Of the `chosen` graphs, or of all if there are none, without those that are `unwanted`.
+    pub(super) async fn of(
+        endpoint: &Endpoint,
+        chosen: &[String],
+        unwanted: &[String],
+    ) -> Result<Self, Error> {
+        let (mut chosen, unwanted) = (names_of(chosen)?, names_of(unwanted)?);
+        let (mut graphs, skipped, assumes_union, named);
+        if chosen.is_empty() {
+            let tally = named_graphs(endpoint).await?;
+            let default = default_graph(endpoint, tally.total()).await?;
+            assumes_union = !matches!(default, (Source::Default, _));
+            skipped = tally.skipped;
+            let wanted = tally.iris.into_iter().filter(|(iri, _)| !unwanted.contains(iri));
+            graphs = Vec::from_iter(wanted.map(|(iri, count)| (Source::Named(iri), count)));
+            graphs.push(default);
+            graphs.retain(|(_, count)| *count > 0);
+            let filters = unwanted.iter().map(|iri| format!(" FILTER(?g != {iri})"));
+            named = format!("GRAPH ?g {{ ?s ?p ?o }}{}", String::from_iter(filters));
         } else {
-            let graphs = chosen_graphs(endpoint, chosen).await?;
+            chosen.retain(|iri| !unwanted.contains(iri));
+            (skipped, assumes_union) = (0, false);
+            graphs = chosen_graphs(endpoint, chosen).await?;
             let each: Vec<_> =
                 graphs.iter().map(|(source, _)| format!("{{ {} }}", source.triples(""))).collect();
-            (graphs, 0, each.join(" UNION "))
-        };
+            named = each.join(" UNION ");
+        }
         let everything = match graphs.last() {
             Some((Source::Named(_), _)) | None => named,
-            Some(_) if graphs.len() == 1 => "?s ?p ?o .".to_owned(),
-            Some(_) => format!("{{ {named} }} UNION {{ ?s ?p ?o }}"),
+            Some((default, _)) if graphs.len() == 1 => default.own_triples().to_owned(),
+            Some((default, _)) => format!("{{ {named} }} UNION {{ {} }}", default.own_triples()),
         };
         let blank_nodes = count_blank_nodes(endpoint, &everything).await?;
         let labels_are_stable = blank_nodes == 0 || keeps_labels(endpoint, &everything).await?;
-        Ok(Self { graphs, skipped, blank_nodes, labels_are_stable })
+        Ok(Self { graphs, skipped, blank_nodes, labels_are_stable, assumes_union })
     }
 }
 
@@ -106,32 +124,32 @@ impl Tally {
     }
 }
 
-async fn all_graphs(endpoint: &Endpoint) -> Result<(Vec<(Source, u64)>, u64), Error> {
-    let named = Tally::of(endpoint, "g", "the graph name", "GRAPH ?g { ?s ?p ?o }").await.map_err(
-        |error| match error.kind() {
-            ErrorKind::TooMuch => {
-                error.and("the graphs cannot be listed, so name them").mended_by(Mend::Graph)
-            }
-            _ => error,
-        },
-    )?;
-    let default = default_graph(endpoint, named.total()).await?;
-    let graphs = named.iris.into_iter().map(|(iri, count)| (Source::Named(iri), count));
-    Ok((graphs.chain(default).filter(|(_, count)| *count > 0).collect(), named.skipped))
+async fn named_graphs(endpoint: &Endpoint) -> Result<Tally, Error> {
+    let tally = Tally::of(endpoint, "g", "the graph name", "GRAPH ?g { ?s ?p ?o }").await;
+    tally.map_err(|error| match error.kind() {
+        ErrorKind::TooMuch => {
+            error.and("the graphs cannot be listed, so name them").mended_by(Mend::Graph)
+        }
+        _ => error,
+    })
+}
+
+/// Each IRI once, in angle brackets.
+fn names_of(iris: &[String]) -> Result<BTreeSet<String>, InvalidInput> {
+    let name = |iri: &String| match NamedNode::new(iri) {
+        Ok(name) => Ok(name.to_string()),
+        Err(error) => Err(InvalidInput::new(format!("the graph {iri:?} is not an IRI: {error}"))),
+    };
+    iris.iter().map(name).collect()
 }
 
 async fn chosen_graphs(
     endpoint: &Endpoint,
-    chosen: &[String],
+    names: BTreeSet<String>,
 ) -> Result<Vec<(Source, u64)>, Error> {
-    let mut names = Vec::new();
-    for iri in chosen {
-        let not_an_iri =
-            |error| InvalidInput::new(format!("the graph {iri:?} is not an IRI: {error}"));
-        names.push(NamedNode::new(iri).map_err(not_an_iri)?.to_string());
+    if names.is_empty() {
+        return Err(InvalidInput::new("every graph that is to be taken is also skipped").into());
     }
-    names.sort();
-    names.dedup();
     let mut graphs = Vec::new();
     for source in names.into_iter().map(Source::Named) {
         match endpoint.count(&count_of(&source.triples("")), Fallback::None).await? {
@@ -149,24 +167,24 @@ async fn chosen_graphs(
 
 /// Some stores have a default graph of its own. In others it is the union of the named graphs, with
 /// or without more triples, and to take all of it would be to take the store twice.
-async fn default_graph(endpoint: &Endpoint, named: u64) -> Result<Option<(Source, u64)>, Error> {
+async fn default_graph(endpoint: &Endpoint, named: u64) -> Result<(Source, u64), Error> {
     let count = async |pattern: String| endpoint.count(&count_of(&pattern), Fallback::None).await;
     let all = count(Source::Default.triples("")).await?;
     if all == 0 || named == 0 {
-        return Ok(Some((Source::Default, all)));
+        return Ok((Source::Default, all));
     }
     let sample = format!(
         "{{ SELECT ?s ?p ?o {{ ?s ?p ?o }} LIMIT {SAMPLE} }} FILTER NOT EXISTS {{ GRAPH ?g {{ ?s ?p ?o }} }}"
     );
     if all == named && count(sample).await? == 0 {
-        return Ok(None);
+        return Ok((Source::DefaultAlone, 0));
     }
     let one_left_out =
         "{ SELECT ?s { GRAPH ?g { ?s ?p ?o } FILTER NOT EXISTS { ?s ?p ?o } } LIMIT 1 }";
-    Ok(Some(match count(one_left_out.into()).await? {
+    Ok(match count(one_left_out.into()).await? {
         0 => (Source::DefaultAlone, count(Source::DefaultAlone.triples("")).await?),
         _ => (Source::Default, all),
-    }))
+    })
 }
 
 async fn count_blank_nodes(endpoint: &Endpoint, everything: &str) -> Result<u64, Error> {

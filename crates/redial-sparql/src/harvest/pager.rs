@@ -1,4 +1,7 @@
 //! Pages through the `SELECT`.
+//!
+//! Each page starts with the last row of the one before. If it starts with a row that is new, earlier
+//! rows were deleted and others have slipped past the offset, so the pager goes back for them.
 
 use std::collections::HashSet;
 
@@ -19,6 +22,9 @@ const SMALLEST_PAGE: u64 = 1000;
 /// No server caps its answers below this.
 const LOWEST_CAP: u64 = 100;
 
+/// How often a page is asked for further back before the endpoint is taken to keep no order.
+const MOST_STEPS_BACK: u32 = 8;
+
 #[derive(Clone, Copy)]
 enum Next {
     AllAtOnce,
@@ -35,6 +41,8 @@ pub(super) struct Pager {
     offset: u64,
     /// Rows that are done or have been handed out. A graph is a set, so none is needed twice.
     known: HashSet<u128>,
+    /// The [likeness](Row::likeness) of each row that came in a page.
+    paged: HashSet<u64>,
     last_page: u128,
     skipped: u64,
     blank: u64,
@@ -58,6 +66,7 @@ impl Pager {
             size,
             offset: 0,
             known: done,
+            paged: HashSet::new(),
             last_page: 0,
             skipped: 0,
             blank: 0,
@@ -105,13 +114,49 @@ impl Pager {
         Some(Vec::new())
     }
 
-    /// Only an empty page is the end: a short one may be capped.
+    /// Only a page with no new row is the end: a short one may be capped.
     async fn page(&mut self, endpoint: &Endpoint) -> Result<Option<Vec<String>>, Error> {
         if self.select.ends_at(self.offset) {
             return Ok(None);
         }
-        let page = loop {
-            match endpoint.table(&self.select.page(self.size, self.offset), Fallback::None).await {
+        let (start, page) = self.joining_page(endpoint).await?;
+        let length = page.len() as u64;
+        let overlap =
+            usize::from(page.first().is_some_and(|it| self.paged.contains(&it.likeness())));
+        self.paged.extend(page.iter().map(Row::likeness));
+        let rows_before = std::mem::replace(&mut self.offset, start + overlap as u64);
+        let rows = self.as_values(&page[overlap..], endpoint)?;
+
+        let likenesses = page.iter().flat_map(|row| row.likeness().to_le_bytes());
+        let this_page = fingerprint(&Vec::from_iter(likenesses));
+        if std::mem::replace(&mut self.last_page, this_page) == this_page && !rows.is_empty() {
+            // The endpoint ignores OFFSET. A page too short to have been capped is the whole result.
+            if length < self.size.min(LOWEST_CAP) && rows_before == length {
+                return Ok(None);
+            }
+            let message = "the SELECT gave the same page twice: it needs DISTINCT, or the endpoint ignores OFFSET";
+            return Err(Error::new(ErrorKind::Broken, message));
+        }
+        Ok((page.len() > overlap).then_some(rows))
+    }
+
+    /// The next page that leaves no gap after the rows so far, and its offset.
+    async fn joining_page(&mut self, endpoint: &Endpoint) -> Result<(u64, Vec<Row>), Error> {
+        for steps_back in 0..=MOST_STEPS_BACK {
+            let start = self.offset.saturating_sub(8_u64.pow(steps_back));
+            let page = self.rows_from(start, endpoint).await?;
+            if start == 0 || page.first().is_some_and(|row| self.paged.contains(&row.likeness())) {
+                return Ok((start, page));
+            }
+        }
+        let message = "the pages of the SELECT do not join: its rows change too fast, or the endpoint does not keep their order";
+        Err(Error::new(ErrorKind::Count, message))
+    }
+
+    async fn rows_from(&mut self, start: u64, endpoint: &Endpoint) -> Result<Vec<Row>, Error> {
+        loop {
+            // One row may be the overlap.
+            match endpoint.table(&self.select.page(self.size.max(2), start), Fallback::None).await {
                 Err(error) if error.kind() == ErrorKind::TooMuch && self.size > SMALLEST_PAGE => {
                     self.size /= 2
                 }
@@ -120,21 +165,9 @@ impl Pager {
                         error.and("even a small page of the SELECT is too much, so narrow it")
                     );
                 }
-                page => break page.map_err(|error| error.and("this was the SELECT"))?.rows,
+                page => return Ok(page.map_err(|error| error.and("this was the SELECT"))?.rows),
             }
-        };
-        let (rows, length) = (self.as_values(&page, endpoint)?, page.len() as u64);
-
-        let this_page = fingerprint(rows.join("\n").as_bytes());
-        if std::mem::replace(&mut self.last_page, this_page) == this_page && !rows.is_empty() {
-            // The endpoint ignores OFFSET. A page too short to have been capped is the whole result.
-            if length < self.size.min(LOWEST_CAP) && self.offset == 2 * length {
-                return Ok(None);
-            }
-            let message = "the SELECT gave the same page twice: it needs DISTINCT, or the endpoint ignores OFFSET";
-            return Err(Error::new(ErrorKind::Broken, message));
         }
-        Ok((length > 0).then_some(rows))
     }
 
     fn as_values(&mut self, page: &[Row], endpoint: &Endpoint) -> Result<Vec<String>, Error> {

@@ -27,7 +27,9 @@ impl Harvest {
         mut sink: Sink,
         done: Done,
     ) -> Result<Summary, Error> {
-        let mut endpoint = self.endpoint.clone();
+        let mut endpoint = self.endpoint.for_job();
+        // The query that follows blank nodes finds a triple once for each one below it.
+        endpoint.reading.drops_repeats = self.blank_node_depth > 0;
         if let Plan::Single(_) = plan {
             endpoint.reading.draft = sink.lend_draft();
         }
@@ -105,15 +107,20 @@ impl Run<'_> {
         }
     }
 
-    async fn keep(&mut self, graph: Graph, rows: &[String]) -> io::Result<()> {
+    async fn keep(&mut self, graph: Graph, rows: &[String]) -> Result<(), Error> {
         let ids: Vec<_> = rows.iter().map(|row| fingerprint(row.as_bytes())).collect();
-        let mut sink = self.sink.take().ok_or(io::ErrorKind::BrokenPipe)?;
+        let mut sink = self.sink.take().ok_or(io::Error::from(io::ErrorKind::BrokenPipe))?;
         let progress = self.harvest.progress.clone();
-        progress.update(|summary| summary.rounded += u64::from(graph.is_rounded));
-        let (added, sink) =
-            spawn_blocking(move || (sink.add(graph, &ids, &progress), sink)).await?;
+        let has_floats = graph.has_floats;
+        let (added, sink) = spawn_blocking(move || (sink.add(graph, &ids, &progress), sink))
+            .await
+            .map_err(io::Error::other)?;
         self.sink = Some(sink);
-        added
+        added?;
+        if has_floats && self.endpoint.rounds_floats().await? {
+            self.harvest.progress.update(|summary| summary.rounded += 1);
+        }
+        Ok(())
     }
 }
 

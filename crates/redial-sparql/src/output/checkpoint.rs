@@ -30,6 +30,9 @@ pub(crate) struct Entry {
     pub(crate) merged: u64,
     #[serde(default, skip_serializing_if = "is_default")]
     empty_blank_nodes: u64,
+    /// How many more triples a graph came with than were counted at the start of the dump.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) drift: i64,
     #[serde(default, skip_serializing_if = "is_default")]
     complete: bool,
 }
@@ -67,6 +70,7 @@ impl Entry {
             (&mut summary.skipped_triples, self.skipped),
             (&mut summary.merged_triples, self.merged),
             (&mut summary.empty_blank_nodes, self.empty_blank_nodes),
+            (&mut summary.changed_graphs, u64::from(self.drift != 0)),
             (&mut summary.unproven, u64::from(!self.proven)),
         ] {
             *total = total.saturating_add(more);
@@ -84,6 +88,7 @@ pub(crate) struct Done {
     pub(crate) is_complete: bool,
     /// The offset in the draft at which a dump's unfinished step starts.
     pub(crate) unfinished_from: u64,
+    pub(crate) drift: i64,
     length: u64,
 }
 
@@ -98,6 +103,7 @@ impl Done {
         }
         if !entry.complete {
             self.has_unverified |= !entry.verified;
+            self.drift = self.drift.saturating_add(entry.drift);
             entry.add_to(&mut self.summary);
         }
         Some(())

@@ -12,6 +12,7 @@ use tokio::task::spawn_blocking;
 
 pub use self::format::TableFormat;
 pub(crate) use self::pages::Pages;
+use crate::answer::{Row, Term};
 use crate::summary::Progress;
 use crate::{Endpoint, Error, Select, Summary};
 
@@ -95,13 +96,19 @@ impl Selection {
             None => self.select.clone(),
         };
         let mut spool = tempfile::tempfile_in(&self.endpoint.reading.spool_folder)?;
-        let mut pages = Pages::start(&self.endpoint, select).await?;
+        let endpoint = self.endpoint.for_job();
+        let mut pages = Pages::start(&endpoint, select).await?;
+        let mut with_floats = 0;
         spool.write_all(&self.format.header(pages.variables()))?;
         while let Some(rows) = pages.next().await? {
             for row in rows.chunks(ROWS_IN_A_WRITE) {
                 spool.write_all(&self.format.rows(pages.variables(), row)?)?;
             }
+            with_floats += u64::from(rows.iter().flat_map(Row::terms).any(Term::is_float));
             self.progress.update(|summary| *summary = pages.summary());
+        }
+        if with_floats > 0 && endpoint.rounds_floats().await? {
+            self.progress.update(|summary| summary.rounded = with_floats);
         }
         spool.rewind()?;
         Ok(spool)

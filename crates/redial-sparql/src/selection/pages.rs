@@ -1,4 +1,7 @@
 //! Gets every row of a `SELECT`: in one answer if a `COUNT` proves that whole, or else in pages.
+//!
+//! Each page starts with the last row of the one before. An edit that moves the rows, and would hide
+//! one between two pages, shows there even if it leaves the count as it was.
 
 use std::collections::HashSet;
 use std::fmt::Display;
@@ -14,6 +17,8 @@ const LARGEST_PAGE: u64 = 50_000;
 /// Below this it is the sorting that is too much, and not the page.
 const SMALLEST_PAGE: u64 = 100;
 
+const MISCOUNT_CAUSE: &str = "the data has changed, or the endpoint does not keep its order";
+
 pub(crate) struct Pages<'a> {
     endpoint: &'a Endpoint,
     select: Paged,
@@ -21,6 +26,9 @@ pub(crate) struct Pages<'a> {
     whole: Option<Vec<Row>>,
     size: u64,
     summary: Summary,
+    /// The [likeness](Row::likeness) of the last row so far.
+    last_row: Option<u64>,
+    longest_page: usize,
     /// The different rows of all pages.
     distinct: HashSet<u64>,
     /// Whether two rows that the server tells apart may look alike: by a label, or by rounding.
@@ -35,12 +43,14 @@ impl<'a> Pages<'a> {
             whole: None,
             size: LARGEST_PAGE,
             summary: Summary::default(),
+            last_row: None,
+            longest_page: 0,
             distinct: HashSet::new(),
             has_inexact_terms: false,
         };
         match endpoint.count(&pages.select.count(), Fallback::Smaller).await {
             Ok(count) => pages.start_counted(&query, count).await?,
-            Err(error) if is_unavailable(&error) => return Err(error),
+            Err(error) if error.would_befall_any_query() => return Err(error),
             // The query itself says best what is wrong with it.
             Err(error) => {
                 pages.take_uncounted(endpoint.table(&query.text, Fallback::None).await?, &error)?;
@@ -99,8 +109,7 @@ impl<'a> Pages<'a> {
         Ok(())
     }
 
-    fn take_whole(&mut self, Table { variables, rows, is_rounded, .. }: Table) {
-        self.summary.rounded = is_rounded.into();
+    fn take_whole(&mut self, Table { variables, rows, .. }: Table) {
         if !variables.is_empty() {
             self.select.variables = variables;
         }
@@ -121,22 +130,8 @@ impl<'a> Pages<'a> {
         if self.whole.is_some() || self.summary.rows == self.summary.expected {
             return Ok(self.whole.take());
         }
-        let Table { rows, is_rounded, .. } = loop {
-            match self
-                .endpoint
-                .table(&self.select.page(self.size, self.summary.rows), Fallback::Smaller)
-                .await
-            {
-                Err(error) if error.kind() == ErrorKind::TooMuch && self.size > SMALLEST_PAGE => {
-                    self.size /= 2
-                }
-                Err(error) if error.kind() == ErrorKind::TooMuch => {
-                    return Err(error.and("even a small page is too much, so narrow the SELECT"));
-                }
-                table => break table?,
-            }
-        };
-        self.summary.rounded += u64::from(is_rounded);
+        let longest_before = self.longest_page;
+        let rows = self.page().await?;
         self.note(&rows);
         let Summary { rows: received, expected, .. } = self.summary;
         if rows.is_empty() || received > expected {
@@ -144,8 +139,40 @@ impl<'a> Pages<'a> {
         }
         if received == expected {
             self.check_overlap().await?;
+            // New rows may have pushed old ones past a page that is full.
+            let may_be_full = rows.len() + 1 >= longest_before && !self.select.ends_at(received);
+            if may_be_full && let more @ 1.. = self.page().await?.len() as u64 {
+                return Err(miscount("rows", received + more, expected));
+            }
         }
         Ok(Some(rows))
+    }
+
+    /// The rows after those so far.
+    async fn page(&mut self) -> Result<Vec<Row>, Error> {
+        let offset = self.summary.rows.saturating_sub(1);
+        let mut rows = loop {
+            match self.endpoint.table(&self.select.page(self.size, offset), Fallback::Smaller).await
+            {
+                Err(error) if error.kind() == ErrorKind::TooMuch && self.size > SMALLEST_PAGE => {
+                    self.size /= 2
+                }
+                Err(error) if error.kind() == ErrorKind::TooMuch => {
+                    return Err(error.and("even a small page is too much, so narrow the SELECT"));
+                }
+                table => break table?.rows,
+            }
+        };
+        self.longest_page = self.longest_page.max(rows.len());
+        let last_row = std::mem::replace(&mut self.last_row, rows.last().map(Row::likeness));
+        if last_row.is_some() && !rows.is_empty() && last_row != Some(rows.remove(0).likeness()) {
+            let message = format!(
+                "the pages do not join after {} of {} rows: {MISCOUNT_CAUSE}",
+                self.summary.rows, self.summary.expected
+            );
+            return Err(Error::new(ErrorKind::Count, message));
+        }
+        Ok(rows)
     }
 
     fn note(&mut self, rows: &[Row]) {
@@ -173,16 +200,9 @@ impl<'a> Pages<'a> {
     }
 }
 
-/// Whether any other query would fail too.
-fn is_unavailable(error: &Error) -> bool {
-    let is_refusal =
-        error.status().is_some_and(|status| matches!(status.as_u16(), 401 | 429 | 503));
-    error.kind() == ErrorKind::Network || (error.kind() == ErrorKind::Status && is_refusal)
-}
-
 fn miscount(what: &str, received: u64, expected: u64) -> Error {
     let message = format!(
-        "the pages have {received} {what} where the endpoint counts {expected}: the data has changed, or the endpoint does not keep its order"
+        "the pages have {received} {what} where the endpoint counts {expected}: {MISCOUNT_CAUSE}"
     );
     Error::new(ErrorKind::Count, message)
 }

@@ -4,6 +4,7 @@
 
 mod dumps;
 mod harvests;
+mod live;
 mod protocol;
 mod selections;
 mod wholeness;

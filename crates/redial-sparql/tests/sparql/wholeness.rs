@@ -49,13 +49,23 @@ async fn a_broken_answer_is_never_a_success_and_its_retry_repeats_no_triple() {
 
 #[tokio::test]
 async fn what_another_try_would_not_mend_fails_at_once_with_its_cause() {
-    let virtuoso = |count| rdf(triples(count)).header("server", "Virtuoso/07.20");
     for (reply, kind, words) in [
         (rdf(triples(5)).header("x-sql-state", "S1TAT"), TooMuch, "incomplete (X-SQL-State: S1TAT"),
         (Reply::status(206).body(triples(5)), TooMuch, "206"),
         (rdf(triples(5)).header("x-sparql-maxrows", "5"), TooMuch, "X-SPARQL-MaxRows"),
-        (rdf(triples(10_001)), TooMuch, "10001 triples"),
-        (virtuoso(2001), TooMuch, "2001 triples"),
+        (rdf(triples(2) + "<a:s> <a:p> <<( <a:s> <a:p> <a:o> )>> .\n"), InvalidTerm, "RDF 1.2"),
+        (rdf("<a:s> <a:p> \"x\"@ar--rtl .\n"), InvalidTerm, "RDF 1.2"),
+        (typed("text/turtle", "VERSION \"1.2\"\n<a:s> <a:p> 1 ."), InvalidTerm, "RDF 1.2"),
+        (
+            Reply::status(404).body("<html><h1>Gone</h1>"),
+            ErrorKind::Status,
+            "with an HTML page; check",
+        ),
+        (
+            Reply::status(400).body("<html><style>p{}</style><p>Bad <b>query"),
+            ErrorKind::Status,
+            "Request: Bad query",
+        ),
         (rdf(triples(5)).stall_after(10), TooMuch, "timed out"),
         (Reply::status(202), ErrorKind::Status, "202"),
         (
@@ -72,6 +82,36 @@ async fn what_another_try_would_not_mend_fails_at_once_with_its_cause() {
         let error = ask(endpoint(&server)).await.unwrap_err();
         assert!(error.to_string().contains(words), "{error}");
         assert_eq!((error.kind(), server.hit_count()), (kind, 1), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_size_that_looks_like_a_cap_is_counted_whatever_the_server_is_called() {
+    for (size, counted) in [(5001, 6000), (251, 252), (500, 501), (4096, 5000)] {
+        let error =
+            ask(endpoint(&Server::start([rdf(triples(size)), count(counted)]))).await.unwrap_err();
+        let words = format!("stops at {size} triples, and the endpoint counts {counted}");
+        assert!(error.kind() == TooMuch && error.to_string().contains(&words), "{error}");
+    }
+    let whole = Server::start([rdf(triples(10_000)), count(10_000)]);
+    assert_eq!(ask(endpoint(&whole)).await.unwrap(), triples(10_000));
+    let ordinary = Server::start([rdf(triples(1234))]);
+    assert_eq!((ask(endpoint(&ordinary)).await.is_ok(), ordinary.hit_count()), (true, 1));
+}
+
+#[tokio::test]
+async fn with_no_count_a_longer_answer_or_else_the_size_decides() {
+    let made_up =
+        |size| (0..size).map(|n| format!("<urn:redial:s> <a:p> {n} .\n")).collect::<String>();
+    for (size, trial, is_proven) in [
+        (2001, rdf(made_up(2002)), Some(true)),
+        (2000, rdf(made_up(2000)), None),
+        (2001, Reply::status(400), None),
+        (2000, Reply::status(400), Some(false)),
+    ] {
+        let server = Server::start([rdf(triples(size)), Reply::status(400), trial]);
+        let graph = endpoint(&server).build().unwrap().construct(&QUERY.parse().unwrap()).await;
+        assert_eq!(graph.ok().map(|it| it.end_is_proven()), is_proven, "{size}");
     }
 }
 
