@@ -44,6 +44,8 @@ pub struct Text {
     pub text: String,
     /// What was wrong with the page's bytes, if anything.
     pub warning: Option<String>,
+    /// The share of the page's text, from 0 to 1, that is not in its [main part](Part::Main).
+    pub left_out: f64,
     /// Each id, with the length of the text before its element.
     pub(crate) anchors: Vec<(String, usize)>,
 }

@@ -53,7 +53,7 @@ impl Robots {
         let origin = url.origin().ascii_serialization();
         let cell = self.cell_of(&origin);
         let site = cell.get_or_init(|| self.learn(&origin)).await;
-        if site.rules.as_ref().map_err(Veto::clone)?.is_url_allowed(&url) {
+        if site.rules.as_ref().map_err(Veto::clone)?.is_allowed(&path_of(&url)) {
             return Ok(site.rate);
         }
         Err(Veto::new(Cause::Forbidden, Stop::Permanent, format!("{origin}/robots.txt forbids it")))
@@ -130,6 +130,37 @@ impl Robots {
         {
             text.extend_from_slice(&chunk);
         }
-        Ok(robotxt::Robots::parse(&text, AGENT))
+        Ok(robotxt::Robots::parse(&tidied(&text), AGENT))
     }
+}
+
+/// A name is matched by its product token, as in `redial/0.1`, which the parser does not do. Nor
+/// does it take a `$` inside a pattern for the `%24` that [`path_of`] makes of one.
+fn tidied(file: &[u8]) -> Vec<u8> {
+    let mut tidy = Vec::with_capacity(file.len());
+    for line in file.split_inclusive(|byte| matches!(byte, b'\n' | b'\r')) {
+        let rule = line.split(|byte| *byte == b'#').next().unwrap_or(line).trim_ascii();
+        let value = rule.iter().position(|byte| *byte == b':').map_or(rule.len(), |at| at + 1);
+        let (key, value) = (rule[..value].to_ascii_lowercase(), rule[value..].trim_ascii());
+        let in_token = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
+        let token = value.split(|byte| !in_token(byte)).next().unwrap_or_default();
+        let names_agent = memchr::memmem::find(&key, b"agent").is_some();
+        if names_agent && token.eq_ignore_ascii_case(AGENT.as_bytes()) {
+            tidy.extend([&key, token, b"\n"].concat());
+        } else if let [inner @ .., last] = value
+            && inner.contains(&b'$')
+        {
+            let pieces: Vec<_> = inner.split(|byte| *byte == b'$').collect();
+            tidy.extend([&key[..], &pieces.join(&b"%24"[..]), &[*last, b'\n']].concat());
+        } else {
+            tidy.extend(line);
+        }
+    }
+    tidy
+}
+
+/// With `*` and `$` escaped, as a pattern must have them to mean themselves.
+fn path_of(url: &Url) -> String {
+    let query = url.query().map(|query| format!("?{query}")).unwrap_or_default();
+    format!("{}{query}", url.path()).replace('*', "%2A").replace('$', "%24")
 }

@@ -94,3 +94,131 @@ fn a_post_with_code_loses_its_comments_and_sidebar() {
     );
     assert_eq!(main_of(&page), "# T\n\n```\nx\n```\n");
 }
+
+const OWN: &str =
+    "Unser Verein pflegt seit vierzig Jahren die alten Obstwiesen am Rand des Dorfes.";
+
+fn times(count: usize, text: &str) -> String {
+    format!("<p>{text}</p>").repeat(count)
+}
+
+#[track_caller]
+fn assert_keeps(page: &str, kept: &[&str], gone: &[&str]) {
+    let text = main_of(page);
+    assert!(kept.iter().all(|it| text.contains(it)), "{kept:?} in {text}");
+    assert!(!gone.iter().any(|it| text.contains(it)), "{gone:?} in {text}");
+}
+
+#[test]
+fn a_notice_about_cookies_never_takes_the_pages_place() {
+    let own = format!("{MENU}<div>{}</div>", times(3, OWN));
+    let notice =
+        times(9, "This website uses cookies, and you accept them if you go on reading it.");
+    for names in ["id=cookiebar", "class=cmplz-body", "class=x7"] {
+        assert_keeps(
+            &format!("<div {names}>{notice}</div><div>{own}</div>"),
+            &["Obst"],
+            &["cookies"],
+        );
+    }
+    let recipe =
+        times(3, "Bake the cookies for twelve minutes, and let them cool on a rack by the window.");
+    assert_keeps(&format!("{MENU}<div class=tag-cookies>{recipe}</div>"), &["Bake"], &["World"]);
+}
+
+#[test]
+fn a_short_text_is_kept_beside_many_teasers_or_a_longer_text() {
+    let teasers = format!("<div><h3><a href=/x>More</a></h3>{}</div>", times(2, PROSE)).repeat(8);
+    let own = format!("<div><h1>Obstwiesen</h1>{}</div>", times(3, OWN));
+    assert_keeps(&format!("{own}<div>{teasers}</div>"), &["Unser"], &["river"]);
+    let beside = format!("<div>{MENU}<div>{}</div></div>", times(30, PROSE));
+    assert_keeps(
+        &format!("<title>Obstwiesen - Verein</title>{own}{beside}"),
+        &["Unser"],
+        &["World"],
+    );
+}
+
+#[test]
+fn a_shops_short_lines_are_kept_beside_its_terms() {
+    let lines = "<li>Stainless steel, 18 cm".repeat(12);
+    let page = format!(
+        "<title>Chef's knife | Shop</title><nav>{MENU}</nav><div><h1>Chef's knife</h1><ul>{lines}</ul></div><div>{}</div>",
+        times(4, PROSE)
+    );
+    assert_keeps(&page, &["# Chef's knife", "Stainless"], &["World"]);
+}
+
+#[test]
+fn content_is_kept_whatever_its_boxes_are_called() {
+    let widgets = format!("<div class=builder-widget>{}</div>", times(1, OWN)).repeat(4);
+    let footer = format!("<footer><div class=widget>{}</div></footer>", times(3, PROSE));
+    assert_keeps(&format!("{MENU}<div>{widgets}</div>{footer}"), &["Unser"], &["river", "World"]);
+    let body =
+        format!("<div class=share-area><div class=entry-content>{}</div></div>", times(4, OWN));
+    assert_keeps(&format!("{MENU}{body}<div>{}</div>", times(5, PROSE)), &["Unser"], &[]);
+}
+
+#[test]
+fn a_small_part_that_nothing_points_to_is_doubted() {
+    let boxes =
+        ["sidebar", "gallery", "meta"].map(|it| format!("<div class={it}>{}</div>", times(4, OWN)));
+    let page = format!("<nav>{MENU}</nav>{}<div>{}</div>", boxes.concat(), times(3, PROSE));
+    assert_keeps(&page, &["Unser", "river"], &["World"]);
+}
+
+#[test]
+fn answers_are_kept_though_they_are_marked_as_comments() {
+    let replies =
+        format!("<div class=comment>{}<button>Vote</button></div>", times(3, OWN)).repeat(2);
+    for (opening, replies) in [
+        (format!("<div>{}</div>", times(5, PROSE)), replies.clone()),
+        (
+            format!("<div class=question>{}</div>", times(9, PROSE)),
+            format!("<div id=comments>{replies}</div>"),
+        ),
+    ] {
+        let page = format!("{MENU}<div><h1>Why?</h1>{opening}{replies}</div>");
+        assert_keeps(&page, &["river", "Unser"], &["Vote", "World"]);
+        assert_eq!(main_of(&page).matches("Unser").count(), 6);
+    }
+    let post =
+        format!("<div class=post-body>{}</div><div id=comments>{replies}</div>", times(5, PROSE));
+    assert_keeps(&post, &["river"], &["Unser"]);
+}
+
+#[test]
+fn a_manual_that_marks_no_main_part_is_found_by_its_permalinks() {
+    let page = format!(
+        "<div class=body><div class=section id=sharing><h1>Sharing<a href=#sharing>¶</a></h1>
+        <ul><li><a href=/i>Install</a></ul><dl><dt>share()<a href=#f>¶</a><dd>{OWN}</dl></div></div><div>{MENU}</div>"
+    );
+    assert_keeps(&page, &["# Sharing", "Install", "share()"], &["World"]);
+}
+
+#[test]
+fn an_article_keeps_its_lead_and_loses_its_small_print() {
+    let page = format!(
+        "<title>The flood</title><article><header><h1>The flood</h1><p class=teaser>{OWN} {OWN}</header>
+        <div><p>3 May, 09:01</p>{}<p>Anzeige<p>© The Paper<p>Filed under <a href=/w>Weather and climate</a>
+        <h3>Related posts</h3><p>{OWN}!</div></article>",
+        times(12, PROSE)
+    );
+    let expected = format!("# The flood\n\n{OWN} {OWN}\n\n{}", format!("{PROSE}\n\n").repeat(12));
+    assert_eq!(main_of(&page).trim_end(), expected.trim_end());
+}
+
+#[test]
+fn what_a_script_would_show_of_an_empty_page_is_read() {
+    assert_keeps(
+        &format!("Loading<div style='display: none'>{}</div>", times(3, OWN)),
+        &["Unser"],
+        &[],
+    );
+    let data =
+        format!(r#"{{"@graph":[{{"headline":"Wiesen","articleBody":"{OWN}\n{OWN} {OWN}"}}]}}"#);
+    let page = format!("<script type=application/ld+json>{data}</script><div id=app>Loading</div>");
+    assert_eq!(main_of(&page), format!("# Wiesen\n\n{OWN}\n\n{OWN} {OWN}\n"));
+    let page = format!("{}<div hidden>{}</div>", times(3, PROSE), times(30, OWN));
+    assert_keeps(&page, &["river"], &["Unser"]);
+}

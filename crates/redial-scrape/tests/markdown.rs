@@ -196,3 +196,27 @@ fn a_lazy_image_has_its_real_address() {
         reads(&format!("<img src=blank.gif {attribute}>"), "![](https://site.test/docs/a.png)");
     }
 }
+
+#[test]
+fn a_page_reads_as_in_a_browser() {
+    let refresh = "This page redirects to <https://site.test/new?a=1>";
+    for (page, expected) in [
+        ("<div style='--footer-display: none'>a</div>", "a"),
+        (
+            "<p style='display:none;display:block'>a<p style='DISPLAY : none !important;display:flex'>b",
+            "a",
+        ),
+        ("<ruby>漢<rt>kan</rt>字<rp>(</rp><rt>ji</rt><rp>)</rp></ruby>", "漢(kan)字(ji)"),
+        ("Donau&shy;dampf&shy;schiff", "Donaudampfschiff"),
+        (
+            "<h1>Vec<button id=copy-path>Copy item path</button></h1><h2><button>Why?</button></h2>",
+            "# Vec\n\n## Why?",
+        ),
+        ("<meta http-equiv=Refresh content=\"0; URL='/new?a=1'\">", refresh),
+        ("<meta http-equiv=refresh content=0;/new?a=1>", refresh),
+        ("<meta http-equiv=refresh content=30>a", "a"),
+    ] {
+        let document = Document::parse(page, &"https://site.test/".parse().unwrap()).unwrap();
+        assert_eq!(document.markdown().unwrap().trim_end(), expected);
+    }
+}

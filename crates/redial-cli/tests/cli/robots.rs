@@ -41,6 +41,15 @@ fn what_is_forbidden_is_reported_and_not_sent_even_after_a_redirect() {
 }
 
 #[test]
+fn a_name_may_have_a_version_and_a_pattern_may_escape_its_signs() {
+    let rules = "User-agent: redial/0.1 # us\rDisallow: /a-%2A\nDisallow: /b-%24\nDisallow: /c$d\nDisallow: /*.e$\n\
+        User-agent: redial-other\nDisallow: /";
+    let site = site(move || Reply::ok(rules));
+    fetch(&site, &["/a-*", "/a-%2a", "/a-x", "/b-$", "/c$d", "/*.e", "/x.ee"], &[]);
+    assert_eq!(paths(&site), ["/a-x", "/robots.txt", "/x.ee"]);
+}
+
+#[test]
 fn a_missing_file_allows_all_and_one_that_cannot_be_had_allows_nothing() {
     for (status, code, sent) in [(404, 0, 3), (403, 0, 3), (500, 75, 1), (429, 75, 1)] {
         let site = site(move || Reply::status(status));

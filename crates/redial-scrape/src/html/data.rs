@@ -71,7 +71,7 @@ impl Document {
     }
 
     /// A picture's `<title>` is not the page's, and frameworks leave an empty one before the real one.
-    fn title(&self) -> Option<String> {
+    pub(super) fn title(&self) -> Option<String> {
         let titles = self.named(&["title"]).filter(|it| it.value().name.ns == html5ever::ns!(html));
         titles.map(plain_text).reduce(|first, next| if first.is_empty() { next } else { first })
     }

@@ -57,20 +57,48 @@ pub(super) fn is_unseen(element: ElementRef<'_>) -> bool {
     let tag = element.value().name();
     unseen.contains(&tag)
         || (tag == "dialog" && element.attr("open").is_none())
-        || element.value().attrs().any(|(name, value)| match name {
-            "hidden" => value != "until-found",
-            // A page that hides its body shows it with a script.
-            "style" => {
-                tag != "body"
-                    && value.replace(' ', "").to_ascii_lowercase().contains("display:none")
+        || is_hidden(element)
+        || match tag {
+            "a" => {
+                element.attr("href").is_some_and(|it| it.starts_with('#')) && is_permalink(element)
             }
-            "href" => value.starts_with('#') && is_permalink(element),
+            "button" => copies(element),
+            // The brackets around a reading are written with it.
+            "rp" => true,
             _ => false,
-        })
+        }
+}
+
+/// By an attribute, which a script may take away.
+pub(super) fn is_hidden(element: ElementRef<'_>) -> bool {
+    element.value().attrs().any(|(name, value)| match name {
+        "hidden" => value != "until-found",
+        // A page that hides its body shows it with a script.
+        "style" => !matches!(element.value().name(), "body" | "html") && displays_none(value),
+        _ => false,
+    })
+}
+
+/// The last `display` counts, unless an earlier one is important.
+fn displays_none(style: &str) -> bool {
+    let declarations = style.split(';').filter_map(|it| it.split_once(':'));
+    let displays = declarations.filter(|(name, _)| name.trim().eq_ignore_ascii_case("display"));
+    let winner = displays.map(|(_, value)| value).max_by_key(|value| value.contains('!'));
+    winner
+        .and_then(|it| it.split('!').next())
+        .is_some_and(|it| it.trim().eq_ignore_ascii_case("none"))
+}
+
+/// Whether a button is named as one that copies to the clipboard.
+fn copies(button: ElementRef<'_>) -> bool {
+    let names = ["id", "class", "title", "aria-label"].into_iter().filter_map(|it| button.attr(it));
+    let mut words = names.flat_map(|name| name.split(|char: char| !char.is_ascii_alphabetic()));
+    words
+        .any(|word| ["copy", "copybtn", "clipboard"].iter().any(|it| it.eq_ignore_ascii_case(word)))
 }
 
 /// A link whose whole text is one sign, or one character of an icon font.
-fn is_permalink(link: ElementRef<'_>) -> bool {
+pub(super) fn is_permalink(link: ElementRef<'_>) -> bool {
     let mut chars = link.text().flat_map(|text| text.trim().chars());
     matches!((chars.next(), chars.next()), (Some('¶' | '#' | '§' | '\u{e000}'..='\u{f8ff}'), None))
 }
@@ -112,6 +140,7 @@ fn visible_text(root: ElementRef<'_>, part_blocks: bool) -> String {
                     hidden_by = Some(node.id())
                 }
                 "sup" if opens => text.push('^'),
+                "rt" => text.push(if opens { '(' } else { ')' }),
                 "br" if opens => text.push('\n'),
                 name if is_block(name) && (part_blocks || !(opens || text.ends_with('\n'))) => {
                     text.push('\n')

@@ -26,6 +26,11 @@ impl Prose<'_> {
     }
 
     pub(super) fn words(&mut self, text: &str) {
+        // It marks where a word may be broken, and is seen only if it is.
+        const SOFT_HYPHEN: char = '\u{ad}';
+        if text.contains(SOFT_HYPHEN) {
+            return self.words(&text.replace(SOFT_HYPHEN, ""));
+        }
         for (index, word) in text.split(is_space).enumerate() {
             if index > 0 {
                 self.out.space();
@@ -75,6 +80,14 @@ impl Prose<'_> {
             Some(url) => self.within("[", format!("]({})", destination(url)), content),
             None => content(self),
         }
+    }
+
+    /// Says where a page leads that has nothing else to say.
+    pub(super) fn redirect(&mut self, target: &Url) {
+        self.words("This page redirects to ");
+        let target = destination(target.clone());
+        let target = if self.markdown { format!("<{target}>") } else { target };
+        self.out.word(&target).push_str(&target);
     }
 
     pub(super) fn image(&mut self, image: ElementRef<'_>) {

@@ -17,6 +17,7 @@ mod parse;
 mod prose;
 mod selectors;
 mod streamed;
+mod unscripted;
 mod work_limit;
 
 use ego_tree::NodeId;
@@ -58,6 +59,10 @@ pub struct Document {
     roots: Vec<NodeId>,
     base: Url,
     page_bytes: usize,
+    /// Where a page that has nothing to say sends its reader.
+    refresh_target: Option<Url>,
+    /// The share of the page's text that the choice of its main content has left out.
+    left_out: f64,
 }
 
 impl Document {
@@ -71,11 +76,19 @@ impl Document {
         let mut html = parse::parse(page)?;
         streamed::complete(&mut html.tree);
         let roots = vec![html.root_element().id()];
-        let mut document = Self { html, roots, base: url.clone(), page_bytes: page.len() };
+        let mut document = Self {
+            html,
+            roots,
+            base: url.clone(),
+            page_bytes: page.len(),
+            refresh_target: None,
+            left_out: 0.0,
+        };
         let base = document.named(&["base"]).find_map(|base| {
             url.join(base.attr("href").filter(|it| it.len() <= LONGEST_BASE)?).ok()
         });
         document.base = base.unwrap_or(document.base);
+        document.fill_if_empty();
         Ok(document)
     }
 

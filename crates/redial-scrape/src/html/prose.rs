@@ -37,9 +37,17 @@ pub(super) fn write(document: &Document, style: Style) -> Result<Text, Error> {
     for root in document.roots() {
         prose.block(2, |it| it.element(root))?;
     }
+    if let Some(target) = &document.refresh_target {
+        prose.redirect(target);
+    }
     let mut text = prose.out.text;
     text.extend((!text.is_empty()).then_some('\n'));
-    Ok(Text { text, anchors: prose.anchors.unwrap_or_default(), warning: None })
+    Ok(Text {
+        text,
+        anchors: prose.anchors.unwrap_or_default(),
+        warning: None,
+        left_out: document.left_out,
+    })
 }
 
 pub(super) struct Prose<'a> {
@@ -93,6 +101,12 @@ impl Prose<'_> {
             "sup" if !self.markdown && element.has_children() => {
                 self.words("^");
                 self.children(element)?;
+            }
+            // A reading that stands above its word would run into it.
+            "rt" if element.has_children() => {
+                self.words("(");
+                self.children(element)?;
+                self.words(")");
             }
             "sup" => self.span("<sup>", "</sup>", element)?,
             "sub" => self.span("<sub>", "</sub>", element)?,

@@ -1,88 +1,170 @@
-//! Tells what surrounds a page's content by the names that authors give it.
+//! Decides which blocks are furniture. A name alone does not: wrappers are called anything.
 
-use std::collections::HashMap;
-use std::sync::LazyLock;
+use std::cmp::Reverse;
 
-use scraper::node::Element;
+use super::LEAST_PROSE;
+use super::names::Furniture;
+use super::survey::Survey;
 
-/// How sure it is that a reader does not want an element.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Furniture {
-    #[default]
-    None,
-    /// Dropped from an article, and kept in a manual, whose notes are marked this way.
-    Aside,
-    /// For getting around, or for something other than reading.
-    Control,
-    /// Readers' comments, which may be longer than what they comment on.
-    Discussion,
-}
+/// A teaser has no more prose than this, in bytes.
+const LONGEST_TEASER: usize = 600;
 
-const ASIDES: &str = "aside author bio byline caption credit credits date dateline footer gallery header masthead meta \
-    sidebar slideshow tags teaser timestamp widget";
-const CONTROLS: &str = "ad ads advert advertisement breadcrumb breadcrumbs consent cookie menu modal nav navbar \
-    navigation newsletter pager pagination popular popup promo recommended related share sharing signup social \
-    sponsored subscribe subscription toolbar trending";
-const DISCUSSIONS: &str = "comment comments";
+/// Fewer blocks in a row that look like teasers may be sections.
+const FEWEST_TEASERS: usize = 3;
 
-/// A name with one of these says what the element has or is about, and not what it is.
-const QUALIFIERS: &str = "category has no tag with without";
+/// The most blocks between a title and its lead, and the fewest bytes of that.
+const FARTHEST_LEAD: usize = 8;
+const SHORTEST_LEAD: usize = 100;
 
-static WORDS: LazyLock<HashMap<&str, Furniture>> = LazyLock::new(|| {
-    let lists = [
-        (QUALIFIERS, Furniture::None),
-        (ASIDES, Furniture::Aside),
-        (CONTROLS, Furniture::Control),
-        (DISCUSSIONS, Furniture::Discussion),
-    ];
-    lists.iter().flat_map(|(words, kind)| words.split(' ').map(|word| (word, *kind))).collect()
-});
+impl Survey {
+    pub(super) fn find_furniture(&mut self) {
+        self.weigh();
+        self.find_landmarks();
+        self.clear_wrappers();
+        self.clear_lead();
+        self.clear_widgets();
+        self.mark_teasers();
+        for index in 1..self.blocks.len() {
+            let is_inside = self.blocks[self.blocks[index].parent].is_in_furniture;
+            let block = &mut self.blocks[index];
+            block.is_in_furniture = is_inside || block.names.furniture != Furniture::None;
+        }
+    }
 
-impl Furniture {
-    /// By its tag, its role and its classes.
-    pub(super) fn by_class(element: &Element) -> Self {
-        let by_tag = match element.name() {
-            "nav" | "footer" | "form" | "button" | "menu" | "textarea" => Self::Control,
-            "aside" | "header" | "figcaption" => Self::Aside,
-            _ => Self::None,
-        };
-        element.attrs().fold(by_tag, |kind, attribute| match attribute {
-            ("role", "navigation" | "banner" | "contentinfo" | "search" | "dialog") => {
-                kind.max(Self::Control)
+    /// Adds up the gross figures, and what each block holds.
+    fn weigh(&mut self) {
+        for index in (0..self.blocks.len()).rev() {
+            let block = &mut self.blocks[index];
+            if index > 0 && block.gross_text == 0 && block.is_small_print() {
+                block.names.furniture = block.names.furniture.max(Furniture::Aside);
             }
-            ("role", "complementary") => kind.max(Self::Aside),
-            ("class", names) => kind.max(Self::by_names(names)),
-            _ => kind,
-        })
-    }
-
-    pub(super) fn by_names(names: &str) -> Self {
-        names.split_ascii_whitespace().map(Self::by_name).max().unwrap_or_default()
-    }
-
-    fn by_name(name: &str) -> Self {
-        let (mut kind, mut lower) = (Self::None, String::new());
-        for word in words(name) {
-            word.clone_into(&mut lower);
-            lower.make_ascii_lowercase();
-            match WORDS.get(lower.as_str()) {
-                Some(Self::None) => break,
-                found => kind = kind.max(found.copied().unwrap_or_default()),
+            block.gross_prose += block.own_prose();
+            block.gross_text += block.text;
+            let block = *block;
+            if index > 0 {
+                let parent = &mut self.blocks[block.parent];
+                parent.holds.add(block.holds);
+                parent.gross_text += block.gross_text;
+                if block.names.furniture < Furniture::Discussion || block.holds.headline {
+                    parent.gross_prose += block.gross_prose;
+                }
             }
         }
-        kind
     }
-}
 
-/// The words of `share-bar`, `share_bar` or `shareBar`.
-fn words(name: &str) -> impl Iterator<Item = &str> {
-    let same_word = |a: &u8, b: &u8| {
-        a.is_ascii_alphabetic()
-            && b.is_ascii_alphabetic()
-            && !(a.is_ascii_lowercase() && b.is_ascii_uppercase())
-    };
-    name.as_bytes()
-        .chunk_by(same_word)
-        .filter(|word| word.len() > 1)
-        .filter_map(|word| str::from_utf8(word).ok())
+    fn find_landmarks(&mut self) {
+        let furniture_around = self.worst_furniture_around();
+        let (blocks, total) = (&self.blocks, self.blocks[0].gross_prose);
+        let titles = (0..blocks.len()).filter(|it| blocks[*it].title_match > Some(0));
+        self.title = titles.max_by_key(|it| {
+            let is_free = furniture_around[*it] < Furniture::Control;
+            (is_free, blocks[*it].title_match, blocks[*it].holds.headline, Reverse(*it))
+        });
+        let headlines = (0..blocks.len())
+            .filter(|it| blocks[*it].is_headline() && blocks[*it].title_match.is_some());
+        if let (None, [only]) = (self.title, &Vec::from_iter(headlines)[..]) {
+            self.title = Some(*only).filter(|it| furniture_around[*it] < Furniture::Control);
+        }
+        // Teasers and footers use these names too, but have little of the prose.
+        let bodies = (0..blocks.len()).filter(|it| {
+            let block = &blocks[*it];
+            block.names.is_body
+                && furniture_around[*it] < Furniture::Discussion
+                && block.gross_prose >= LEAST_PROSE.max(total / 5)
+        });
+        self.body = bodies.max_by_key(|it| blocks[*it].gross_prose);
+    }
+
+    fn worst_furniture_around(&self) -> Vec<Furniture> {
+        let mut worst = vec![Furniture::None; self.blocks.len()];
+        for (index, block) in self.blocks.iter().enumerate() {
+            let is_wrapper =
+                block.holds.headline && 2 * block.gross_prose > self.blocks[0].gross_prose;
+            let own = if is_wrapper { Furniture::None } else { block.names.furniture };
+            worst[index] = worst[block.parent].max(own);
+        }
+        worst
+    }
+
+    /// A block is no furniture if it has most of the prose, the body, or the title with its text.
+    fn clear_wrappers(&mut self) {
+        let total = self.blocks[0].gross_prose;
+        let has =
+            |index, landmark: Option<usize>| landmark.is_some_and(|it| self.contains(index, it));
+        let main = self.blocks.iter().position(|it| it.is_main && it.gross_prose >= LEAST_PROSE);
+        let wrappers = self.blocks.iter().enumerate().filter(|(index, block)| {
+            let may_be_wrapper =
+                block.names.furniture < Furniture::Discussion || block.holds.headline;
+            (may_be_wrapper && 2 * block.gross_prose > total)
+                || (has(*index, self.title) && block.gross_prose >= LEAST_PROSE)
+                || has(*index, self.body)
+                || has(*index, main)
+        });
+        for index in Vec::from_iter(wrappers.map(|(index, _)| index)) {
+            let block = &mut self.blocks[index];
+            (block.names.furniture, block.furniture_by_class) = Default::default();
+        }
+    }
+
+    /// The paragraph right after the title is its lead, even in a header or if it is called a teaser.
+    fn clear_lead(&mut self) {
+        let Some(title) = self.title else { return };
+        let mut after = (self.blocks[title].end..self.blocks.len()).take(FARTHEST_LEAD);
+        let Some(lead) = after.find(|it| self.blocks[*it].own_prose() > 0) else { return };
+        let around = || self.ancestors(lead).take_while(|it| !self.contains(*it, title));
+        let header = self.ancestors(lead).filter(|it| self.contains(*it, title));
+        let is_lead = self.blocks[lead].wording.ends_sentence
+            && self.blocks[lead].text >= SHORTEST_LEAD
+            && around().all(|it| {
+                let names = self.blocks[it].names;
+                names.furniture == Furniture::None || names.is_lead
+            });
+        for index in Vec::from_iter(around().chain(header).filter(|_| is_lead)) {
+            let names = &mut self.blocks[index].names;
+            if names.furniture <= Furniture::Aside {
+                names.furniture = Furniture::None;
+            }
+        }
+    }
+
+    /// Widgets are content if they are in the body, or in no sidebar and have a third of the prose.
+    fn clear_widgets(&mut self) {
+        let outermost =
+            self.outermost(self.inside(0), |_, it| it.names.furniture != Furniture::None);
+        let widgets = outermost.iter().map(|it| &self.blocks[*it]);
+        let widgets = widgets.filter(|it| it.names.furniture == Furniture::Widget);
+        let prose: usize = widgets.map(|it| it.gross_prose).sum();
+        let is_built = self.body.is_none() && 3 * prose > self.blocks[0].gross_prose;
+        let content = self.body.or(is_built.then_some(0)).map_or(0..0, |it| self.inside(it));
+        for block in &mut self.blocks[content] {
+            if block.names.furniture == Furniture::Widget {
+                block.names.furniture = Furniture::None;
+            }
+        }
+    }
+
+    /// A row of short texts, each under a link to another page. In an article, those are its items.
+    fn mark_teasers(&mut self) {
+        let is_teaser = |index: &usize| {
+            let block = &self.blocks[*index];
+            block.holds.linked_heading
+                && !block.is_heading()
+                && (1..=LONGEST_TEASER).contains(&block.gross_prose)
+                && ![self.title, self.body]
+                    .into_iter()
+                    .flatten()
+                    .any(|it| self.contains(*index, it))
+        };
+        let mut teasers = Vec::new();
+        for parent in 0..self.blocks.len() {
+            let is_in_body = self.body.is_some_and(|body| self.contains(body, parent));
+            if !is_in_body && self.children(parent).filter(is_teaser).count() >= FEWEST_TEASERS {
+                teasers.extend(self.children(parent).filter(is_teaser));
+            }
+        }
+        for index in teasers {
+            let names = &mut self.blocks[index].names;
+            names.furniture = names.furniture.max(Furniture::Aside);
+        }
+    }
 }

@@ -4,76 +4,68 @@
 //! most code blocks of an API reference, and builds a second tree of 45 times the page's size with
 //! no limit on its time. This takes a few passes over the tree that is there already.
 
+mod article;
+mod block;
 mod furniture;
+mod identity;
+mod manual;
+mod names;
 mod survey;
+mod wording;
 
-use ego_tree::NodeId;
-
-use self::furniture::Furniture;
-use self::survey::{Block, Survey};
+use self::identity::Identity;
+use self::survey::Survey;
 use super::Document;
 
 /// With less prose than this, in bytes, a page is a listing or an application and has no main part.
 const LEAST_PROSE: usize = 200;
 
-/// A part with this share of its parent's score is taken in the parent's place.
-const NEARLY_ALL: f32 = 0.85;
-
-/// What to write of a page, and what to take out of that first.
+/// The blocks to write of a page, in order, and those to take out of it first. A block that is both
+/// is written by itself.
 struct Choice {
-    roots: Vec<NodeId>,
-    dropped: Vec<NodeId>,
+    roots: Vec<usize>,
+    dropped: Vec<usize>,
 }
 
 impl Document {
     /// Leaves only the main content to be written, or all if there is none.
     pub fn keep_main(&mut self) {
-        let survey = Survey::of(self.html.root_element());
-        let Some(Choice { roots, dropped }) = manual(&survey).or_else(|| article(&survey)) else {
+        let survey = Survey::of(self.html.root_element(), &Identity::of(self));
+        let choice = manual::choose(&survey).or_else(|| article::choose(&survey));
+        let kept = choice.as_ref().map_or(survey.blocks[0].gross_text, |it| it.text(&survey));
+        if self.keep_stated_article(kept) {
             return;
-        };
-        for id in dropped {
-            self.html.tree.get_mut(id).into_iter().for_each(|mut node| node.detach());
         }
-        self.roots = roots;
+        let Some(Choice { roots, dropped }) = choice else { return };
+        let blocks = &survey.blocks;
+        for index in &dropped {
+            if let Some(mut node) = self.html.tree.get_mut(blocks[*index].id) {
+                node.detach();
+            }
+        }
+        self.roots = roots.iter().map(|it| blocks[*it].id).collect();
+        self.left_out = 1.0 - kept as f64 / blocks[0].gross_text.max(1) as f64;
     }
 }
 
-/// Documentation marks its main part, and has code or headings that link to themselves. Much of it
-/// is short lines and links, so nothing is judged by how it reads.
-fn manual(survey: &Survey) -> Option<Choice> {
-    let is_manual = |block: &Block| block.is_main && block.holds.reference;
-    let main = survey.blocks.iter().position(is_manual)?;
-    // A blog's post has code too, and its comments and sidebar beside it.
-    let root =
-        (main..survey.blocks[main].end).find(|it| survey.blocks[*it].is_post()).unwrap_or(main);
-    let is_dropped = |block: &Block| {
-        block.holds.is_only_prose() && block.furniture_by_class >= Furniture::Control
-    };
-    let dropped = survey.outermost(root, is_dropped);
-    Some(Choice { roots: vec![survey.blocks[root].id], dropped })
-}
-
-/// The part with the most prose and the least else, after its headline.
-fn article(survey: &Survey) -> Option<Choice> {
-    let blocks = &survey.blocks;
-    // A page that marks its main part is believed, if a quarter of its prose is there.
-    let is_believed = |block: &Block| block.is_main && 4 * block.prose > blocks[0].prose;
-    let within = blocks.iter().position(is_believed).unwrap_or(0);
-    let candidates = (within..blocks[within].end).filter(|index| !blocks[*index].is_in_furniture);
-    let mut root = candidates.max_by(|a, b| blocks[*a].score.total_cmp(&blocks[*b].score))?;
-    let enough = NEARLY_ALL * blocks[root].score;
-    let is_enough = |block: &Block| block.score >= enough && block.paragraphs > 1;
-    while let Some(child) = survey.children(root).find(|child| is_enough(&blocks[*child])) {
-        root = child;
+impl Choice {
+    /// The bytes of text in it.
+    fn text(&self, survey: &Survey) -> usize {
+        let mut is_kept = vec![None; survey.blocks.len()];
+        for (indices, fate) in [(&self.dropped, false), (&self.roots, true)] {
+            for index in indices {
+                is_kept[*index] = Some(fate);
+            }
+        }
+        let mut kept = 0;
+        for (index, block) in survey.blocks.iter().enumerate() {
+            let around = index > 0 && is_kept[block.parent] == Some(true);
+            match (around, *is_kept[index].get_or_insert(around)) {
+                (false, true) => kept += block.gross_text,
+                (true, false) => kept -= block.gross_text,
+                _ => {}
+            }
+        }
+        kept
     }
-    root = survey.continued_in(root).unwrap_or(root);
-    if blocks[root].prose < LEAST_PROSE {
-        return None;
-    }
-    let is_dropped = |block: &Block| block.is_in_furniture || block.is_list_of_links();
-    let headline = blocks[..blocks[root].end].iter().rposition(Block::is_headline);
-    let headline = headline.filter(|at| blocks[*at].end <= root || blocks[*at].is_in_furniture);
-    let roots = headline.into_iter().chain([root]).map(|index| blocks[index].id).collect();
-    Some(Choice { roots, dropped: survey.outermost(root, is_dropped) })
 }

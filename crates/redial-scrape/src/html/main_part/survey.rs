@@ -1,14 +1,14 @@
 //! Measures how much of each block of a page reads as prose.
 
-use ego_tree::NodeId;
+use std::ops::Range;
+
 use ego_tree::iter::Edge;
 use scraper::{ElementRef, Node};
 
-use super::furniture::Furniture;
-use crate::html::elements::{is_block, is_unseen};
-
-/// Fewer bytes of text than this are a label, a date or a heading, and say nothing either way.
-const SHORTEST_PARAGRAPH: usize = 50;
+use super::block::{Block, Kind};
+use super::identity::Identity;
+use super::names::Furniture;
+use crate::html::elements::{is_permalink, is_unseen};
 
 /// With this many bytes of text beside it, an inline element is part of a sentence.
 const SHORTEST_SENTENCE: usize = 16;
@@ -17,65 +17,33 @@ const SHORTEST_SENTENCE: usize = 16;
 const LINK_PENALTY: f32 = 0.5;
 const FURNITURE_PENALTY: f32 = 0.1;
 
-/// The blocks of a page, in its order. An inline element counts as one if it is furniture.
+/// The blocks of a page, in its order. An inline element counts as one if its name matters.
 pub(super) struct Survey {
     pub(super) blocks: Vec<Block>,
-}
-
-/// Its figures cover all that is inside it, apart from furniture.
-pub(super) struct Block {
-    pub(super) id: NodeId,
-    parent: usize,
-    /// The first block that is not inside it.
-    pub(super) end: usize,
-    kind: Kind,
-    pub(super) is_main: bool,
-    pub(super) holds: Holds,
-    furniture: Furniture,
-    /// The same, but ignoring its id: a manual makes its ids from the words of its headings.
-    pub(super) furniture_by_class: Furniture,
-    pub(super) is_in_furniture: bool,
-    text: usize,
-    linked: usize,
-    pub(super) prose: usize,
-    pub(super) paragraphs: usize,
-    pub(super) score: f32,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
-    Headline,
-    Heading,
-    Code,
-    /// A part of a table or a list, which is kept or dropped with the whole.
-    Item,
-    Cell,
-    Inline,
-    Article,
-    Other,
-}
-
-#[derive(Clone, Copy, Default)]
-pub(super) struct Holds {
-    /// A code block, or a heading that links to a place in the page.
-    pub(super) reference: bool,
-    headline: bool,
-}
-
-impl Holds {
-    pub(super) fn is_only_prose(self) -> bool {
-        !self.reference && !self.headline
-    }
+    /// The heading that has the page's title, or else its only `<h1>`.
+    pub(super) title: Option<usize>,
+    /// The block with the most prose of those that are called the body of the page.
+    pub(super) body: Option<usize>,
 }
 
 impl Survey {
-    pub(super) fn of(root: ElementRef<'_>) -> Self {
-        let mut survey = Self { blocks: Vec::new() };
-        survey.collect(root);
+    pub(super) fn of(root: ElementRef<'_>, identity: &Identity) -> Self {
+        let mut survey = Self { blocks: Vec::new(), title: None, body: None };
+        survey.collect(root, identity);
         survey.keep_sentences_and_tables_whole();
         survey.find_furniture();
         survey.add_up();
         survey
+    }
+
+    /// Whether the one is the other, or is around it.
+    pub(super) fn contains(&self, outer: usize, inner: usize) -> bool {
+        (outer..self.blocks[outer].end).contains(&inner)
+    }
+
+    /// The block itself, and those around it from the inside out.
+    pub(super) fn ancestors(&self, index: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(index), |it| (*it > 0).then(|| self.blocks[*it].parent))
     }
 
     pub(super) fn children(&self, parent: usize) -> impl Iterator<Item = usize> {
@@ -94,24 +62,36 @@ impl Survey {
         (index > 0 && has_text).then_some(parent)
     }
 
-    /// The blocks inside `root` that match, without those inside another match.
-    pub(super) fn outermost(&self, root: usize, matches: impl Fn(&Block) -> bool) -> Vec<NodeId> {
-        let (mut found, mut index) = (Vec::new(), root + 1);
-        while let Some(block) = self.blocks[..self.blocks[root].end].get(index) {
-            index += 1;
-            if matches(block) {
-                found.push(block.id);
+    /// The blocks in `range` that match, without those inside another match.
+    pub(super) fn outermost(
+        &self,
+        range: Range<usize>,
+        matches: impl Fn(usize, &Block) -> bool,
+    ) -> Vec<usize> {
+        let (mut found, mut index) = (Vec::new(), range.start);
+        while index < range.end {
+            let block = &self.blocks[index];
+            if matches(index, block) {
+                found.push(index);
                 index = block.end;
+            } else {
+                index += 1;
             }
         }
         found
     }
 
+    /// The blocks inside this one.
+    pub(super) fn inside(&self, index: usize) -> Range<usize> {
+        index + 1..self.blocks[index].end
+    }
+
     /// Lists the blocks, and counts each one's own text, without that of its children.
-    fn collect(&mut self, root: ElementRef<'_>) {
+    fn collect(&mut self, root: ElementRef<'_>, identity: &Identity) {
         self.blocks.push(Block::new(root, 0));
         // The outermost element that is hidden, a link, or code.
         let (mut current, mut unseen, mut link, mut code) = (0, None, None, None);
+        let mut leads_away = false;
         for edge in root.traverse().skip(1) {
             let node = match edge {
                 Edge::Open(node) if unseen.is_none() => node,
@@ -131,26 +111,40 @@ impl Survey {
             if let Node::Text(text) = node.value() {
                 let length =
                     text.split_ascii_whitespace().map(|word| word.len() + 1).sum::<usize>();
+                block.wording.read(text, block.text == 0);
                 block.text += length;
-                block.linked += if link.is_some() && code.is_none() { length } else { 0 };
+                if link.is_some() && code.is_none() {
+                    block.linked += length;
+                    block.linked_away += if leads_away { length } else { 0 };
+                }
             }
             let Some(element) = ElementRef::wrap(node) else { continue };
             let name = element.value().name();
             let target = element.attr("href").filter(|_| name == "a");
-            let is_heading = matches!(block.kind, Kind::Headline | Kind::Heading);
-            block.holds.reference |=
-                is_heading && target.is_some_and(|it| it.len() > 1 && it.starts_with('#'));
+            let is_heading = block.is_heading();
+            let is_local = target.is_some_and(|it| it.len() > 1 && it.starts_with('#'));
+            block.holds.reference |= is_heading && is_local;
+            block.holds.linked_heading |= is_heading && target.is_some() && !is_local;
+            block.has_permalink |=
+                is_local && (is_heading || block.kind == Kind::Item) && is_permalink(element);
             if is_unseen(element) {
                 unseen = Some(node.id());
                 continue;
             }
-            link = link.or(target.map(|_| node.id()));
+            if let (None, Some(target)) = (link, target) {
+                (link, leads_away) = (Some(node.id()), identity.is_elsewhere(target));
+            }
             if code.is_some() || is_heading {
                 continue;
             }
             code = matches!(name, "pre" | "code" | "math").then(|| node.id());
-            let new = Block::new(element, current);
-            if new.kind != Kind::Inline || (new.furniture != Furniture::None && code.is_none()) {
+            let mut new = Block::new(element, current);
+            if new.is_heading() {
+                new.title_match = identity.title_in(element);
+                new.holds.linked_heading = link.is_some();
+            }
+            let is_named = new.names.furniture != Furniture::None || new.names.is_body;
+            if new.kind != Kind::Inline || (is_named && code.is_none()) {
                 current = self.blocks.len();
                 self.blocks.push(new);
             }
@@ -169,35 +163,7 @@ impl Survey {
             };
             if is_content {
                 let block = &mut self.blocks[index];
-                (block.furniture, block.furniture_by_class) = Default::default();
-            }
-        }
-    }
-
-    /// A wrapper of most of the prose is no furniture, whatever it is called.
-    fn find_furniture(&mut self) {
-        let mut prose: Vec<_> = self.blocks.iter().map(Block::own_prose).collect();
-        for index in (1..self.blocks.len()).rev() {
-            let (parent, holds) = (self.blocks[index].parent, self.blocks[index].holds);
-            if self.blocks[index].furniture != Furniture::Discussion || holds.headline {
-                prose[parent] += prose[index];
-            }
-            let above = &mut self.blocks[parent].holds;
-            above.reference |= holds.reference;
-            above.headline |= holds.headline;
-        }
-        for index in 1..self.blocks.len() {
-            let is_inside = self.blocks[self.blocks[index].parent].is_in_furniture;
-            let block = &mut self.blocks[index];
-            let is_wrapper = 2 * prose[index] > prose[0];
-            block.is_in_furniture = is_inside
-                || match block.furniture {
-                    Furniture::None => false,
-                    Furniture::Discussion if !block.holds.headline => true,
-                    _ => !is_wrapper,
-                };
-            if is_wrapper && !block.is_in_furniture {
-                block.furniture_by_class = Furniture::None;
+                (block.names.furniture, block.furniture_by_class) = Default::default();
             }
         }
     }
@@ -213,85 +179,16 @@ impl Survey {
             };
         }
         for index in (1..self.blocks.len()).rev() {
-            let Block { parent, text, linked, prose, paragraphs, score, is_in_furniture, .. } =
-                self.blocks[index];
-            let parent = &mut self.blocks[parent];
-            parent.score += score;
-            if !is_in_furniture {
-                (parent.text, parent.linked) = (parent.text + text, parent.linked + linked);
-                (parent.prose, parent.paragraphs) =
-                    (parent.prose + prose, parent.paragraphs + paragraphs);
+            let block = self.blocks[index];
+            let parent = &mut self.blocks[block.parent];
+            parent.score += block.score;
+            if !block.is_in_furniture {
+                parent.text += block.text;
+                parent.linked += block.linked;
+                parent.linked_away += block.linked_away;
+                parent.prose += block.prose;
+                parent.paragraphs += block.paragraphs;
             }
         }
-    }
-}
-
-impl Block {
-    fn new(element: ElementRef<'_>, parent: usize) -> Self {
-        let name = element.value().name();
-        let kind = match name {
-            "h1" => Kind::Headline,
-            "h2" | "h3" | "h4" | "h5" | "h6" => Kind::Heading,
-            "pre" => Kind::Code,
-            "li" | "dt" | "dd" | "tr" | "table" => Kind::Item,
-            "td" | "th" => Kind::Cell,
-            "article" => Kind::Article,
-            "html" | "body" | "ul" | "ol" => Kind::Other,
-            _ if is_block(name) => Kind::Other,
-            _ => Kind::Inline,
-        };
-        let (by_class, by_id) = match name {
-            "html" | "body" | "main" | "pre" | "h1" => Default::default(),
-            _ => (
-                Furniture::by_class(element.value()),
-                Furniture::by_names(element.attr("id").unwrap_or_default()),
-            ),
-        };
-        // The id of a heading or a section repeats its title, which may be "Related work".
-        let is_titled =
-            kind == Kind::Heading || (name == "section" && by_id != Furniture::Discussion);
-        Self {
-            id: element.id(),
-            parent,
-            end: 0,
-            kind,
-            is_main: name == "main" || element.attr("role") == Some("main"),
-            holds: Holds { reference: kind == Kind::Code, headline: kind == Kind::Headline },
-            furniture: if is_titled { by_class } else { by_class.max(by_id) },
-            furniture_by_class: by_class,
-            is_in_furniture: false,
-            text: 0,
-            linked: 0,
-            prose: 0,
-            paragraphs: 0,
-            score: 0.0,
-        }
-    }
-
-    fn own_prose(&self) -> usize {
-        let is_paragraph = self.text >= SHORTEST_PARAGRAPH && 2 * self.linked < self.text;
-        match self.kind {
-            Kind::Code => self.text,
-            Kind::Headline | Kind::Heading => 0,
-            _ if is_paragraph => self.text - self.linked,
-            _ => 0,
-        }
-    }
-
-    pub(super) fn is_headline(&self) -> bool {
-        self.kind == Kind::Headline && self.text > 0
-    }
-
-    /// An `<article>` with the page's headline and with code.
-    pub(super) fn is_post(&self) -> bool {
-        self.kind == Kind::Article && self.holds.headline && self.holds.reference
-    }
-
-    /// Such as "read more" or a row of tags: no prose, and two thirds of it links.
-    pub(super) fn is_list_of_links(&self) -> bool {
-        matches!(self.kind, Kind::Other | Kind::Article)
-            && self.prose == 0
-            && 3 * self.linked > 2 * self.text
-            && self.holds.is_only_prose()
     }
 }
