@@ -44,6 +44,9 @@ pub(super) struct Tally {
     failed: u64,
     fates: [u64; 4],
     requests: usize,
+    /// The requests that were not the first of their call.
+    retries: usize,
+    follow_ups: usize,
     /// Of every answer, retried or not.
     statuses: BTreeMap<u16, u64>,
     credits: Option<u64>,
@@ -104,6 +107,9 @@ impl Tally {
         *(if record.ok { &mut self.ok } else { &mut self.failed }) += 1;
         self.fates[record.fate as usize] += 1;
         self.requests += record.attempts.len();
+        for pair in record.attempts.windows(2) {
+            *(if pair[0].wait.is_some() { &mut self.retries } else { &mut self.follow_ups }) += 1;
+        }
         for status in record.attempts.iter().filter_map(|attempt| attempt.status) {
             *self.statuses.entry(status.as_u16()).or_default() += 1;
         }
@@ -207,6 +213,27 @@ impl Tally {
         format!("{done}{of} done, {failed} failed, {rate:.1}/s{left}{credits}")
     }
 
+    /// Says what the summary's line counts, where that is not one served request for each row.
+    fn explain(&self) {
+        let of = |fate: Fate| self.fates[fate as usize];
+        let lines = [
+            (self.follow_ups as u64, "requests that followed a redirect or a fallback"),
+            (self.retries as u64, "requests that were retries"),
+            (of(Fate::NotSent), "rows for which no request reached the server (not-sent)"),
+            (
+                of(Fate::Refused),
+                "rows that the server turned away without doing the work (refused)",
+            ),
+            (
+                of(Fate::MaybeServed),
+                "rows with no answer, which may have been charged (maybe-served)",
+            ),
+        ];
+        for (count, what) in lines.into_iter().filter(|(count, _)| *count > 0) {
+            note!("{what}: {count}");
+        }
+    }
+
     pub(super) fn summarise(&self, seconds: f64) {
         let Self { ok, failed, requests, .. } = self;
         let statuses: Vec<_> =
@@ -214,6 +241,7 @@ impl Tally {
         if !statuses.is_empty() {
             note!("answers by status: {}", statuses.join(", "));
         }
+        self.explain();
         let fates = Fate::ALL.iter().rev().filter(|fate| self.fates[**fate as usize] > 0);
         let fates: String =
             fates.map(|fate| format!(", {fate} {}", self.fates[*fate as usize])).collect();

@@ -47,6 +47,7 @@ fn the_summary_adds_up_fates_and_credits() {
         Server::start([Reply::status(429), Reply::ok("page").header("x-request-credits", "5")]);
     let run =
         with_key(&api, &["fetch", "--input", "-"]).run_with(b"http://a.test\nhttp://b.test\n");
+    assert!(run.stderr.contains("requests that were retries: 1\n"), "{run:?}");
     assert!(run.stderr.ends_with("requests 3, served 2, credits 10\n"), "{run:?}");
     assert_eq!(run.stderr.matches("retry").count(), 1);
 }
