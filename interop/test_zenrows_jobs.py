@@ -1,8 +1,10 @@
 """The official package's models accept the imitation's answers, and redial asks what the package asks."""
 
 import json
+from tempfile import TemporaryDirectory
 
 import pytest
+from zenrows import ZenRowsClient
 from zenrows.batch import BatchAPIError, ZenRowsBatchClient
 from zenrows.crawl import CrawlAPIError, ZenRowsCrawlClient
 
@@ -24,7 +26,8 @@ def requests_to(api):
 
 def redial(api, command, stdin=""):
     env = {"ZENROWS_API_KEY": "the-key", "ZENROWS_API_BASE": f"{api.url}/v1"}
-    result = run(REDIAL, "zenrows", *command.split(), env=env, input=stdin)
+    with TemporaryDirectory() as home:
+        result = run(REDIAL, "zenrows", *command.split(), env=env | {"HOME": home}, input=stdin)
     assert result.returncode in (0, 1), result.stderr
 
 
@@ -69,6 +72,24 @@ def test_crawl():
         # redial downloads pages side by side.
         assert sorted(requests_to(ours), key=str) == sorted(requests_to(theirs), key=str)
         assert len(list(sdk.download(crawl).lines)) == 4
+
+
+def test_a_tasks_own_fields():
+    task = {"url": URLS[2], "external_id": "a-1", "metadata": {"shop": "é"}, "zenrows_params": {"js_render": "true"}}
+    with busy_api("zenrows-jobs") as theirs, busy_api("zenrows-jobs") as ours:
+        ZenRowsBatchClient("the-key", base_url=f"{theirs.url}/v1").submit_regular([task])
+        redial(ours, "batch create --input -", json.dumps(task))
+        assert requests_to(ours) == requests_to(theirs)
+
+
+def test_preparation():
+    with busy_api("zenrows-jobs") as theirs, busy_api("zenrows-jobs") as ours:
+        sdk = ZenRowsClient("the-key", base_url=f"{theirs.url}/v1")
+        sdk.prepare_domain("site.test", URLS[:1])
+        sdk.prepared_domain_status("site.test")
+        redial(ours, f"prepare site.test --example {URLS[0]}")
+        redial(ours, "prepare site.test")
+        assert requests_to(ours) == requests_to(theirs)
 
 
 def test_the_package_reads_the_imitations_errors():

@@ -1,18 +1,21 @@
 //! `redial zenrows batch`.
 
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use futures_util::TryStreamExt;
-use redial_bulk::{Row, Urls};
 use redial_zenrows::jobs::{
     Error, Job, Jobs, MOST_TASKS, NewBatch, Run, RunStatus, Task, TaskStatus,
 };
+use serde_json::{Value, json};
 
+use super::making::{CreateFlags, MakeFlags, Order};
 use super::results::{ResultFlags, Source, Stored};
-use super::session::{Ended, MakeFlags, Session, WaitLimit, after_making, print, print_all};
+use super::rows::Rows;
+use super::session::{
+    Ended, Session, Trouble, WaitLimit, after_making, in_plain_words, print, print_all,
+};
 use crate::bulk;
 use crate::console::note;
 use crate::exit::{Exit, Usage};
@@ -90,7 +93,7 @@ pub(super) struct CreateArgs {
     output: Option<Output>,
 
     #[command(flatten)]
-    make: MakeFlags,
+    create: CreateFlags,
 
     #[command(flatten)]
     zenrows: ZenRowsFlags,
@@ -108,12 +111,9 @@ impl Command {
             Self::Pause(job) => print(&jobs()?.batch(&job.id).pause().await?),
             Self::Resume(job) => print(&jobs()?.batch(&job.id).resume().await?),
             Self::Rerun { job, full, make } => {
-                let (jobs, unfinished) = (jobs()?, [TaskStatus::Failed, TaskStatus::Pending]);
-                let made = jobs
-                    .batch(&job.id)
-                    .rerun(if full { &[] } else { &unfinished }, Some(&make.idempotency_key))
-                    .await;
-                started(session, &jobs, made, &make).await
+                let (jobs, rerun) = (jobs()?, Rerun { job_id: job.id, is_full: full });
+                let job = make.make(session, &jobs, &rerun, false).await?;
+                started(session, &jobs, &job, &make).await
             }
             Self::Delete(job) => {
                 Ok(jobs()?.batch(&job.id).delete().await.map(|()| Exit::Success)?)
@@ -127,40 +127,85 @@ async fn create(session: &Session, args: &CreateArgs) -> Ended {
     let mut new = NewBatch::default();
     new.params = args.zenrows.add_to(args.output.unwrap_or(Output::Html).params())?;
     new.auto_mode = !args.zenrows.manual;
-    new.idempotency_key = Some(args.make.idempotency_key.clone());
     new.check(&Task::new("http://localhost"))?;
-    let rows = read(&args.input, args.column.as_deref());
-    let lines = add_rows(
-        &mut new,
-        rows.map_err(Usage::io(format!("read --input {}", args.input.display())))?,
-    )?;
+    let rows = bulk::source(&args.input).and_then(|it| Rows::read(it, args.column.as_deref()));
+    let rows = rows.map_err(Usage::io(format!("read --input {}", args.input.display())))?;
+    if !rows.ignored.is_empty() {
+        let names = Vec::from_iter(rows.ignored).join(", ");
+        note!(
+            "these fields are ignored here: {names} (what is under metadata comes back in the results)"
+        );
+    }
+    let lines = add_rows(&mut new, rows.tasks)?;
 
-    let jobs = session.jobs()?;
-    let made = jobs.create_batch(&new).await;
-    if let Err(Error::Api(error, _)) = &made {
+    let (jobs, CreateFlags { make, resume }) = (session.jobs()?, &args.create);
+    let made = make.make(session, &jobs, &new, *resume).await;
+    if let Err(Trouble::Making(Error::Api(error, _), _)) = &made {
         let rejected = error.invalid_tasks().filter_map(|it| Some((lines.get(it.0)?, it.1)));
         rejected.take(SHOWN_ROWS).for_each(|(line, reason)| note!("line {line}: {reason}"));
     }
-    started(session, &jobs, made, &args.make).await
+    started(session, &jobs, &made?, make).await
 }
 
-/// One row more than a batch takes is enough to refuse the file.
-fn read(path: &Path, column: Option<&str>) -> io::Result<Vec<Row<String>>> {
-    let advise = || note!("a row's method, headers and body are ignored here");
-    let urls = Urls::in_column(bulk::source(path)?, column)?.on_whole_request(advise);
-    urls.take(MOST_TASKS + 1).collect()
+impl Order for NewBatch {
+    type Made = Job;
+
+    fn identity(&self) -> Value {
+        json!(["batch", self.tasks, Vec::from_iter(self.params.iter()), self.auto_mode])
+    }
+
+    async fn send(&self, jobs: &Jobs, key: &str) -> Result<Job, Error> {
+        let mut new = self.clone();
+        new.idempotency_key = Some(key.into());
+        jobs.create_batch(&new).await
+    }
+
+    async fn find(jobs: &Jobs, id: &str) -> Result<Job, Error> {
+        jobs.batch(id).get().await
+    }
+
+    fn id_of(job: &Job) -> &str {
+        &job.job_id
+    }
+}
+
+struct Rerun {
+    job_id: String,
+    is_full: bool,
+}
+
+impl Order for Rerun {
+    type Made = Job;
+
+    fn identity(&self) -> Value {
+        json!(["rerun", self.job_id, self.is_full])
+    }
+
+    async fn send(&self, jobs: &Jobs, key: &str) -> Result<Job, Error> {
+        let unfinished = [TaskStatus::Failed, TaskStatus::Pending];
+        jobs.batch(&self.job_id)
+            .rerun(if self.is_full { &[] } else { &unfinished }, Some(key))
+            .await
+    }
+
+    async fn find(jobs: &Jobs, id: &str) -> Result<Job, Error> {
+        NewBatch::find(jobs, id).await
+    }
+
+    fn id_of(job: &Job) -> &str {
+        &job.job_id
+    }
 }
 
 /// Returns the line of each task. A job is all of the file or none of it.
-fn add_rows(new: &mut NewBatch, rows: Vec<Row<String>>) -> Result<Vec<u64>, Usage> {
-    if let Some(Row { line, .. }) = rows.get(MOST_TASKS) {
+fn add_rows(new: &mut NewBatch, rows: Vec<(u64, Result<Task, String>)>) -> Result<Vec<u64>, Usage> {
+    if let Some((line, _)) = rows.get(MOST_TASKS) {
         return Err(Usage::new(format!(
             "line {line}: a batch takes at most {MOST_TASKS} URLs; split the file"
         )));
     }
     let (mut lines, mut bad) = (Vec::new(), Vec::new());
-    for Row { line, item } in rows {
-        let task = item.map(Task::new).map_err(|row| row.problem);
+    for (line, task) in rows {
         match task.and_then(|task| new.check(&task).map(|()| task).map_err(|it| it.to_string())) {
             Ok(task) => new.tasks.push(task),
             Err(problem) => bad.push((line, problem)),
@@ -175,15 +220,9 @@ fn add_rows(new: &mut NewBatch, rows: Vec<Row<String>>) -> Result<Vec<u64>, Usag
     }
 }
 
-async fn started(
-    session: &Session,
-    jobs: &Jobs,
-    made: Result<Job, Error>,
-    flags: &MakeFlags,
-) -> Ended {
-    let job = made.map_err(|error| flags.trouble(error))?;
+async fn started(session: &Session, jobs: &Jobs, job: &Job, flags: &MakeFlags) -> Ended {
     if !flags.waiting.is_on() {
-        return print(&job);
+        return print(job);
     }
     note!("the job is {}", job.job_id);
     after_making(
@@ -209,10 +248,8 @@ fn exit_of(run: &Run) -> Exit {
     match &run.status {
         RunStatus::Completed => Exit::Success,
         status if status.has_ended() => {
-            note!(
-                "the run ended early: {}",
-                run.failure_reason.clone().unwrap_or(status.to_string())
-            );
+            let why = in_plain_words(run.failure_reason.as_deref(), status);
+            note!("the run ended early: {why}; `rerun` runs the tasks that are left");
             Exit::Failed
         }
         _ => Exit::NotServed,
@@ -247,6 +284,7 @@ async fn results(session: &Session, id: &str, run: Option<String>, flags: &Resul
             key,
             id: row.task_id,
             external_id: row.external_id,
+            metadata: row.more.get("metadata").filter(|it| !it.is_null()).cloned(),
             url: row.url,
             content,
             error,

@@ -29,6 +29,11 @@ pub(crate) fn builder(key: &str) -> Result<ZenRowsBuilder, Usage> {
     Ok(builder)
 }
 
+/// Each address that the environment may name.
+pub(super) fn addresses() -> Result<Vec<Option<Url>>, Usage> {
+    PRODUCT_URLS.iter().map(|(_, name)| *name).chain(["ZENROWS_API_BASE"]).map(url_in).collect()
+}
+
 fn url_in(name: &str) -> Result<Option<Url>, Usage> {
     let url = variable(name)?.map(|url| redial::parse_url(&url)).transpose();
     url.map_err(|error| Usage::new(format!("{name}: {error}")))

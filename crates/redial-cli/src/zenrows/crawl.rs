@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use futures_util::TryStreamExt;
-use redial_zenrows::jobs::{ContentStatus, CrawlState, Jobs, NewCrawl, RunStatus};
+use redial_zenrows::jobs::{ContentStatus, CrawlState, Error, Jobs, NewCrawl, RunStatus};
+use serde_json::{Value, json};
 
+use super::making::{CreateFlags, Order};
 use super::results::{ResultFlags, Source, Stored};
-use super::session::{Ended, MakeFlags, Session, WaitLimit, after_making, print, print_all};
+use super::session::{Ended, Session, WaitLimit, after_making, in_plain_words, print, print_all};
 use crate::console::note;
 use crate::exit::Exit;
 use crate::values;
@@ -75,7 +77,7 @@ pub(super) struct CreateArgs {
     exclude: Option<Vec<String>>,
 
     #[command(flatten)]
-    make: MakeFlags,
+    create: CreateFlags,
 }
 
 impl Command {
@@ -99,18 +101,40 @@ async fn create(session: &Session, jobs: &Jobs, args: CreateArgs) -> Ended {
     (new.depth, new.max_items, new.max_pages) = (args.depth, args.max_items, args.max_pages);
     (new.include_patterns, new.exclude_patterns) = (args.include, args.exclude);
     new.output_format = args.output.map(|format| format.to_ascii_lowercase());
-    new.idempotency_key = Some(args.make.idempotency_key.clone());
 
-    let crawl = jobs.create_crawl(&new).await.map_err(|error| args.make.trouble(error))?;
-    if !args.make.waiting.is_on() {
+    let CreateFlags { make, resume } = args.create;
+    let crawl = make.make(session, jobs, &new, resume).await?;
+    if !make.waiting.is_on() {
         return print(&crawl);
     }
     note!("the crawl is {}", crawl.crawl_id);
     after_making(
-        wait(session, jobs, &crawl.crawl_id, args.make.waiting.limit()).await,
+        wait(session, jobs, &crawl.crawl_id, make.waiting.limit()).await,
         "crawl",
         &crawl.crawl_id,
     )
+}
+
+impl Order for NewCrawl {
+    type Made = CrawlState;
+
+    fn identity(&self) -> Value {
+        json!(["crawl", self])
+    }
+
+    async fn send(&self, jobs: &Jobs, key: &str) -> Result<CrawlState, Error> {
+        let mut new = self.clone();
+        new.idempotency_key = Some(key.into());
+        jobs.create_crawl(&new).await
+    }
+
+    async fn find(jobs: &Jobs, id: &str) -> Result<CrawlState, Error> {
+        jobs.crawl(id).get().await
+    }
+
+    fn id_of(crawl: &CrawlState) -> &str {
+        &crawl.crawl_id
+    }
 }
 
 async fn wait(session: &Session, jobs: &Jobs, id: &str, limit: Option<Duration>) -> Ended {
@@ -127,7 +151,7 @@ fn exit_of(crawl: &CrawlState) -> Exit {
             Exit::Success
         }
         (status, _) => {
-            let why = crawl.error.as_ref().map_or(status.to_string(), |error| error.code.clone());
+            let why = in_plain_words(crawl.error.as_ref().map(|error| &*error.code), status);
             note!("the crawl ended early: {why}");
             Exit::Failed
         }
@@ -136,7 +160,11 @@ fn exit_of(crawl: &CrawlState) -> Exit {
 
 async fn results(session: &Session, id: &str, flags: &ResultFlags) -> Ended {
     let crawl = session.uninterrupted.crawl(id);
-    let standing = exit_of(&crawl.get().await?);
+    let state = crawl.get().await?;
+    if state.status == RunStatus::Stopped {
+        note!("a stopped crawl may gain results for ten minutes; --resume gets them later");
+    }
+    let standing = exit_of(&state);
     let is_running = standing == Exit::NotServed;
     let rows = crawl.results().try_filter_map(|row| async move {
         let error = match row.content_status {
@@ -149,6 +177,7 @@ async fn results(session: &Session, id: &str, flags: &ResultFlags) -> Ended {
             key: row.url.clone(),
             id: row.url.clone(),
             external_id: None,
+            metadata: None,
             url: row.url,
             content,
             error,

@@ -3,7 +3,10 @@
 mod batch;
 mod client;
 mod crawl;
+mod making;
+mod receipt;
 mod results;
+mod rows;
 mod session;
 
 use clap::{Args, Subcommand};

@@ -45,6 +45,8 @@ pub(super) struct Stored {
     pub(super) id: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) external_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) metadata: Option<serde_json::Value>,
     pub(super) url: String,
     /// The id or URL of its stored page, if there is one.
     #[serde(skip)]

@@ -8,8 +8,9 @@ use std::time::Duration;
 use clap::Args;
 use futures_util::TryStreamExt;
 use redial::{CancellationToken, Fate, InvalidInput, Policy, Stop};
-use redial_zenrows::jobs::{Error, Items, Jobs, new_idempotency_key};
+use redial_zenrows::jobs::{Error, Items, Jobs, RunStatus};
 use serde::Serialize;
+use sha2::{Digest, Sha256};
 
 use crate::console::{self, Reader, note};
 use crate::exit::{Exit, Usage};
@@ -34,23 +35,6 @@ pub(super) struct WaitLimit {
     pub(super) wait_timeout: Option<Duration>,
 }
 
-/// The flags of a command that makes a job.
-#[derive(Debug, Args)]
-pub(super) struct MakeFlags {
-    /// With the same key within a day, the same command gives the same job and is not paid for again
-    #[arg(long, value_name = "KEY", default_value_t = new_idempotency_key(), hide_default_value = true)]
-    pub(super) idempotency_key: String,
-
-    #[command(flatten)]
-    pub(super) waiting: WaitFlags,
-}
-
-impl MakeFlags {
-    pub(super) fn trouble(&self, error: Error) -> Trouble {
-        Trouble::Making(error, self.idempotency_key.clone())
-    }
-}
-
 impl WaitFlags {
     pub(super) fn is_on(self) -> bool {
         self.waits || self.limit().is_some()
@@ -65,6 +49,8 @@ pub(super) struct Session {
     /// It ignores Ctrl-C, which a run of downloads handles by itself.
     pub(super) uninterrupted: Jobs,
     pub(super) wind_down: CancellationToken,
+    /// A hash of the key and the addresses.
+    pub(super) account: String,
 }
 
 impl Session {
@@ -75,7 +61,10 @@ impl Session {
         let engine = retry.engine()?.wind_down_on(wind_down.clone());
         let builder = super::builder(&key)?.engine(engine.on_retry(|retry| note!("{retry}")));
         let zenrows = builder.jobs_policy(policy).build()?;
-        Ok(Self { uninterrupted: zenrows.jobs(), wind_down })
+        let addresses = super::client::addresses()?.into_iter().map(|it| it.map(String::from));
+        let account = serde_json::json!([key.trim(), Vec::from_iter(addresses)]).to_string();
+        let account = format!("{:x}", Sha256::digest(account));
+        Ok(Self { uninterrupted: zenrows.jobs(), wind_down, account })
     }
 
     /// From here on Ctrl-C cancels a call, so stdin is to be read before.
@@ -109,6 +98,8 @@ pub(super) enum Trouble {
     Call(Error),
     /// The call that makes a job failed, under this idempotency key.
     Making(Error, String),
+    /// The cause has been told.
+    Told(Exit),
 }
 
 impl From<Usage> for Trouble {
@@ -134,6 +125,7 @@ impl Trouble {
     pub(super) fn exit(self) -> Result<Exit, Usage> {
         let (error, key) = match self {
             Self::Usage(usage) => return Err(usage),
+            Self::Told(exit) => return Ok(exit),
             Self::Call(Error::Invalid(it)) | Self::Making(Error::Invalid(it), _) => {
                 return Err(it.into());
             }
@@ -159,6 +151,20 @@ pub(super) fn in_words(error: &Error) -> String {
         Some(report) => format!("{error}; {}", report.why_stopped()),
         None => error.to_string(),
     }
+}
+
+/// Why a run or a crawl ended before its work was done, by the API's `code` for that.
+pub(super) fn in_plain_words(code: Option<&str>, status: &RunStatus) -> String {
+    let meaning = match (code, status) {
+        (Some("insufficient_credits"), _) => "the account has run out of credits",
+        (Some("api_key_cap_reached"), _) => "the key has reached its cap on credits",
+        (Some("subscription_inactive"), _) => "the subscription is not active",
+        (Some("seed_unreachable"), _) => "the first page could not be fetched",
+        (Some(code), _) => return code.into(),
+        (None, RunStatus::Stopped) => return "it was told to stop before it was done".into(),
+        (None, status) => return format!("ZenRows calls it {status}, and gives no reason"),
+    };
+    format!("{} ({meaning})", code.unwrap_or_default())
 }
 
 /// For a call that costs nothing, so that it is safe to run again even if it may have been served.

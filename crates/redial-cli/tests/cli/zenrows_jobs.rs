@@ -4,14 +4,18 @@ use std::fs;
 
 use redial_testkit::vendors::ZenRowsJobs;
 use redial_testkit::{Reply, Server, eventually};
-use serde_json::json;
-use tempfile::tempdir;
+use serde_json::{Value, json};
+use tempfile::{TempDir, tempdir};
 
 use crate::{Run, Runs, redial, signal, with_key};
+
+thread_local!(static HOME: TempDir = tempdir().unwrap());
 
 fn zenrows(api: &Server, args: &str) -> std::process::Command {
     let mut command = with_key(api, &["zenrows"]);
     command.args(args.split(' ')).args(["--retry-max-wait", "1ms"]);
+    // Receipts are kept in the home folder, and a port may have been another test's.
+    HOME.with(|home| _ = command.env("HOME", home.path()));
     command
 }
 
@@ -74,7 +78,7 @@ fn results_of_a_running_job_are_not_called_whole() {
 #[test]
 fn a_bad_row_is_named_and_no_job_is_made() {
     let api = Server::imitating(ZenRowsJobs::default());
-    let long = create(&api, &format!("a {}", "x".repeat(9000)), "");
+    let long = create(&api, &format!("a {}", "x".repeat(3000)), "");
     assert!(long.code == 2 && long.stderr.contains("line 3: the URL is over"), "{long:?}");
     let many = zenrows(&api, "batch create --input -")
         .run_with("http://a.test/\n".repeat(100_001).as_bytes());
@@ -97,6 +101,7 @@ fn a_run_that_may_have_made_a_job_is_never_called_safe_to_repeat() {
     assert_eq!(zenrows(&down, "batch pause j").run().code, 75);
     let closed = redial(&["zenrows", "--retries", "0", "crawl", "create", "http://site.test/"])
         .env("ZENROWS_API_KEY", "k")
+        .env("HOME", HOME.with(|home| home.path().to_owned()))
         .run();
     assert_eq!(closed.code, 75, "{closed:?}");
 
@@ -107,6 +112,85 @@ fn a_run_that_may_have_made_a_job_is_never_called_safe_to_repeat() {
     }
     assert_eq!(zenrows(&api, "batch wait job-0 --wait-timeout 1ms").run().code, 75);
     assert_eq!(create(&api, "one-too-many", "").code, 1);
+}
+
+fn keys_sent(api: &Server) -> Vec<String> {
+    api.hits().iter().filter_map(|hit| Some(hit.header("idempotency-key")?.to_owned())).collect()
+}
+
+#[test]
+fn a_create_that_is_ended_between_any_two_writes_is_resumed_to_one_job() {
+    for (kind, args) in [("batch", "--input -"), ("crawl", "http://site.test/")] {
+        let crashes = (0..).take_while(|point| {
+            let api = Server::imitating(ZenRowsJobs::default());
+            let create = |more| zenrows(&api, &format!("{kind} create {args}{more}"));
+            let first =
+                create("").env("REDIAL_CRASH_AT", point.to_string()).run_with(b"http://a.test/");
+            let second = create(" --resume").run_with(b"http://a.test/");
+            assert!(second.code == 0 && second.stdout.contains("-0\""), "{second:?}");
+            assert_eq!(zenrows(&api, &format!("{kind} list")).run().stdout.lines().count(), 1);
+            first.code == 137
+        });
+        assert_eq!(crashes.count(), 6);
+    }
+}
+
+#[test]
+fn a_create_that_is_killed_in_flight_has_told_its_key_and_is_waited_for() {
+    let made = json!({ "crawl_id": "c", "status": "running" }).to_string();
+    let at_work = Reply::status(409).body(r#"{"code":"idempotency_key_conflict"}"#);
+    let slow = Reply::ok(&made).after(std::time::Duration::from_secs(60));
+    let api = Server::start([slow, at_work, Reply::ok(&made), Reply::ok(&made)]);
+    let create = |more| zenrows(&api, &format!("crawl create http://site.test/{more}"));
+    let mut first = create("").spawn().unwrap();
+    eventually("it is sent", || api.hit_count() == 1);
+    assert!(create(" --resume").run().stderr.contains("another run is using it"));
+    first.kill().unwrap();
+    assert!(Run::of(first).stderr.contains(&keys_sent(&api)[0]));
+    assert_eq!((create(" --resume").run().code, create("").run().code), (0, 0));
+    let keys = keys_sent(&api);
+    assert!(keys[0] == keys[1] && keys[0] == keys[2] && keys[0] != keys[3], "{keys:?}");
+}
+
+#[test]
+fn resume_keeps_its_key_with_no_receipt_and_sends_none_that_the_api_has_forgotten() {
+    let down = Server::answering(|_| Reply::status(503));
+    let create = || zenrows(&down, "crawl create http://site.test/ --resume --retries 0");
+    create().env("HOME", tempdir().unwrap().path()).run();
+    create().run();
+    assert_eq!(keys_sent(&down)[0], keys_sent(&down)[1]);
+
+    let folder = HOME.with(|home| home.path().join(".local/state/redial/jobs"));
+    let receipt = fs::read_dir(folder).unwrap().next().unwrap().unwrap().path();
+    let header = fs::read_to_string(&receipt).unwrap().lines().next().unwrap().to_owned();
+    fs::write(receipt, header + "\n" + r#"{"sent":{"key":"old","at":1}}"# + "\n").unwrap();
+    assert_eq!((create().run().code, down.hit_count()), (3, 2));
+}
+
+#[test]
+fn a_rows_id_metadata_and_parameters_are_sent_and_come_back() {
+    let lines = r#"{"url":"http://a.test/","external_id":7,"metadata":{"Shop":"é;\n"},"js_render":true,"name":"x"}
+        {"url":"http://b.test/","id":"b 1","zenrows_params":{"response_type":"html"}}"#;
+    let table = "Shops, 2026\r\nURL;External ID;id;metadata.Shop;JS_Render;name;response_type\r\n;;\r\n\
+        http://a.test/;7;;\"é;\r\n\";TRUE;x\r\nhttp://b.test/;;b 1;;;;html";
+    for (input, shop) in [(lines, "é;\n"), (table, "é;")] {
+        let api = Server::imitating(ZenRowsJobs::default());
+        let run = zenrows(&api, "batch create --input - --output markdown --manual --wait")
+            .run_with(input.as_bytes());
+        assert!(run.code == 0 && run.stderr.contains("ignored here: name ("), "{run:?}");
+        let params = json!({ "js_render": "true", "response_type": "markdown" });
+        let tasks = json!([
+            { "url": "http://a.test/", "external_id": "7", "metadata": { "Shop": shop }, "zenrows_params": params },
+            { "url": "http://b.test/", "metadata": { "id": "b 1" } },
+        ]);
+        let sent: Value = serde_json::from_slice(&api.hits()[0].body).unwrap();
+        assert_eq!(sent, json!({ "type": "regular", "status": "closed", "tasks": tasks }));
+        let first = zenrows(&api, "batch results job-0 -c 1").run().records().remove(0);
+        assert_eq!(
+            (&first["external_id"], &first["metadata"]),
+            (&json!("7"), &json!({ "Shop": shop }))
+        );
+    }
 }
 
 #[test]

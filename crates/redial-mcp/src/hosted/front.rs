@@ -27,7 +27,7 @@ use super::running::{Running, call_id};
 use super::upload::{Unread, Upload, Uploads};
 use super::{Hosted, access};
 use crate::handler::Handler;
-use crate::tools::{Means, Shelf};
+use crate::tools::{Means, RecentJobs, Shelf};
 use crate::{Guard, batch};
 
 /// rmcp takes some 40 KB while it checks a call, which a burst of calls must not multiply.
@@ -41,6 +41,7 @@ pub(super) struct Front {
     running: Running,
     uploads: Uploads,
     shelf: Shelf,
+    recent_jobs: RecentJobs,
     checks: Semaphore,
     rmcp: StreamableHttpService<Handler, NeverSessionManager>,
 }
@@ -68,6 +69,7 @@ impl Front {
             running: Running::default(),
             uploads: Uploads::new(),
             shelf: Shelf::new(),
+            recent_jobs: RecentJobs::default(),
             checks: Semaphore::new(CHECKS_AT_ONCE),
             rmcp,
         }
@@ -259,6 +261,7 @@ impl Front {
             settings,
             memory: Some(memory.clone()),
             shelf: self.shelf.clone(),
+            recent_jobs: self.recent_jobs.clone(),
             caller,
             is_hosted: true,
         };

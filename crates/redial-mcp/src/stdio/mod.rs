@@ -18,7 +18,7 @@ use tokio::sync::mpsc;
 
 use self::batches::Batches;
 use crate::handler::Handler;
-use crate::tools::{Means, Shelf};
+use crate::tools::{Means, RecentJobs, Shelf};
 use crate::{LARGEST_MESSAGE, Settings, batch};
 
 /// Serves one client on stdin and stdout, until stdin closes or `stop` is cancelled. Either cancels
@@ -53,7 +53,15 @@ async fn converse(scraper: Scraper, settings: Settings, stop: CancellationToken)
     let writing = tokio::spawn(write_lines(stdout, to_write, stop.clone()));
 
     let handler = Handler::Stdio(
-        Means { scraper, settings, memory: None, shelf: Shelf::new(), caller: 0, is_hosted: false },
+        Means {
+            scraper,
+            settings,
+            memory: None,
+            shelf: Shelf::new(),
+            recent_jobs: RecentJobs::default(),
+            caller: 0,
+            is_hosted: false,
+        },
         gone,
     );
     let result = match handler.serve_with_ct(Lines { messages, replies }, stop.child_token()).await

@@ -9,6 +9,13 @@ use super::Tool;
 /// How much of the names of unknown arguments is repeated to the caller.
 const SHOWN_CHARS: usize = 200;
 
+/// Models fill these limits with 0 when they mean none.
+const UNSET_BY_ZERO: [&str; 2] = ["max_chars", "limit"];
+
+/// The names that ZenRows' server once had for waits, in milliseconds, and those in seconds.
+const OLD_WAITS: [(&str, &str); 2] =
+    [("timeout_ms", "timeout"), ("wait_timeout_ms", "wait_timeout")];
+
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Kind {
     Flag,
@@ -111,6 +118,24 @@ impl Tool {
         json!({ "type": "object", "properties": properties.collect::<JsonObject>(), "required": self.required })
     }
 
+    /// Gives a wait that has its old name the present one.
+    pub(super) fn with_present_names(&self, mut given: JsonObject) -> JsonObject {
+        for (old, new) in OLD_WAITS {
+            let Some((_, Kind::Number(least, most), _)) = self.table().find(|it| it.0 == new)
+            else {
+                continue;
+            };
+            let millis = given.get(old).and_then(|it| Kind::Number(0, u64::MAX).read(it.clone()));
+            if let Some(millis) = millis.and_then(|it| it.as_u64()) {
+                given.remove(old);
+                if given.get(new).is_none_or(Value::is_null) {
+                    given.insert(new.into(), millis.div_ceil(1000).clamp(least, most).into());
+                }
+            }
+        }
+        given
+    }
+
     /// Says which of these it has no use for, if any.
     pub(super) fn ignored(&self, given: &JsonObject) -> Option<String> {
         let unknown = given
@@ -131,7 +156,8 @@ impl Arguments {
     pub(super) fn read(tool: &Tool, mut given: JsonObject) -> Result<Self, String> {
         let mut read = JsonObject::new();
         for (name, kind, _) in tool.table() {
-            match given.remove(name).filter(|it| !it.is_null() && it != "") {
+            let is_zero = |it: &Value| UNSET_BY_ZERO.contains(&name) && (it == 0.0 || it == "0");
+            match given.remove(name).filter(|it| !it.is_null() && it != "" && !is_zero(it)) {
                 Some(value) => {
                     let value = kind
                         .read(value)

@@ -22,6 +22,7 @@ use rmcp::model::{CallToolResult, ContentBlock, JsonObject};
 use tokio::sync::mpsc;
 
 use self::arguments::{Argument, Arguments};
+pub(crate) use self::jobs::RecentJobs;
 pub(crate) use self::read::Shelf;
 pub use self::table::Tools;
 use crate::Settings;
@@ -55,6 +56,7 @@ pub(crate) struct Means {
     /// Its share of a memory that calls take turns at, if there is one.
     pub(crate) memory: Option<Arc<Share>>,
     pub(crate) shelf: Shelf,
+    pub(crate) recent_jobs: RecentJobs,
     /// A hash of the caller's key, where there are many callers.
     pub(crate) caller: u128,
     /// Whether the caller is on another machine, whose files cannot be written.
@@ -101,6 +103,7 @@ impl Tool {
             on_retry(self.name, retry);
             let _ = retries.send(retry.to_string());
         });
+        let given = self.with_present_names(given);
         let ignored = self.ignored(&given);
         let result = match Arguments::read(self, given) {
             Ok(arguments) => {

@@ -23,6 +23,7 @@ pub(super) const TOOL: Tool = Tool {
 };
 
 const DESCRIPTION: &str = "Reads one web page and returns it as Markdown (the default), text, HTML, a PDF or a screenshot. \
+    The whole page may be over 100,000 tokens: to read its text, use read, which gives the main content in pieces. \
     For fields such as a price or a title, use extract. Rendering, proxies, screenshots and PDF need a ZenRows key.";
 
 /// Those that `extract` has too.

@@ -15,7 +15,26 @@ pub(super) const PREPARATION: Pace = (Duration::from_secs(30), Duration::from_se
 /// How far past a wait's limit its last poll may run.
 const LAST_POLL: Duration = Duration::from_secs(5);
 
+/// How long the first call under a key is given to end. Clients give up on a call at about 60 s.
+const FIRST_CALL: Duration = Duration::from_secs(45);
+
 impl Jobs {
+    /// Repeats a call that makes a job, with the body and the idempotency key of an earlier one whose
+    /// answer never came. While the API is still at work on that one, this waits for it.
+    pub async fn repeat_making<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        make: impl Fn() -> F,
+    ) -> Result<T, Error> {
+        let ask = || {
+            let made = make();
+            async { Ok(made.await) }
+        };
+        let is_over = |made: &Result<T, Error>| {
+            !made.as_ref().is_err_and(|it| it.code() == Some("idempotency_key_conflict"))
+        };
+        self.poll(JOB, Some(FIRST_CALL), ask, is_over).await?
+    }
+
     /// The state for which `is_over` holds, or else the last one seen within `limit`.
     pub(super) async fn poll<T, F: Future<Output = Result<T, Error>>>(
         &self,

@@ -125,7 +125,7 @@ async fn what_the_api_would_reject_is_not_sent() {
     let (jobs, url) = (zenrows(&api).jobs(), "http://site.test/");
     let cases = [
         (json!({ "url": "site" }), "URL"),
-        (json!({ "url": url.repeat(600) }), "over 8192 bytes"),
+        (json!({ "url": url.repeat(600) }), "over 2048 characters"),
         (json!({ "url": url, "external_id": "a b" }), "external_id"),
         (json!({ "url": url, "metadata": { "a": "x".repeat(5000) } }), "metadata"),
         (json!({ "url": "http://site.test/a\nb" }), "line break"),
@@ -135,10 +135,8 @@ async fn what_the_api_would_reject_is_not_sent() {
         ),
         (json!({ "url": url, "method": "PUT" }), "GET or POST"),
         (json!({ "url": url, "body": "a" }), "needs the method POST"),
-        (
-            json!({ "url": url, "zenrows_params": { "response_type": "html" } }),
-            "leave response_type out",
-        ),
+        (json!({ "url": url, "metadata": { "a b": "x" } }), "a key in metadata"),
+        (json!({ "url": url, "metadata": { "a": "x".repeat(1025) } }), "a value in metadata"),
         (json!({ "url": url, "zenrows_params": { "device": "mobile" } }), "does not take device"),
         (json!({ "url": url, "zenrows_params": { "wait": 5 } }), "needs js_render"),
     ];

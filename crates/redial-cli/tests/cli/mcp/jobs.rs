@@ -3,7 +3,7 @@
 use std::fs;
 
 use redial_testkit::vendors::ZenRowsJobs;
-use redial_testkit::{Reply, Server};
+use redial_testkit::{Reply, Server, eventually};
 use serde_json::{Value, json};
 use tempfile::tempdir;
 
@@ -210,6 +210,13 @@ fn a_crawl_is_read_and_a_domain_is_prepared() {
         "crawl_create",
         json!({ "url": "http://site.test/", "output_format": "markdown", "depth": null }),
     );
+    session.fields("crawl_create", json!({ "url": "http://endless.test/" }));
+    session.fields("crawl_stop", json!({ "crawl_id": "crawl-1" }));
+    let stopped = session.fields("crawl_results", json!({ "crawl_id": "crawl-1" }));
+    assert_has(
+        &stopped,
+        json!({ "status": "stopped", "count": 5, "partial": true, "next_cursor": "5" }),
+    );
     let first = session.fields("crawl_results", json!({ "crawl_id": "crawl-0", "limit": 4 }));
     assert_has(&first, json!({ "count": 4, "partial": true }));
     let rest = session
@@ -282,6 +289,50 @@ fn a_create_that_ends_in_doubt_gives_the_key_to_repeat_it_with() {
     assert_has(
         &fields,
         json!({ "isError": true, "idempotency_key": api.hits()[0].header("idempotency-key").unwrap() }),
+    );
+    session.end();
+}
+
+#[test]
+fn a_create_that_is_repeated_after_a_timeout_gets_the_first_job_and_says_so() {
+    let (api, mut session) = start();
+    let mut arguments = urls("endless");
+    arguments["wait"] = true.into();
+    session.send(request(
+        1,
+        "tools/call",
+        json!({ "name": "batch_create", "arguments": arguments }),
+    ));
+    eventually("it waits", || api.hit_count() == 2);
+    session.send(cancel(1));
+    let repeat = session.fields("batch_create", urls("endless"));
+    assert_has(&repeat, json!({ "job_id": "job-0", "repeated": true }));
+
+    // That one was answered, so a third is a new job unless the answer was slow. It is never silent.
+    let third = session.fields("batch_create", urls("endless"));
+    assert_eq!(third["repeated"], third["job_id"] == "job-0");
+    assert!(third["warning"].is_string(), "{third}");
+    assert_has(
+        &session.fields("batch_create", urls("other")),
+        json!({ "ok": true, "warning": null }),
+    );
+    session.end();
+}
+
+#[test]
+fn a_create_takes_what_zenrows_server_takes() {
+    let (api, mut session) = start();
+    let task = json!({ "url": "http://endless.test/", "js_render": true, "wait": 5, "zenrows_params": { "wait": 9 } });
+    let arguments = json!({
+        "tasks": [task], "urls": ["http://b.test/"], "response_type": "html", "wait": true, "wait_timeout_ms": 1,
+    });
+    assert_has(&session.fields("batch_create", arguments), json!({ "timed_out": true }));
+    let tasks = json!([{ "url": "http://endless.test/", "zenrows_params": { "js_render": "true", "wait": "9" } }]);
+    let sent: Value = serde_json::from_slice(&api.hits()[0].body).unwrap();
+    assert_has(&sent, json!({ "tasks": tasks, "zenrows_params": null }));
+    assert_has(
+        &session.fields("batch_create", urls(&"x".repeat(3000))),
+        json!({ "code": "INVALID_USAGE" }),
     );
     session.end();
 }

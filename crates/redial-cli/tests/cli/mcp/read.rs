@@ -20,6 +20,14 @@ fn a_page_is_read_to_its_end_in_every_way_with_one_request() {
     let whole = text(&read(json!({}))).to_owned();
     assert!(whole.starts_with("## Part 0\n\nLink wörd"), "{whole}");
 
+    assert!(
+        read(json!({}))["content"][1]
+            .to_string()
+            .contains("About 1% of the page's text was left out")
+    );
+    assert_eq!(read(json!({ "whole_page": true }))["content"][1], Value::Null);
+    assert_eq!(text(&read(json!({ "max_chars": 0 }))), whole);
+
     let (mut joined, mut start) = (String::new(), "0".to_owned());
     let total = whole.chars().count();
     loop {

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::content::{self, Content};
 use super::failure::{Failure, ending_of};
+use super::recent::Making;
 use super::{
     Asked, CURSOR, IDEMPOTENCY_KEY, LIST_LIMIT, MAX_CHARS, Replied, SECONDS, TIMEOUT, USUAL_LIST,
     fields, flag, merged,
@@ -43,7 +44,7 @@ const CREATE: [Argument; 11] = [
     ("premium_proxy", Kind::Flag, "Use residential proxies"),
     ("mode_auto", Kind::Flag, "Let ZenRows escalate by itself; on by default"),
     ("proxy_country", Kind::Text, "The proxy's country, as two letters"),
-    ("response_type", Kind::Choice(&["markdown", "plaintext", "pdf"]), "HTML by default"),
+    ("response_type", Kind::Choice(&["markdown", "plaintext", "pdf", "html"]), "HTML by default"),
     PARAMS,
     IDEMPOTENCY_KEY,
     ("wait", Kind::Flag, "Wait for the end too"),
@@ -141,25 +142,28 @@ async fn batch_create(asked: &Asked<'_>) -> Replied {
     let named = asked.pass_on(&["js_render", "premium_proxy", "proxy_country", "response_type"]);
     new.params = named.and_json(others.into_iter().flatten());
     new.auto_mode = !asked.is_off("mode_auto");
-    let key = new.idempotency_key.insert(asked.idempotency_key()).clone();
+    let making = Making::start(asked);
+    new.idempotency_key = Some(making.key.clone());
 
-    let job = asked.jobs.create_batch(&new).await.map_err(|it| Failure::of_making(it, &key))?;
+    let job = making.send(|| asked.jobs.create_batch(&new)).await?;
     if !asked.is_on("wait") {
-        return fields([describe(&job)]);
+        return making.end(describe(&job));
     }
     let waited = wait(asked, asked.jobs.batch(&job.job_id), "wait_timeout").await;
     let made = json!({ "job_id": job.job_id, "advice": "The job was made. Call batch_wait." });
-    fields([waited.map_err(|error| Failure::Advised(error, made))?])
+    making.end(waited.map_err(|error| Failure::Advised(error, made))?)
 }
 
+/// `tasks` wins over `urls`, as in ZenRows' server.
 fn tasks(asked: &Asked<'_>) -> Result<Vec<Task>, Failure> {
-    let read = |(index, task)| {
-        Task::deserialize(task).map_err(|it| Failure::usage(format!("tasks[{index}]: {it}")))
+    let read = |(index, task): (usize, &Value)| {
+        let fields = task.as_object().cloned().unwrap_or_default();
+        Task::from_fields(fields).map_err(|it| Failure::usage(format!("tasks[{index}]: {it}")))
     };
     match (asked.list("tasks"), asked.list("urls")) {
-        ([], [_, ..]) => Ok(asked.texts("urls").map(Task::new).collect()),
-        (tasks @ [_, ..], []) => tasks.iter().enumerate().map(read).collect(),
-        _ => Err(Failure::usage("give either urls or tasks")),
+        ([], []) => Err(Failure::usage("give either urls or tasks")),
+        ([], _) => Ok(asked.texts("urls").map(Task::new).collect()),
+        (tasks, _) => tasks.iter().enumerate().map(read).collect(),
     }
 }
 
@@ -205,13 +209,9 @@ async fn batch_rerun(asked: &Asked<'_>) -> Replied {
     if statuses.is_empty() != asked.is_on("full") {
         return Err(Failure::usage("give either status or full"));
     }
-    let key = asked.idempotency_key();
-    let job = asked
-        .batch()
-        .rerun(&statuses, Some(&key))
-        .await
-        .map_err(|it| Failure::of_making(it, &key))?;
-    fields([describe(&job), job.more.into()])
+    let (making, batch) = (Making::start(asked), asked.batch());
+    let job = making.send(|| batch.rerun(&statuses, Some(&making.key))).await?;
+    making.end(merged([describe(&job), job.more.into()]))
 }
 
 async fn batch_results(asked: &Asked<'_>) -> Replied {

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::content::{self, Content};
 use super::download::crawl_download;
 use super::failure::{Failure, ending_of};
+use super::recent::Making;
 use super::{
     Asked, CURSOR, IDEMPOTENCY_KEY, LIST_LIMIT, MAX_CHARS, Replied, TIMEOUT, USUAL_LIST, fields,
     flag, merged,
@@ -100,9 +101,10 @@ impl Asked<'_> {
 async fn crawl_create(asked: &Asked<'_>) -> Replied {
     let mut new =
         NewCrawl::deserialize(asked.all()).map_err(|it| Failure::usage(it.to_string()))?;
-    let key = new.idempotency_key.insert(asked.idempotency_key()).clone();
-    let crawl = asked.jobs.create_crawl(&new).await.map_err(|it| Failure::of_making(it, &key))?;
-    fields([describe(&crawl)])
+    let making = Making::start(asked);
+    new.idempotency_key = Some(making.key.clone());
+    let crawl = making.send(|| asked.jobs.create_crawl(&new)).await?;
+    making.end(describe(&crawl))
 }
 
 async fn crawl_get(asked: &Asked<'_>) -> Replied {
@@ -114,21 +116,25 @@ async fn crawl_get(asked: &Asked<'_>) -> Replied {
 async fn crawl_results(asked: &Asked<'_>) -> Replied {
     let (crawl, limit) = (asked.crawl(), asked.result_limit());
     let (mut cursor, mut results) = (asked.text("cursor").map(str::to_owned), Vec::new());
-    let (state, has_more) = loop {
+    let state = loop {
         let (state, page) = crawl.page(cursor.as_deref(), Some(limit - results.len())).await?;
         let has_more = !page.items.is_empty() && page.next_cursor.is_some();
         cursor = page.next_cursor;
         results.extend(page.items);
         if !has_more || results.len() >= limit {
-            break (state, has_more);
+            break state;
         }
     };
-    let partial = has_more || !state.status.has_ended();
+    let partial = cursor.is_some() || !state.status.has_ended();
+    let may_grow = partial && state.status == RunStatus::Stopped && results.len() < limit;
+    let note =
+        "A stopped crawl may gain results for ten minutes. Ask again later with next_cursor.";
     fields([
+        Value::from_iter(may_grow.then_some(("note", note))),
         news_of(&state),
         json!({
             "status": state.status, "count": results.len(), "partial": partial,
-            "next_cursor": cursor.filter(|_| partial), "results": results,
+            "next_cursor": cursor, "results": results,
         }),
     ])
 }

@@ -26,12 +26,13 @@ mod content;
 mod crawl;
 mod download;
 mod failure;
+mod recent;
 
 use std::fmt::Display;
 use std::ops::Deref;
 use std::time::Duration;
 
-use redial_zenrows::jobs::{Jobs, new_idempotency_key};
+use redial_zenrows::jobs::Jobs;
 use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::{Value, json};
 
@@ -39,6 +40,7 @@ pub(super) use self::account::TOOLS as ACCOUNT;
 pub(super) use self::batch::TOOLS as BATCH;
 pub(super) use self::crawl::TOOLS as CRAWL;
 use self::failure::Failure;
+pub(crate) use self::recent::RecentJobs;
 use super::Call;
 use super::arguments::{Argument, Arguments, Kind};
 use super::outcome::error;
@@ -77,10 +79,6 @@ impl<'a> Asked<'a> {
 
     fn wait(&self, name: &str) -> Option<Duration> {
         Some(Duration::from_secs(self.number(name).unwrap_or(USUAL_WAIT) as u64))
-    }
-
-    fn idempotency_key(&self) -> String {
-        self.text("idempotency_key").map_or_else(new_idempotency_key, str::to_owned)
     }
 
     fn tell(&self, progress: &impl Display) {

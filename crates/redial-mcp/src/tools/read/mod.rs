@@ -20,14 +20,14 @@ const NAME: &str = "read";
 
 pub(super) const TOOL: Tool = Tool {
     name: NAME,
-    description: "Reads a web page's main content as Markdown. A long page comes in pieces, and reading on is free. \
+    description: "Reads a web page's main content as Markdown. Prefer it to scrape for reading. A long page comes in pieces, and reading on is free. \
         A #fragment starts at that section.",
     arguments: &[&[
         ("url", Kind::Text, "The page's URL"),
         ("start_index", Kind::Number(0, u32::MAX as u64), "The character to go on from"),
         ("max_chars", Kind::Number(1, u32::MAX as u64), "20000 by default"),
         ("selector", Kind::Text, "Read what this CSS selector matches"),
-        ("whole_page", Kind::Flag, "Keep menus and footers too"),
+        ("whole_page", Kind::Flag, "Keep all of the page, with menus, comments and footers"),
         ("links", Kind::Flag, "Keep the URLs of links and images"),
     ]],
     effect: Effect::Reads,
@@ -144,5 +144,16 @@ fn piece_of(
     let lost = (section == Some(None))
         .then_some("the fragment names no section of this text, so it starts at the top");
     let warnings = lost.into_iter().chain(page.warning.as_deref()).map(warning);
-    CallToolResult::success([ContentBlock::text(text)].into_iter().chain(warnings).collect())
+    let blocks = [ContentBlock::text(text)].into_iter().chain(warnings);
+    CallToolResult::success(blocks.chain(note_of_rest(page)).collect())
+}
+
+/// The choice of the main content may be wrong, and only the model can tell.
+fn note_of_rest(page: &Text) -> Option<ContentBlock> {
+    let percent = (100.0 * page.left_out).round().clamp(1.0, 99.0);
+    (page.left_out > 0.0).then(|| {
+        ContentBlock::text(format!(
+            "[This is the main content. About {percent}% of the page's text was left out; call read with whole_page true for all of it.]"
+        ))
+    })
 }

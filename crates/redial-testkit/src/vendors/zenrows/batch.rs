@@ -3,6 +3,8 @@ use serde_json::Value;
 use super::{TIME, body_of, json, number_in, polls_of, problem, problem_body, uneven_page};
 use crate::{Hit, Reply, Server};
 
+const LONGEST_URL: usize = 2048;
+
 #[derive(Debug)]
 pub(super) struct Batches {
     jobs: Vec<Job>,
@@ -85,7 +87,9 @@ impl Batches {
 
     fn create(&mut self, body: &Value) -> Reply {
         let tasks = body["tasks"].as_array().cloned().unwrap_or_default();
-        if let Some(index) = tasks.iter().position(|task| has(task, "rejected")) {
+        if let Some(index) =
+            tasks.iter().position(|task| has(task, "rejected") || is_malformed(task))
+        {
             let mut body = problem_body(400, "invalid_argument");
             body["invalid_tasks"] = json!([{ "index": index, "reason": "malformed_url" }]);
             return json(400, &body);
@@ -171,7 +175,8 @@ impl Job {
         let query =
             url::form_urlencoded::Serializer::new(String::new()).append_pair("url", url).finish();
         json!({
-            "task_id": format!("task-{number}"), "external_id": task["external_id"], "run_id": format!("run-{run}"),
+            "task_id": format!("task-{number}"), "external_id": task["external_id"], "metadata": task["metadata"],
+            "run_id": format!("run-{run}"),
             "source_run_id": (run > self.full_run && !has(task, "broken")).then(|| format!("run-{}", self.full_run)),
             "url": url, "status": status, "type": if url.contains("pdf") { "pdf" } else { "html" },
             "result_url": (status == "successful").then(|| storage.url(&format!("/page?{query}"))),
@@ -201,4 +206,9 @@ impl Job {
 
 fn has(task: &Value, word: &str) -> bool {
     task["url"].as_str().is_some_and(|url| url.contains(word))
+}
+
+fn is_malformed(task: &Value) -> bool {
+    task["url"].as_str().is_none_or(|url| url.chars().count() > LONGEST_URL)
+        || task["zenrows_params"]["response_type"] == "html"
 }

@@ -92,7 +92,7 @@ impl Crawl {
             .map(move |it| format!("{start}/{it}"))
     }
 
-    /// There is a cursor even after the last result, as there is for some minutes after a real end.
+    /// A crawl that runs or was stopped has a cursor even after its last result.
     fn poll(&mut self, hit: &Hit) -> Reply {
         match self.polls_left.checked_sub(1) {
             _ if !self.is_running() => {}
@@ -115,8 +115,10 @@ impl Crawl {
         let results: Vec<_> =
             self.urls().enumerate().skip(start).take(limit.min(LONGEST_PAGE)).map(result).collect();
         let mut page = self.fields.clone();
-        (page["next_cursor"], page["results"]) =
-            ((start + results.len()).to_string().into(), results.into());
+        let next = start + results.len();
+        let is_final = page["status"] == "completed" && next >= self.urls().count();
+        page["next_cursor"] = (!is_final).then(|| next.to_string()).into();
+        page["results"] = results.into();
         json(200, &page)
     }
 }
