@@ -48,7 +48,8 @@ impl<R: Read> Read for Tail<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.reader.read(buffer)?;
         if self.bytes.len() > 32 * CONTEXT {
-            let old = self.bytes.len() - 6 * CONTEXT;
+            // The parser may be some batches past an invalid term, whose line is then looked up here.
+            let old = self.bytes.len() - 12 * CONTEXT;
             self.lines_before += memchr::memchr_iter(b'\n', &self.bytes[..old]).count();
             self.bytes.drain(..old);
         }

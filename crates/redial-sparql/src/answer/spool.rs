@@ -1,14 +1,14 @@
-//! Parses and checks a response on one thread, while another writes it to the spool.
+//! Parses a response on one thread, while another checks its triples and writes them to the spool.
 
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::panic::resume_unwind;
-use std::sync::mpsc::{SyncSender, sync_channel};
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::{mem, thread};
 
-use oxrdf::TermRef;
 use oxrdf::vocab::xsd;
+use oxrdf::{Quad, QuadRef, TermRef};
 use oxrdfio::{RdfFormat, RdfParseError, RdfParser};
 
 use super::blank_nodes::BlankNodes;
@@ -17,8 +17,13 @@ use super::validity::{self, Invalid};
 use super::{ERROR_TEXT, Reading, decoded, ntriples, signs};
 use crate::{Error, ErrorKind, Graph, Mend, fingerprint, short_hash};
 
-/// How much the parser hands over at a time. Waking the writer for less costs more than it saves.
-const BLOCK: usize = 512 << 10;
+/// The triples that the parser hands over at a time, unless their terms have this many bytes first.
+/// Waking the other thread for less costs more than it saves.
+const BATCH: usize = 1024;
+const BATCH_BYTES: usize = 128 << 10;
+
+/// How much is written to the spool at a time.
+const BLOCK: usize = 256 << 10;
 
 /// The invalid triples of a response that are remembered. No page of a dump has more.
 const MOST_INVALID: usize = 100_000;
@@ -34,11 +39,12 @@ pub(super) fn fill(
     let is_xml = parser.format() == RdfFormat::RdfXml;
     let mut graph = Graph::empty(spool.try_clone()?);
     let fault = thread::scope(|scope| {
-        let (blocks, to_write) = sync_channel::<Vec<u8>>(2);
-        let writer =
-            scope.spawn(|| to_write.into_iter().try_for_each(|it| (&spool).write_all(&it)));
-        let fault = parse(parser, &mut body, reading, &mut graph, blocks);
-        writer.join().unwrap_or_else(|panic| resume_unwind(panic)).map(|()| fault)
+        let (batches, parsed) = sync_channel(2);
+        let writer = scope.spawn(|| check_and_write(parsed, &spool, reading, &mut graph));
+        let syntax = parse(parser, &mut body, batches).map(Fault::Syntax);
+        // The parser is ahead, so an invalid term came before any error of its own.
+        let term = writer.join().unwrap_or_else(|panic| resume_unwind(panic));
+        term.map(|term| term.map(Fault::Term).or(syntax))
     })?;
     graph.spool.rewind()?;
 
@@ -60,27 +66,57 @@ pub(super) fn fill(
     sign.map_or(Ok(graph), Err)
 }
 
-/// Stops at a syntax error, at the first invalid term unless those are skipped, or when the writer
-/// has failed.
+/// Stops at a syntax error, or when the other thread has.
 fn parse(
     parser: RdfParser,
     body: impl Read,
+    batches: SyncSender<Vec<Quad>>,
+) -> Option<RdfParseError> {
+    let (mut batch, mut bytes, mut fault) = (Vec::new(), 0, None);
+    // Strict parsing is slower, and would drop the good triples in a statement with a bad one.
+    for quad in parser.lenient().for_reader(body) {
+        match quad {
+            Ok(quad) => {
+                bytes += size_of_terms(quad.as_ref());
+                batch.push(quad);
+            }
+            Err(error) => {
+                fault = Some(error);
+                break;
+            }
+        }
+        if batch.len() == BATCH || bytes >= BATCH_BYTES {
+            batches.send(mem::replace(&mut batch, Vec::with_capacity(BATCH))).ok()?;
+            bytes = 0;
+        }
+    }
+    batches.send(batch).ok().and(fault)
+}
+
+fn size_of_terms(quad: QuadRef<'_>) -> usize {
+    let size = |term| match term {
+        TermRef::NamedNode(node) => node.as_str().len(),
+        TermRef::BlankNode(node) => node.as_str().len(),
+        TermRef::Literal(literal) => literal.value().len() + literal.datatype().as_str().len(),
+    };
+    size(quad.subject.into()) + size(quad.predicate.into()) + size(quad.object)
+}
+
+/// Stops at the first invalid term, unless those are skipped.
+fn check_and_write(
+    batches: Receiver<Vec<Quad>>,
+    mut spool: &File,
     reading: &Reading,
     graph: &mut Graph,
-    blocks: SyncSender<Vec<u8>>,
-) -> Option<Fault> {
+) -> io::Result<Option<Invalid>> {
     let scope = match reading.labels_are_stable {
         true => "_:b".into(),
         false => format!("_:b{:x}_", fastrand::u64(..)),
     };
     let (mut lines, mut seen, mut blank_nodes) =
         (Vec::new(), HashSet::new(), BlankNodes::default());
-    // Strict parsing is slower, and would drop the good triples in a statement with a bad one.
-    for quad in parser.lenient().for_reader(body) {
-        let quad = match quad {
-            Ok(ref quad) => quad.as_ref(),
-            Err(error) => return Some(Fault::Syntax(error)),
-        };
+    for quad in batches.into_iter().flatten() {
+        let quad = quad.as_ref();
         let start = lines.len();
         ntriples::write(quad, &scope, &mut lines);
         let is_new =
@@ -94,7 +130,7 @@ fn parse(
         graph.has_floats |= matches!(quad.object, TermRef::Literal(it) if [xsd::DOUBLE, xsd::FLOAT].contains(&it.datatype()));
         match validity::check(quad) {
             Ok(()) => graph.len += 1,
-            Err(term) if !reading.skip_invalid => return Some(Fault::Term(term)),
+            Err(term) if !reading.skip_invalid => return Ok(Some(term)),
             Err(_) => {
                 if graph.invalid.len() < MOST_INVALID {
                     graph.invalid.push(short_hash(&lines[start..]));
@@ -104,12 +140,12 @@ fn parse(
             }
         }
         if lines.len() >= BLOCK {
-            blocks.send(mem::replace(&mut lines, Vec::with_capacity(BLOCK + BLOCK / 8))).ok()?;
+            spool.write_all(&lines)?;
+            lines.clear();
         }
     }
     (graph.distinct, graph.empty_blank_nodes) = (seen.len() as u64, blank_nodes.empty());
-    blocks.send(lines).ok()?;
-    None
+    spool.write_all(&lines).map(|()| None)
 }
 
 enum Fault {
