@@ -85,7 +85,7 @@ impl Rows {
                 None if name == "external_id" => _ = fields.insert(name, value),
                 None if is_record => {}
                 None if OTHER_IDS.contains(&&*name) => _ = other_ids.insert(name, value),
-                None if Task::is_param(&name) => _ = fields.insert(name, as_param(value)),
+                None if is_param(&name, &value) => _ = fields.insert(name, as_param(value)),
                 None if self.ignored.len() < MOST_IGNORED => _ = self.ignored.insert(given),
                 None => {}
             }
@@ -120,6 +120,17 @@ fn members(name: &str, value: Value) -> Result<Fields, String> {
     };
     object
         .map_err(|_| format!("{name} must be a JSON object; in a table, name a column {name}.KEY"))
+}
+
+/// Some parameters have names that a user's own columns have too, and then the value decides.
+fn is_param(name: &str, value: &Value) -> bool {
+    let text = value.as_str().unwrap_or_default();
+    match name {
+        "mode" => text == "auto",
+        "extract" => ["auto", "native", "standard"].contains(&text),
+        "session_id" | "wait" => value.is_u64() || text.parse::<u32>().is_ok(),
+        _ => Task::is_param(name),
+    }
 }
 
 /// A spreadsheet writes `TRUE`.

@@ -169,15 +169,15 @@ fn resume_keeps_its_key_with_no_receipt_and_sends_none_that_the_api_has_forgotte
 
 #[test]
 fn a_rows_id_metadata_and_parameters_are_sent_and_come_back() {
-    let lines = r#"{"url":"http://a.test/","external_id":7,"metadata":{"Shop":"é;\n"},"js_render":true,"name":"x"}
+    let lines = r#"{"url":"http://a.test/","external_id":7,"metadata":{"Shop":"é;\n"},"js_render":true,"mode":"x"}
         {"url":"http://b.test/","id":"b 1","zenrows_params":{"response_type":"html"}}"#;
-    let table = "Shops, 2026\r\nURL;External ID;id;metadata.Shop;JS_Render;name;response_type\r\n;;\r\n\
+    let table = "Shops, 2026\r\nURL;External ID;id;metadata.Shop;JS_Render;mode;response_type\r\n;;\r\n\
         http://a.test/;7;;\"é;\r\n\";TRUE;x\r\nhttp://b.test/;;b 1;;;;html";
     for (input, shop) in [(lines, "é;\n"), (table, "é;")] {
         let api = Server::imitating(ZenRowsJobs::default());
         let run = zenrows(&api, "batch create --input - --output markdown --manual --wait")
             .run_with(input.as_bytes());
-        assert!(run.code == 0 && run.stderr.contains("ignored here: name ("), "{run:?}");
+        assert!(run.code == 0 && run.stderr.contains("ignored here: mode ("), "{run:?}");
         let params = json!({ "js_render": "true", "response_type": "markdown" });
         let tasks = json!([
             { "url": "http://a.test/", "external_id": "7", "metadata": { "Shop": shop }, "zenrows_params": params },

@@ -183,6 +183,21 @@ fn a_dumps_checkpoint_of_version_1() {
     );
 }
 
+#[test]
+fn a_receipt_of_version_1() {
+    let api = Server::start([Reply::ok(r#"{"crawl_id":"saved","status":"running"}"#)]);
+    let args = "zenrows crawl create http://site.test/ --depth 2";
+    let ((receipts, mut command), home) = (resume("receipt-v1", &api, args), tempdir().unwrap());
+    let state = home.path().join(".local/state/redial");
+    fs::create_dir_all(&state).and_then(|()| fs::rename(&receipts, state.join("jobs"))).unwrap();
+    command.current_dir(&home).env("HOME", home.path());
+    let run = command
+        .env("ZENROWS_API_KEY", "sample")
+        .env("ZENROWS_API_BASE", "http://api.test/v1")
+        .run();
+    assert_eq!((run.code, &*api.hits()[0].target), (0, "http://api.test/v1/crawls/saved?limit=1"));
+}
+
 fn replaying(saved: &str) -> (TempDir, Served) {
     let store = copy_of(saved);
     let mut command = redial(&["proxy", "--upstream", "http://127.0.0.1:9", "--listen", "0"]);

@@ -14,7 +14,7 @@ const NEARLY_ALL: f32 = 0.85;
 /// The share that does so for a part that is called the body.
 const MOST: f32 = 0.7;
 
-/// A part that nothing points to is doubted if it has less than one in this many bytes of the prose.
+/// A part that nothing points to is doubted if it has less than one in this many bytes of the text.
 const DOUBTED_ONE_IN: usize = 3;
 
 /// Below this much prose, in bytes, a text is what starts a discussion, and the replies belong to it.
@@ -31,12 +31,17 @@ pub(super) fn choose(survey: &Survey) -> Option<Choice> {
     let Some(best) = best_part(survey) else { return all_but_controls(survey) };
     let body = survey.body.filter(|body| are_apart(survey, *body, best));
     let mut roots = Vec::from_iter([best].into_iter().chain(body));
-    let under_title = survey.title.map(|title| under_title(survey, title, &roots));
-    let is_pointed_to = survey.body.is_some() || under_title.is_some();
-    if !is_pointed_to && DOUBTED_ONE_IN * blocks[best].prose < blocks[0].gross_prose {
+    let under_title =
+        survey.title.map_or_else(Vec::new, |title| under_title(survey, title, &roots));
+    let follows =
+        |title| survey.contains(best, title) || (title < best && is_near(survey, title, best));
+    let is_pointed_to =
+        survey.body.is_some() || !under_title.is_empty() || survey.title.is_some_and(follows);
+    let all_text = blocks[0].gross_prose.max(blocks[0].text - blocks[0].linked);
+    if !is_pointed_to && DOUBTED_ONE_IN * blocks[best].text < all_text {
         return all_but_controls(survey);
     }
-    roots.extend(under_title.into_iter().flatten());
+    roots.extend(under_title);
 
     let is_dropped = |index, block: &Block| {
         let is_in_body = survey.body.is_some_and(|body| survey.contains(body, index));
