@@ -185,6 +185,10 @@ fn answers_are_kept_though_they_are_marked_as_comments() {
     let post =
         format!("<div class=post-body>{}</div><div id=comments>{replies}</div>", times(5, PROSE));
     assert_keeps(&post, &["river"], &["Unser"]);
+    let answered = format!(
+        "{post}<div class=comments><div class=comment><p class=comment-answer>{OWN}</div></div>"
+    );
+    assert_keeps(&answered, &["river"], &["Unser"]);
 }
 
 #[test]
@@ -200,12 +204,22 @@ fn a_manual_that_marks_no_main_part_is_found_by_its_permalinks() {
 fn an_article_keeps_its_lead_and_loses_its_small_print() {
     let page = format!(
         "<title>The flood</title><article><header><h1>The flood</h1><p class=teaser>{OWN} {OWN}</header>
-        <div><p>3 May, 09:01</p>{}<p>Anzeige<p>© The Paper<p>Filed under <a href=/w>Weather and climate</a>
+        <div><p>3 May, 09:01</p>{}<p><img src=/i><em>The bridge</em><p>Foto: dpa<p>Anzeige<p>© The Paper<p>Filed under <a href=/w>Weather and climate</a>
         <h3>Related posts</h3><p>{OWN}!</div></article>",
         times(12, PROSE)
     );
     let expected = format!("# The flood\n\n{OWN} {OWN}\n\n{}", format!("{PROSE}\n\n").repeat(12));
     assert_eq!(main_of(&page).trim_end(), expected.trim_end());
+}
+
+#[test]
+fn an_article_keeps_its_subtitle_and_a_last_section_in_another_box() {
+    let page = format!(
+        "<article><h1>The flood</h1><h2>A night to remember</h2><div>{}</div>{MENU}<div>{}</div></article>",
+        times(30, PROSE),
+        times(3, OWN)
+    );
+    assert_keeps(&page, &["# The flood\n\n## A night", "Unser"], &["World"]);
 }
 
 #[test]

@@ -6,7 +6,7 @@
 use super::block::{Block, Kind};
 use super::names::Furniture;
 use super::survey::Survey;
-use super::{Choice, LEAST_PROSE};
+use super::{Choice, LEAST_PROSE, replies, trimming};
 
 /// A part with this share of its parent's score is taken in the parent's place.
 const NEARLY_ALL: f32 = 0.85;
@@ -17,14 +17,11 @@ const MOST: f32 = 0.7;
 /// A part that nothing points to is doubted if it has less than one in this many bytes of the text.
 const DOUBTED_ONE_IN: usize = 3;
 
-/// Below this much prose, in bytes, a text is what starts a discussion, and the replies belong to it.
-const LONGEST_OPENING: usize = 400;
-
 /// With fewer bytes of text than this, the short lines under a title are its date and its author.
 const LEAST_LINES: usize = 200;
 
-/// One for when it was published, and one for when it was updated.
-const MOST_DATELINES: usize = 2;
+/// A text is at least this many times as long as a list of its key points.
+const TIMES_ITS_SUMMARY: usize = 4;
 
 pub(super) fn choose(survey: &Survey) -> Option<Choice> {
     let blocks = &survey.blocks;
@@ -37,11 +34,11 @@ pub(super) fn choose(survey: &Survey) -> Option<Choice> {
         |title| survey.contains(best, title) || (title < best && is_near(survey, title, best));
     let is_pointed_to =
         survey.body.is_some() || !under_title.is_empty() || survey.title.is_some_and(follows);
-    let all_text = blocks[0].gross_prose.max(blocks[0].text - blocks[0].linked);
-    if !is_pointed_to && DOUBTED_ONE_IN * blocks[best].text < all_text {
+    if !is_pointed_to && DOUBTED_ONE_IN * blocks[best].text < reading_matter(survey) {
         return all_but_controls(survey);
     }
     roots.extend(under_title);
+    roots.extend(later_sections(survey, best, &roots));
 
     let is_dropped = |index, block: &Block| {
         let is_in_body = survey.body.is_some_and(|body| survey.contains(body, index));
@@ -49,11 +46,8 @@ pub(super) fn choose(survey: &Survey) -> Option<Choice> {
     };
     let inside = |root: &usize| survey.outermost(survey.inside(*root), is_dropped);
     let mut dropped: Vec<_> = roots.iter().flat_map(inside).collect();
-    dropped.extend(datelines(survey, best));
-    let closing_section = closing_section(survey, best);
-    dropped.extend(closing_links(survey, best, &closing_section));
-    dropped.extend(closing_section);
-    for reply in replies(survey, &roots) {
+    dropped.extend(trimming::at_the_ends(survey, best));
+    for reply in replies::of(survey, &roots) {
         let is_control = |_, block: &Block| block.names.furniture == Furniture::Control;
         dropped
             .extend(survey.outermost(survey.inside(reply), is_control).into_iter().chain([reply]));
@@ -97,6 +91,15 @@ fn best_part(survey: &Survey) -> Option<usize> {
     (blocks[root].prose >= LEAST_PROSE).then_some(root)
 }
 
+/// The bytes of a page that someone might have come for: all prose, or all lines that are no links.
+fn reading_matter(survey: &Survey) -> usize {
+    let page = &survey.blocks[0];
+    let is_notice = |_, it: &Block| it.wording.is_about_consent && !it.is_in_furniture;
+    let notices = survey.outermost(survey.inside(0), is_notice).into_iter();
+    let notices: usize = notices.map(|it| survey.blocks[it].text).sum();
+    page.gross_prose.max(page.text.saturating_sub(page.linked + notices))
+}
+
 fn are_apart(survey: &Survey, one: usize, other: usize) -> bool {
     !survey.contains(one, other) && !survey.contains(other, one)
 }
@@ -112,7 +115,8 @@ fn under_title(survey: &Survey, title: usize, parts: &[usize]) -> Vec<usize> {
     // A lead may stand in a box of its own between the title's and the text's.
     let end = end.max(next_part.filter(|it| is_near(survey, end, *it)).unwrap_or(0));
     let mut text = survey.outermost(blocks[title].end..end, |index, block| {
-        let is_text = block.prose > 0 || block.text - block.linked >= LEAST_LINES;
+        let is_subtitle = block.is_heading() && index == blocks[title].end && block.linked == 0;
+        let is_text = is_subtitle || block.prose > 0 || block.text - block.linked >= LEAST_LINES;
         is_text
             && !block.is_in_furniture
             && block.end <= end
@@ -124,103 +128,32 @@ fn under_title(survey: &Survey, title: usize, parts: &[usize]) -> Vec<usize> {
         // A few sentences in a list above a longer text are its key points, which it repeats.
         let in_items = all.iter().filter(|it| it.kind == Kind::Item && it.wording.ends_sentence);
         let is_summary = in_items.map(|it| it.prose).sum::<usize>() >= block.prose.max(1)
-            && next_part.is_some_and(|part| blocks[part].prose > 4 * block.prose);
+            && next_part.is_some_and(|part| blocks[part].prose > TIMES_ITS_SUMMARY * block.prose);
         !is_dateline && !is_summary
     });
     text
+}
+
+/// Plain text that follows the best part in the `<article>` of the title, such as a verdict.
+fn later_sections(survey: &Survey, best: usize, taken: &[usize]) -> Vec<usize> {
+    let blocks = &survey.blocks;
+    let is_article = |it: &usize| {
+        blocks[*it].kind == Kind::Article
+            && survey.title.is_some_and(|title| survey.contains(*it, title))
+    };
+    let end = survey.ancestors(best).find(is_article).map_or(0, |it| blocks[it].end);
+    let start = taken.iter().map(|it| blocks[*it].end).max().unwrap_or(end);
+    survey.outermost(start..end, |_, block| {
+        block.prose >= LEAST_PROSE
+            && block.paragraphs > 1
+            && block.score >= NEARLY_ALL * block.text as f32
+    })
 }
 
 /// Whether there is little prose between two places.
 fn is_near(survey: &Survey, from: usize, to: usize) -> bool {
     let between = survey.outermost(from..to, |_, block| block.end <= to);
     between.iter().map(|it| survey.blocks[*it].prose).sum::<usize>() <= 2 * LEAST_PROSE
-}
-
-/// The lines before the first paragraph that say when it was written.
-fn datelines(survey: &Survey, root: usize) -> Vec<usize> {
-    let is_paragraph = |it: &usize| {
-        let block = &survey.blocks[*it];
-        block.prose > 0 && block.end == it + 1 && !block.is_dateline()
-    };
-    let first = survey.inside(root).find(is_paragraph).unwrap_or(root);
-    let lines = survey.outermost(root + 1..first, |_, it| it.is_dateline() && it.end <= first);
-    // More are a timetable.
-    if lines.len() <= MOST_DATELINES { lines } else { Vec::new() }
-}
-
-/// A label such as "Related posts" with what follows it, if that is little of the prose.
-fn closing_section(survey: &Survey, root: usize) -> Vec<usize> {
-    let blocks = &survey.blocks;
-    let is_label = |it: &usize| {
-        let block = &blocks[*it];
-        block.wording.is_closing_label && (block.is_heading() || block.kind == Kind::Other)
-    };
-    let (mut section, mut before) = (Vec::new(), 0);
-    for index in survey.inside(root) {
-        if is_label(&index) && 4 * before >= 3 * blocks[root].prose {
-            let rest = survey.children(blocks[index].parent).filter(|it| *it > index);
-            // A label that is no heading may stand over one link between two paragraphs.
-            let is_heading = blocks[index].is_heading();
-            let rest = rest.take_while(|it| blocks[*it].prose == 0 || is_heading);
-            section.extend([index].into_iter().chain(rest));
-            break;
-        }
-        if blocks[index].paragraphs == 1 && survey.children(index).all(|it| blocks[it].prose == 0) {
-            before += blocks[index].prose;
-        }
-    }
-    section
-}
-
-/// What follows the last text: labelled links such as "Filed under", and headings with nothing left
-/// under them.
-fn closing_links(survey: &Survey, root: usize, dropped: &[usize]) -> Vec<usize> {
-    let (mut closing, mut parent) = (Vec::new(), Some(root));
-    while let Some(open) = parent.take() {
-        for index in Vec::from_iter(survey.children(open)).into_iter().rev() {
-            let block = &survey.blocks[index];
-            let is_links =
-                block.prose == 0 && block.kind == Kind::Other && 3 * block.linked > block.text;
-            let is_bare = block.kind == Kind::Heading && !closing.is_empty();
-            if block.is_in_furniture || is_links || is_bare || dropped.binary_search(&index).is_ok()
-            {
-                closing.push(index);
-            } else if block.text > 0 {
-                // Text of its own may stand after its children.
-                let inside: usize =
-                    survey.children(index).map(|it| survey.blocks[it].gross_text).sum();
-                parent =
-                    Some(index).filter(|_| block.kind == Kind::Other && inside == block.gross_text);
-                break;
-            }
-        }
-    }
-    closing
-}
-
-/// What is marked as comments, if it is the answers to a question or the posts of a thread.
-fn replies(survey: &Survey, roots: &[usize]) -> Vec<usize> {
-    let blocks = &survey.blocks;
-    let is_reply = |it: &usize| blocks[*it].names.furniture == Furniture::Discussion;
-    let mut replies =
-        survey.outermost(survey.inside(0), |_, it| it.names.furniture >= Furniture::Discussion);
-    replies.retain(is_reply);
-    let in_replies = || replies.iter().flat_map(|it| *it..blocks[*it].end).filter(is_reply);
-    let said: Vec<_> = in_replies().map(|it| blocks[it].gross_prose).filter(|it| *it > 0).collect();
-    let opening: usize = roots.iter().map(|it| blocks[*it].prose).sum();
-
-    let around_opening = survey.ancestors(roots[0]).chain(survey.inside(roots[0]));
-    let around_replies = replies.first().into_iter().flat_map(|it| survey.ancestors(*it));
-    let is_forum = around_opening
-        .chain(around_replies)
-        .chain(in_replies())
-        .any(|it| blocks[it].names.is_forum);
-    // A blog keeps its comments in one box. A thread's posts stand side by side.
-    let side_by_side = replies.iter().filter(|it| blocks[**it].gross_prose > 0).count() > 1;
-    let is_thread = said.len() > 1
-        && said.iter().sum::<usize>() > opening
-        && (opening < LONGEST_OPENING || (side_by_side && survey.body.is_none()));
-    if is_forum || is_thread { replies } else { Vec::new() }
 }
 
 /// For a page with no main part, or with a doubtful one. `None` if even that is too little.

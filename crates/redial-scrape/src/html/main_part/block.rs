@@ -29,6 +29,8 @@ pub(super) struct Block {
     pub(super) title_match: Option<usize>,
     /// Whether it is a heading or a term with a sign that links to it.
     pub(super) has_permalink: bool,
+    /// Whether its own text starts right after a picture and is all in italics, as a caption is.
+    pub(super) is_italic_after_image: bool,
     pub(super) text: usize,
     pub(super) linked: usize,
     /// The part of that which leads to other sites.
@@ -119,6 +121,7 @@ impl Block {
             is_in_furniture: false,
             title_match: None,
             has_permalink: false,
+            is_italic_after_image: false,
             text: 0,
             linked: 0,
             linked_away: 0,
@@ -142,11 +145,13 @@ impl Block {
         }
     }
 
-    /// A label such as "Advertisement", a line of copyright, or one that asks for a subscription.
+    /// A label such as "Advertisement", a caption, a credit, or one that asks for a subscription.
     /// Valid like [`own_prose`](Self::own_prose).
     pub(super) fn is_small_print(&self) -> bool {
         let is_notice = self.text < LONGEST_LINE
-            && (self.wording.has_copyright_sign || (self.wording.has_appeal && self.linked > 0));
+            && (self.wording.has_credit
+                || (self.is_italic_after_image && !self.wording.ends_sentence)
+                || (self.wording.has_appeal && self.linked > 0));
         self.kind == Kind::Other && (self.wording.is_label || is_notice)
     }
 

@@ -10,7 +10,9 @@ mod furniture;
 mod identity;
 mod manual;
 mod names;
+mod replies;
 mod survey;
+mod trimming;
 mod wording;
 
 use self::identity::Identity;

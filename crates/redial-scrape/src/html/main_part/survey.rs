@@ -91,13 +91,13 @@ impl Survey {
         self.blocks.push(Block::new(root, 0));
         // The outermost element that is hidden, a link, or code.
         let (mut current, mut unseen, mut link, mut code) = (0, None, None, None);
-        let mut leads_away = false;
+        let (mut italics, mut leads_away, mut is_after_image) = (None, false, false);
         for edge in root.traverse().skip(1) {
             let node = match edge {
                 Edge::Open(node) if unseen.is_none() => node,
                 Edge::Open(_) => continue,
                 Edge::Close(node) => {
-                    for open in [&mut unseen, &mut link, &mut code] {
+                    for open in [&mut unseen, &mut link, &mut code, &mut italics] {
                         open.take_if(|id| *id == node.id());
                     }
                     if self.blocks[current].id == node.id() {
@@ -112,6 +112,12 @@ impl Survey {
                 let length =
                     text.split_ascii_whitespace().map(|word| word.len() + 1).sum::<usize>();
                 block.wording.read(text, block.text == 0);
+                if length > 0 {
+                    let so_far =
+                        if block.text == 0 { is_after_image } else { block.is_italic_after_image };
+                    block.is_italic_after_image = so_far && italics.is_some();
+                    is_after_image = false;
+                }
                 block.text += length;
                 if link.is_some() && code.is_none() {
                     block.linked += length;
@@ -134,6 +140,8 @@ impl Survey {
             if let (None, Some(target)) = (link, target) {
                 (link, leads_away) = (Some(node.id()), identity.is_elsewhere(target));
             }
+            is_after_image |= name == "img";
+            italics = italics.or(matches!(name, "em" | "i").then(|| node.id()));
             if code.is_some() || is_heading {
                 continue;
             }

@@ -26,6 +26,9 @@ const CLOSING_LABELS: &str = "ähnliche artikel|ähnliche beiträge|comments|das
 /// A short line with one of these and a link asks the reader to stay in touch.
 const APPEALS: [&str; 4] = ["abonnier", "follow us", "newsletter", "subscribe"];
 
+/// How a picture's credit starts.
+const CREDITS: [&str; 6] = ["bild:", "foto:", "fotos:", "image:", "photo:", "photos:"];
+
 /// A line has fewer bytes than this, and a paragraph may not.
 pub(super) const LONGEST_LINE: usize = 120;
 
@@ -35,7 +38,8 @@ const LONGEST_LABEL: usize = 40;
 #[derive(Clone, Copy, Default)]
 pub(super) struct Wording {
     pub(super) is_about_consent: bool,
-    pub(super) has_copyright_sign: bool,
+    /// It has a copyright sign, or names who made a picture.
+    pub(super) has_credit: bool,
     pub(super) has_appeal: bool,
     pub(super) is_label: bool,
     pub(super) is_closing_label: bool,
@@ -56,9 +60,10 @@ impl Wording {
         }
         if text.len() < LONGEST_LINE {
             let text = text.to_ascii_lowercase();
+            self.has_credit |= is_first && CREDITS.iter().any(|start| text.starts_with(start));
             self.has_appeal |= APPEALS.iter().any(|word| text.contains(word));
         }
-        self.has_copyright_sign |= text.contains('©') || text.contains('ⓒ');
+        self.has_credit |= text.contains('©') || text.contains('ⓒ');
         let label = (is_first && text.len() <= LONGEST_LABEL).then(|| text.to_lowercase());
         let label = label.as_deref().map(|it| it.trim_end_matches([':', '.', '…', ' ']));
         let is_among =
