@@ -77,7 +77,9 @@ def test_rounding_is_told_behind_nginx(virtuoso, tmp_path):
     pattern = "{ VALUES ?n { 52.370215712345e0 } }"
     with stores.plain_nginx(virtuoso) as endpoint:
         assert "rounded" in construct(endpoint, tmp_path, f"CONSTRUCT {{ <a:s> <a:p> ?n }} WHERE {pattern}").stderr
-        assert "rounded" in run(REDIAL, "select", "--endpoint", endpoint, "-q", "-", input=f"SELECT ?n {pattern}").stderr
+        assert (
+            "rounded" in run(REDIAL, "select", "--endpoint", endpoint, "-q", "-", input=f"SELECT ?n {pattern}").stderr
+        )
 
 
 def test_a_dump_and_a_harvest_finish_at_thirty_queries_a_minute(tmp_path):

@@ -185,7 +185,8 @@ fn a_rows_id_metadata_and_parameters_are_sent_and_come_back() {
         ]);
         let sent: Value = serde_json::from_slice(&api.hits()[0].body).unwrap();
         assert_eq!(sent, json!({ "type": "regular", "status": "closed", "tasks": tasks }));
-        let first = zenrows(&api, "batch results job-0 -c 1").run().records().remove(0);
+        let records = zenrows(&api, "batch results job-0").run().records();
+        let first = records.iter().find(|it| it["id"] == "task-0").unwrap();
         assert_eq!(
             (&first["external_id"], &first["metadata"]),
             (&json!("7"), &json!({ "Shop": shop }))

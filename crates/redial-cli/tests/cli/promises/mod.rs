@@ -185,7 +185,7 @@ fn a_dumps_checkpoint_of_version_1() {
 
 #[test]
 fn a_receipt_of_version_1() {
-    let api = Server::start([Reply::ok(r#"{"crawl_id":"saved","status":"running"}"#)]);
+    let api = Server::start([Reply::ok(r#"{"crawl_id":"saved","status":"running","results":[]}"#)]);
     let args = "zenrows crawl create http://site.test/ --depth 2";
     let ((receipts, mut command), home) = (resume("receipt-v1", &api, args), tempdir().unwrap());
     let state = home.path().join(".local/state/redial");
