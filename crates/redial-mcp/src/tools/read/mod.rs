@@ -145,7 +145,8 @@ fn piece_of(
         .then_some("the fragment names no section of this text, so it starts at the top");
     let warnings = lost.into_iter().chain(page.warning.as_deref()).map(warning);
     let blocks = [ContentBlock::text(text)].into_iter().chain(warnings);
-    CallToolResult::success(blocks.chain(note_of_rest(page)).collect())
+    // Any other piece must end with the way to go on.
+    CallToolResult::success(blocks.chain(note_of_rest(page).filter(|_| end == total)).collect())
 }
 
 /// The choice of the main content may be wrong, and only the model can tell.
