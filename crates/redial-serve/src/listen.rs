@@ -6,6 +6,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Buf;
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use http::{Request, Response};
 use http_body::{Body, Frame, SizeHint};
@@ -86,10 +87,8 @@ impl Limits {
         let erase = |body: B| UnsyncBoxBody::new(AsBytes { body });
         let new_handler = move || -> Handler {
             let handler = handler.clone();
-            Box::new(move |request| {
-                let answer = handler(request);
-                Box::pin(async move { Ok(answer.await.map(erase)) })
-            })
+            // An async block would hold the handler's future twice.
+            Box::new(move |request| Box::pin(handler(request).map(move |it| Ok(it.map(erase)))))
         };
         self.accept(listener, stop, Box::new(new_handler))
     }

@@ -49,7 +49,8 @@ struct Adapted<'a, F> {
 
 impl<F: Foreign> Exchange for Adapted<'_, F> {
     async fn send(&mut self, now: Instant) -> Result<Box<Response<Streaming>>, Failure> {
-        let (head, body) = self.foreign.send().await?.into_parts();
+        // Boxed, so that the many calls that wait at a gate do not each hold room for it.
+        let (head, body) = Box::pin(self.foreign.send()).await?.into_parts();
         let mut body = Streaming::new(Box::pin(body.map_err(Into::into)), self.client.0.body_limit);
         // The deadline covers reads during the attempt. The caller reads the rest with no limit.
         let moved = self.progress().and_then(|progress| progress.last()).map(|mark| mark.at);
