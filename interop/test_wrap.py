@@ -211,7 +211,7 @@ def test_a_cancel_ends_a_wait_under_asyncio_and_trio(installed):
 
 def test_stats_show_who_waits_and_why():
     may_answer = threading.Event()
-    client = redial_http.wrap(httpx.Client(), rate="1/s")
+    client = redial_http.wrap(httpx.Client(), rate="9/s", concurrency=1)
 
     def gates():
         return [gate for gate in redial_http.stats()["gates"] if gate["origin"] == server.url]
@@ -219,7 +219,7 @@ def test_stats_show_who_waits_and_why():
     with scripted(lambda it: (may_answer.wait(10), it.answer())) as server, ThreadPoolExecutor() as pool:
         calls = [pool.submit(client.get, server.url) for _ in range(2)]
         eventually("one waits", lambda: [(gate["in_flight"], gate["waiting"]) for gate in gates()] == [(1, 1)], 10)
-        assert gates()[0]["limits"] == [{"kind": "rate", "value": "1/s", "source": "declared"}]
+        assert gates()[0]["limits"] == [{"kind": "rate", "value": "9/s", "source": "declared"}]
         may_answer.set()
     assert [call.result().status_code for call in calls] == [200, 200]
 

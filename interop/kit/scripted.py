@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from copy import copy
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -32,7 +33,8 @@ class Exchange(BaseHTTPRequestHandler):
         if fault := self._fault():
             return self.server.faults.append(fault)
         self.body = self._read_body()
-        self.server.hits.append(self)
+        # This object goes on to the next request of its connection.
+        self.server.hits.append(copy(self))
         with suppress(OSError):
             self.server.script(self)
 

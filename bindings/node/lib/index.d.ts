@@ -105,7 +105,7 @@ export interface Stats {
   /** What the job has spent. There are dollars if there is a price, or answers state theirs. */
   tokens: number;
   usd?: number;
-  /** Those that have a call in progress, as `redial status --json` has them. */
+  /** As `redial status --json` has them. */
   gates: Record<string, unknown>[];
 }
 

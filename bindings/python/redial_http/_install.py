@@ -69,7 +69,8 @@ def uninstall() -> None:
             setattr(kind, name, own)
             del _patches[kind]
     while _wrap_httpx.silenced_pools:
-        pool, pool._retries = _wrap_httpx.silenced_pools.popitem()
+        pool, retries = _wrap_httpx.silenced_pools.popitem()
+        pool._retries = retries
 
 
 def _go_back_to(earlier: Wrapping | None) -> None:

@@ -85,7 +85,7 @@ def report(outcome: object) -> Report | None:
 
 
 def stats() -> dict[str, Any]:
-    """What this process's clients have done, and the `gates` with a call in progress as `redial status` has them."""
+    """What this process's clients have done, and their `gates` as `redial status` has them."""
     counts: dict[str, Any] = json.loads(_native.stats())
     return counts
 

@@ -31,7 +31,6 @@ _ERRORS: dict[str, type[Exception]] = {
     "connect-timeout": requests.ConnectTimeout,
     "tls": requests.exceptions.SSLError,
     "proxy": requests.exceptions.ProxyError,
-    "timeout": requests.ReadTimeout,
     "body-cut": ConnectionError,
     "body-timeout": TimeoutError,
 }
@@ -120,7 +119,10 @@ def _seconds(timeout: Any) -> tuple[float | None, float | None, float | None]:
 
 
 def error_for(request: requests.PreparedRequest, cause: str, message: str) -> Exception:
-    kind = _ERRORS.get(cause, requests.ConnectionError)
+    if cause == "timeout":
+        # Callers look into it for the error that urllib3 would have raised.
+        return requests.ReadTimeout(TimeoutError(f"Read timed out: {message}"), request=request)
+    kind = requests.exceptions.InvalidURL if "usable URL" in message else _ERRORS.get(cause, requests.ConnectionError)
     return kind(message, request=request) if issubclass(kind, requests.RequestException) else kind(message)
 
 

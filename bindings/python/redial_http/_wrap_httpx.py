@@ -27,7 +27,8 @@ _CAUSES = {
     "LocalProtocolError": "cancelled",
     "ProxyError": "proxy",
     "ConnectTimeout": "connect-timeout",
-    "PoolTimeout": "connect-timeout",
+    # The client's own pool is full, which says nothing of the server.
+    "PoolTimeout": "invalid-request",
     "TimeoutException": "timeout",
     "TransportError": "dropped",
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{Client, GateStats, Rate};
 
-/// The gates that have a call in progress.
+/// Its gates.
 pub fn gates_of(client: &Client) -> Vec<Value> {
     let (declared, mut gates) = (declared_limits(client), client.gates());
     gates.sort_by(|one, other| (one.account, &one.scope).cmp(&(other.account, &other.scope)));

@@ -13,7 +13,7 @@ pub(super) struct SpendFlags {
     #[arg(long, value_name = "IN/OUT")]
     pub(super) price: Option<Price>,
 
-    /// Like --max-tokens, in dollars
+    /// Stop before the job, over all its resumes, could cost more than this many dollars
     #[arg(long, value_name = "USD", value_parser = dollars, requires = "price")]
     #[arg(allow_negative_numbers = true)]
     max_cost: Option<f64>,

@@ -7,13 +7,16 @@ use crate::{builder, client, eventually, ms, quick};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_dropped_future_sends_nothing_more() {
-    let (server, client) = (Server::start([Reply::status(429).retry_after("60")]), client());
-    let call = tokio::spawn(client.get(server.url("/")).send());
+    let server = Server::start([Reply::status(429).retry_after("1"), Reply::ok("")]);
+    let client = client();
+    let call = tokio::spawn(client.get(server.url("/dropped")).send());
     eventually("it waits to retry", || client.stats().retries == 1).await;
-    assert_eq!(client.gates().len(), 1);
     call.abort();
-    eventually("no call is in progress", || client.gates().is_empty()).await;
-    assert_eq!(server.hit_count(), 1);
+    // These wait out the same pause, and a retry would go before them.
+    for _ in 0..2 {
+        client.get(server.url("/next")).send().await.unwrap();
+    }
+    assert!(server.hits().iter().map(|hit| hit.path()).eq(["/dropped", "/next", "/next"]));
 }
 
 #[tokio::test(flavor = "multi_thread")]
