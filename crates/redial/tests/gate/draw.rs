@@ -12,7 +12,7 @@ use crate::server::Server;
 type Twist = fn(Scenario, &mut Rng) -> Option<Scenario>;
 
 /// The kinds of server that the textbook leaves out.
-pub(crate) const KINDS: [(&str, Twist); 14] = [
+pub(crate) const KINDS: [(&str, Twist); 17] = [
     ("declared rate", |it, _| {
         let Limit::Bucket(rate, burst) = it.limit else { return None };
         let limit = Limit::Bucket(rate.floor(), burst.max(2 + (rate / 200.0) as u32));
@@ -69,6 +69,16 @@ pub(crate) const KINDS: [(&str, Twist); 14] = [
     ("URLs that are always refused", |it, rng| {
         Some(Scenario { quirk: Quirk::AlwaysRefused(between(rng, 0.002, 0.03)), ..it })
     }),
+    ("URLs that are always refused, with 8 retries", |it, rng| {
+        let quirk = Quirk::AlwaysRefused(between(rng, 0.002, 0.03));
+        Some(Scenario { quirk, retries: Some(8), ..it })
+    }),
+    ("a count of 2 retries that the user gave", |it, _| Some(Scenario { retries: Some(2), ..it })),
+    ("a sliding window", |it, rng| {
+        let Limit::Window(quota, length) = it.limit else { return None };
+        let sliding = if rng.bool() { Limit::SlidingLog } else { Limit::SlidingCounter };
+        Some(Scenario { limit: sliding(quota, length), ..it })
+    }),
     ("late timers", |it, rng| {
         Some(Scenario { quirk: Quirk::LateTimers(seconds(rng, 0.005, 0.05)), ..it })
     }),
@@ -79,11 +89,11 @@ pub(crate) const KINDS: [(&str, Twist); 14] = [
 ];
 
 /// Spread evenly over orders of magnitude.
-fn between(rng: &mut Rng, low: f64, high: f64) -> f64 {
+pub(crate) fn between(rng: &mut Rng, low: f64, high: f64) -> f64 {
     low * (high / low).powf(rng.f64())
 }
 
-fn seconds(rng: &mut Rng, low: f64, high: f64) -> Duration {
+pub(crate) fn seconds(rng: &mut Rng, low: f64, high: f64) -> Duration {
     Duration::from_millis((between(rng, low, high) * 1e3) as u64)
 }
 

@@ -10,6 +10,7 @@ mod rules;
 mod scenario;
 mod scopes;
 mod server;
+mod short_runs;
 mod simulation;
 mod sweep;
 mod workloads;

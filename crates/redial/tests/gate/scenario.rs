@@ -25,6 +25,15 @@ pub(crate) struct Scenario {
     pub(crate) concurrency: usize,
     /// How many clients share the workers. Each has a gate of its own.
     pub(crate) clients: usize,
+    /// Whether each client is a bulk run: it has calls of its own, as many slots as there are
+    /// workers, and more calls under way than slots.
+    pub(crate) is_bulk: bool,
+    /// The requests a second of a steady foreign client, which never retries.
+    pub(crate) foreign_rate: f64,
+    /// A request takes up to this long to reach the server.
+    pub(crate) jitter: Duration,
+    /// The count of retries that the user has given.
+    pub(crate) retries: Option<u32>,
 }
 
 /// How a scenario departs from a textbook limit.
@@ -36,6 +45,10 @@ pub(crate) enum Quirk {
     StatesSlots,
     /// Each answer says what is left of the window.
     StatesQuota,
+    /// The same, with the reset rounded up to whole seconds.
+    StatesWholeSeconds,
+    /// The same, with the reset as a Unix time that is rounded up, and a `Date` that is rounded down.
+    StatesUnixTime,
     /// Calls cost up to this many tokens, and each answer says how many are left.
     StatesTokens(u32),
     /// Calls take up to this much of the limit, and nothing says so.
@@ -47,6 +60,12 @@ pub(crate) enum Quirk {
     RefusalsCount,
     /// A refusal is followed by this long in which all is refused.
     Penalty(Duration),
+    /// The same, and each refusal in that time starts it anew.
+    RenewedPenalty(Duration),
+    /// A bucket holds each request back until those before it have drained.
+    Delays,
+    /// Requests wait for a slot, and are refused after this long.
+    QueuesFor(Duration),
     SecondLimit(Limit),
     /// Only this share of the calls, which have a path of their own, is under the limit.
     ByRoute(f64),
@@ -61,9 +80,14 @@ pub(crate) enum Quirk {
 /// What the server makes of one call.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Call {
+    pub(crate) number: usize,
     pub(crate) cost: u32,
     pub(crate) is_limited: bool,
     pub(crate) is_servable: bool,
+}
+
+impl Call {
+    pub(crate) const USUAL: Self = Self { number: 0, cost: 1, is_limited: true, is_servable: true };
 }
 
 impl Scenario {
@@ -82,12 +106,16 @@ impl Scenario {
             calls: 500,
             concurrency: 50,
             clients: 1,
+            is_bulk: false,
+            foreign_rate: 0.0,
+            jitter: Duration::ZERO,
+            retries: None,
         }
     }
 
     pub(crate) fn call(&self, number: usize) -> Call {
         let random = Rng::with_seed(!self.seed << 32 | number as u64).f64();
-        let usual = Call { cost: 1, is_limited: true, is_servable: true };
+        let usual = Call { number, ..Call::USUAL };
         match self.quirk {
             Quirk::StatesTokens(most) | Quirk::Costs(most) => {
                 Call { cost: (f64::from(most).powf(random) as u32).max(most / 20).max(1), ..usual }

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use http::response::Builder;
 use redial_testkit::{Limit, Limiter};
@@ -20,6 +20,10 @@ pub(crate) struct Server {
     /// How much longer than its work a request holds its slot.
     lag: Duration,
     penalty_ends: Duration,
+    /// When the foreign client's next request comes.
+    foreign_at: Duration,
+    /// When the last request in a queue gets its slot.
+    queue_ends: Duration,
     taken: usize,
     pub(crate) requests: usize,
     pub(crate) last_request: Duration,
@@ -35,6 +39,8 @@ impl Server {
             working: Times::new(),
             lag: Duration::ZERO,
             penalty_ends: Duration::ZERO,
+            foreign_at: Duration::from_millis(scenario.seed % 50),
+            queue_ends: Duration::ZERO,
             taken: 0,
             requests: 0,
             last_request: Duration::ZERO,
@@ -44,23 +50,53 @@ impl Server {
     /// The head of the answer, and how long the server is busy with the request.
     pub(crate) fn receive(&mut self, now: Duration, call: Call) -> (Builder, Duration) {
         (self.requests, self.last_request) = (self.requests + 1, now);
-        let Scenario { quirk, status, retry_after, noise, .. } = self.scenario;
-        if fastrand::f64() < noise || !call.is_servable {
-            return (Builder::new().status(status), Duration::ZERO);
+        let Scenario { quirk, status, retry_after, noise, foreign_rate, .. } = self.scenario;
+        while foreign_rate > 0.0 && self.foreign_at <= now {
+            let _ = self.judge(self.foreign_at, Call::USUAL);
+            self.foreign_at += Duration::from_secs_f64(1.0 / foreign_rate);
         }
-        let admitted = match quirk {
-            Quirk::Queues(_) => {
-                Ok(self.admit_first_chance(now, call)).map(|(at, work)| at - now + work)
-            }
-            _ if now < self.penalty_ends => Err(self.penalty_ends - now),
-            _ => self.admit(now, call).map_err(|wait| self.punish(now, wait)),
+        let verdict = match fastrand::f64() < noise {
+            true => return (Builder::new().status(status), Duration::ZERO),
+            false if call.is_servable => self.judge(now, call),
+            false => Err(Duration::ZERO),
         };
         let head = self.stated(now);
-        let Err(wait) = admitted else { return (head, admitted.unwrap()) };
-        let delay = if let Quirk::LateRefusals(delay) = quirk { delay } else { Duration::ZERO };
+        let Err(wait) = verdict else { return (head, verdict.unwrap()) };
+        let delay = match quirk {
+            Quirk::LateRefusals(delay) | Quirk::QueuesFor(delay) => delay,
+            _ => Duration::ZERO,
+        };
         let seconds = wait.saturating_sub(delay).as_secs_f64().ceil().max(1.0) as u64;
         let head = if retry_after { head.header("retry-after", seconds) } else { head };
         (head.status(status), delay)
+    }
+
+    /// How long the answer takes, or how long the client should stay away.
+    fn judge(&mut self, now: Duration, call: Call) -> Result<Duration, Duration> {
+        match (self.scenario.quirk, self.scenario.limit) {
+            (Quirk::Queues(_), _) => {
+                let (at, work) = self.admit_first_chance(now, call);
+                Ok(at - now + work)
+            }
+            (Quirk::QueuesFor(longest), Limit::Slots(slots)) => {
+                let is_full = self.working.len() >= slots as usize;
+                if is_full && self.working.peek().is_some_and(|end| end.0 > now + longest) {
+                    return Err(Duration::ZERO);
+                }
+                let (at, work) = self.admit_first_chance(now.max(self.queue_ends), call);
+                self.queue_ends = at;
+                Ok(at - now + work)
+            }
+            (Quirk::Delays, Limit::Bucket(rate, _)) => {
+                let work = self.admit(now, call)?;
+                Ok(work + Duration::from_secs_f64((self.limiters[0].used() - 1.0).max(0.0) / rate))
+            }
+            (Quirk::RenewedPenalty(_), _) if now < self.penalty_ends => {
+                Err(self.punish(now, Duration::ZERO))
+            }
+            _ if now < self.penalty_ends => Err(self.penalty_ends - now),
+            _ => self.admit(now, call).map_err(|wait| self.punish(now, wait)),
+        }
     }
 
     /// When the last request goes if each goes at the first moment that the server would take it.
@@ -120,7 +156,9 @@ impl Server {
     fn punish(&mut self, now: Duration, wait: Duration) -> Duration {
         match self.scenario.quirk {
             Quirk::RefusalsCount => self.limiters[0].count_refusal(),
-            Quirk::Penalty(length) => self.penalty_ends = now + length,
+            Quirk::Penalty(length) | Quirk::RenewedPenalty(length) => {
+                self.penalty_ends = now + length
+            }
             _ => {}
         }
         wait.max(self.penalty_ends.saturating_sub(now))
@@ -129,13 +167,25 @@ impl Server {
     /// A head with what the server says of its limit.
     fn stated(&self, now: Duration) -> Builder {
         let (head, used) = (Builder::new(), self.limiters[0].used().ceil() as u32);
+        let left = self.limiters[0].reset(now).as_secs_f64();
+        let counted = |quota: u32| {
+            let head = Builder::new().header("x-ratelimit-limit", quota);
+            head.header("x-ratelimit-remaining", quota - used)
+        };
         match (self.scenario.quirk, self.limiters[0].limit) {
             (Quirk::StatesSlots, Limit::Slots(slots)) => head.header("concurrency-limit", slots),
-            (Quirk::StatesQuota, Limit::Window(quota, length)) => {
-                let left = length.as_secs_f64() - now.as_secs_f64() % length.as_secs_f64();
-                head.header("x-ratelimit-limit", quota)
-                    .header("x-ratelimit-remaining", quota - used)
-                    .header("x-ratelimit-reset-after", format!("{:.3}", left + 0.0005))
+            (Quirk::StatesQuota, Limit::Window(quota, _)) => {
+                counted(quota).header("x-ratelimit-reset-after", format!("{:.3}", left + 0.0005))
+            }
+            (Quirk::StatesWholeSeconds, Limit::WindowFromFirst(quota, _)) => {
+                counted(quota).header("x-ratelimit-reset", left.ceil() as u64)
+            }
+            (Quirk::StatesUnixTime, Limit::WindowFromFirst(quota, _)) => {
+                let clock =
+                    now + Duration::from_millis(1_800_000_000_000 + 377 * self.scenario.seed);
+                counted(quota)
+                    .header("date", httpdate::fmt_http_date(UNIX_EPOCH + clock))
+                    .header("x-ratelimit-reset", (clock.as_secs_f64() + left).ceil() as u64)
             }
             (Quirk::StatesTokens(_), Limit::Bucket(rate, size)) => head
                 .header("x-ratelimit-limit-tokens", size)

@@ -1,5 +1,6 @@
 //! The real loop and gate against a modelled server, in virtual time.
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -26,6 +27,12 @@ pub(crate) struct Score {
     pub(crate) time: f64,
 }
 
+impl Score {
+    pub(crate) fn meets(&self, served: f64, requests_per_call: f64, time: f64) -> bool {
+        self.served >= served && self.requests_per_call <= requests_per_call && self.time <= time
+    }
+}
+
 impl Scenario {
     pub(crate) fn run(&self) -> Score {
         fastrand::seed(self.seed);
@@ -47,11 +54,15 @@ impl Scenario {
         if let Quirk::LateTimers(longest) = self.quirk {
             tokio::spawn(stand_still_now_and_then(longest));
         }
-        let (start, quirk, round_trip) = (Instant::now(), self.quirk, self.round_trip);
-        let server = server.clone();
+        let Self { quirk, round_trip, jitter, .. } = *self;
+        let (start, server) = (Instant::now(), server.clone());
         let service = service_fn(move |request: Request<Call>| {
-            let (head, busy) = server.lock().unwrap().receive(start.elapsed(), *request.body());
+            let server = server.clone();
             async move {
+                if !jitter.is_zero() {
+                    sleep(Duration::from_millis(fastrand::u64(..=jitter.as_millis() as u64))).await;
+                }
+                let (head, busy) = server.lock().unwrap().receive(start.elapsed(), *request.body());
                 let streaming = if quirk == Quirk::Streams { busy } else { Duration::ZERO };
                 sleep(busy - streaming + round_trip).await;
                 let body = stream::once(async move {
@@ -62,14 +73,19 @@ impl Scenario {
             }
         });
 
-        let calls: Vec<_> = (0..self.calls).map(|number| self.call(number)).collect();
-        let calls = Arc::new(Mutex::new(calls.into_iter()));
-        let clients: Vec<_> = (0..self.clients).map(|_| self.client()).collect();
-        let workers = clients.iter().cycle().take(self.concurrency).map(|client| {
+        let lists = if self.is_bulk { self.clients } else { 1 };
+        let list = |first| (first..self.calls).step_by(lists).map(|it| self.call(it)).collect();
+        let lists: Vec<Arc<Mutex<VecDeque<_>>>> =
+            (0..lists).map(|first| Arc::new(Mutex::new(list(first)))).collect();
+        let clients: Vec<_> =
+            lists.iter().cycle().take(self.clients).map(|it| (self.client(), it)).collect();
+        let workers =
+            if self.is_bulk { 2 * self.concurrency * self.clients } else { self.concurrency };
+        let workers = clients.iter().cycle().take(workers).map(|(client, calls)| {
             let (service, calls) =
-                (RetryLayer::new(client.clone()).layer(service.clone()), calls.clone());
+                (RetryLayer::new(client.clone()).layer(service.clone()), Arc::clone(calls));
             tokio::spawn(async move {
-                let (mut served, next_call) = (0, || calls.lock().unwrap().next());
+                let (mut served, next_call) = (0, || calls.lock().unwrap().pop_front());
                 while let Some(call) = next_call() {
                     let answer = service.clone().oneshot(request(call, quirk)).await;
                     if let Some(response) = answer.ok().filter(|it| it.status() == 200) {
@@ -84,6 +100,7 @@ impl Scenario {
 
     fn client(&self) -> Client {
         let (client, policy) = (Client::builder(), Policy::standard().into_builder());
+        let client = if self.is_bulk { client.concurrency(self.concurrency) } else { client };
         let declared =
             |rate: String| policy.clone().rates([rate.parse().unwrap()]).build().unwrap();
         let client = match (self.quirk, self.limit) {
@@ -94,14 +111,18 @@ impl Scenario {
                 client.policies(Policies::built_in().always("openai").unwrap())
             }
             (Quirk::Queues(timeout), _) => client.policy(policy.timeout(timeout).build().unwrap()),
-            _ => client,
+            _ => match self.retries {
+                Some(retries) => client.policy(policy.retries(retries).build().unwrap()),
+                None => client,
+            },
         };
         client.build().unwrap()
     }
 }
 
 fn request(call: Call, quirk: Quirk) -> Request<Call> {
-    let request = Request::get(if call.is_limited { "/search" } else { "/items" });
+    let branch = if call.is_limited { "search" } else { "items" };
+    let request = Request::get(format!("/{branch}/{}", call.number));
     let request = match quirk {
         Quirk::StatesTokens(_) => request.extension(Cost(call.cost.into())),
         _ => request,

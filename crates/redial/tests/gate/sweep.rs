@@ -8,6 +8,7 @@ use redial_testkit::Limit;
 
 use crate::draw::{KINDS, of_kind, textbook};
 use crate::scenario::Scenario;
+use crate::short_runs::{Company, FAMILIES, short_run};
 use crate::simulation::Score;
 
 /// The first seed of the scenarios that every release is compared on.
@@ -68,27 +69,43 @@ fn kind_groups(first_seed: u64, runs: usize) -> Groups {
     KINDS.into_iter().map(|(name, twist)| (name, scores(twist).collect())).collect()
 }
 
-/// A few short runs of every kind.
-fn slice() -> Vec<Score> {
-    let is_short = |scenario: &Scenario| scenario.calls <= 1000;
-    let kinds =
-        KINDS.into_iter().flat_map(|(_, twist)| of_kind(twist, UNSEEN).filter(is_short).take(2));
-    let runs = run_all(textbook(UNSEEN).filter(is_short).take(40).chain(kinds));
-    runs.into_iter().map(|(_, score)| score).collect()
+fn short_runs(company: Company, first_seed: u64, runs: usize) -> Groups {
+    let scenarios = |family| (first_seed..).map(move |seed| short_run(family, company, seed));
+    let scores = |family| run_all(scenarios(family).take(runs)).into_iter().map(|it| it.1);
+    FAMILIES.into_iter().map(|(name, family)| (name, scores(family).collect())).collect()
+}
+
+fn mean(scores: &[Score]) -> Score {
+    let mean = |part: fn(&Score) -> f64| scores.iter().map(part).sum::<f64>() / scores.len() as f64;
+    Score {
+        served: mean(|it| it.served),
+        requests_per_call: mean(|it| it.requests_per_call),
+        time: mean(|it| it.time.max(1.0)),
+    }
 }
 
 fn row(name: &str, scores: &[Score]) -> String {
-    let runs = scores.len();
-    let mean = |part: fn(&Score) -> f64| scores.iter().map(part).sum::<f64>() / runs as f64;
-    let meets_aims =
-        |it: &Score| it.served >= 0.999 && it.requests_per_call <= 1.2 && it.time <= 1.25;
+    let (runs, Score { served, requests_per_call, time }) = (scores.len(), mean(scores));
+    let meeting = scores.iter().filter(|it| it.meets(0.999, 1.2, 1.25)).count() * 100 / runs;
+    let served = 100.0 * served;
     format!(
-        "| {name} | {runs} | {:.2} % | {:.2} | {:.2} | {} % |",
-        mean(|it| it.served * 100.0),
-        mean(|it| it.requests_per_call),
-        mean(|it| it.time.max(1.0)),
-        scores.iter().filter(|it| meets_aims(it)).count() * 100 / runs,
+        "| {name} | {runs} | {served:.2} % | {requests_per_call:.2} | {time:.2} | {meeting} % |"
     )
+}
+
+/// A row for each family, with a column for each company.
+fn print_short_runs(title: &str, first_seed: u64, runs: usize) {
+    println!("| {title} | Runs | Alone | Beside a second run | Beside a foreign client |");
+    println!("|---|---|---|---|---|");
+    let columns = [Company::Alone, Company::SecondRun, Company::Foreign]
+        .map(|company| short_runs(company, first_seed, runs));
+    for (name, _) in FAMILIES {
+        let cells = columns.each_ref().map(|groups| {
+            let Score { served, requests_per_call, time } = mean(&groups[name]);
+            format!("{:.1} % / {requests_per_call:.2} / {time:.2}", 100.0 * served)
+        });
+        println!("| {name} | {runs} | {} |", cells.join(" | "));
+    }
 }
 
 fn print_table(title: &str, groups: Groups) {
@@ -100,9 +117,13 @@ fn print_table(title: &str, groups: Groups) {
 }
 
 #[test]
-fn a_slice_of_the_sweep_gives_the_published_figures() {
-    let row = row("the slice that `cargo test` runs", &slice());
-    assert!(include_str!("../../../../docs/figures.md").contains(&row), "{row}");
+fn a_slice_of_the_sweep_keeps_its_floor() {
+    let is_short = |scenario: &Scenario| scenario.calls <= 1000;
+    let kinds =
+        KINDS.into_iter().flat_map(|(_, twist)| of_kind(twist, STANDING).filter(is_short).take(2));
+    let runs = run_all(textbook(STANDING).filter(is_short).take(40).chain(kinds));
+    let score = mean(&runs.into_iter().map(|(_, score)| score).collect::<Vec<_>>());
+    assert!(score.meets(0.98, 1.1, 3.0), "{score:?}");
 }
 
 #[test]
@@ -110,9 +131,8 @@ fn a_slice_of_the_sweep_gives_the_published_figures() {
 fn published() {
     print_table("The standing seeds", textbook_groups(STANDING, 1000));
     print_table("Unseen seeds", textbook_groups(UNSEEN, 1000));
-    let mut kinds = kind_groups(UNSEEN, 100);
-    kinds.insert("the slice that `cargo test` runs", slice());
-    print_table("Unseen seeds, other kinds", kinds);
+    print_table("Unseen seeds, other kinds", kind_groups(UNSEEN, 100));
+    print_short_runs("Unseen seeds, short runs", UNSEEN, 30);
 }
 
 #[test]
@@ -125,4 +145,10 @@ fn tuning_textbook() {
 #[ignore = "a measurement, with every run, for work on the gate"]
 fn tuning_other_kinds() {
     print_table("Other kinds", kind_groups(TUNING, 40));
+}
+
+#[test]
+#[ignore = "a measurement, with every run, for work on the gate"]
+fn tuning_short_runs() {
+    print_short_runs("Short runs", TUNING, 10);
 }

@@ -15,8 +15,7 @@ fn holds(scenario: Scenario, served: f64, requests_per_call: f64, time: f64) {
     for (seed, round_trip_ms) in [(1, 0), (2, 1), (3, 3)] {
         let round_trip = Duration::from_millis(round_trip_ms);
         let score = Scenario { seed, round_trip, ..scenario.clone() }.run();
-        let met = score.served >= served && score.requests_per_call <= requests_per_call;
-        assert!(met && score.time <= time, "seed {seed}: {score:?}");
+        assert!(score.meets(served, requests_per_call, time), "seed {seed}: {score:?}");
     }
 }
 

@@ -1,0 +1,95 @@
+//! Bulk runs of some 15 seconds against models of the limiters that people deploy. Finding the limit
+//! is much of such a run, and rivals finish at different times.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use redial_testkit::Limit;
+
+use crate::draw::{between, seconds};
+use crate::scenario::{Quirk, Scenario};
+
+/// The size of a limit, in the terms of each family.
+#[derive(Clone, Copy)]
+pub(crate) struct Size {
+    rate: f64,
+    burst: u32,
+    quota: u32,
+    length: Duration,
+    slots: u32,
+    penalty: Duration,
+}
+
+/// A limit, its quirk, and whether a refusal has a `Retry-After`.
+pub(crate) type Family = fn(Size) -> (Limit, Quirk, bool);
+
+pub(crate) const FAMILIES: [(&str, Family); 18] = [
+    ("no burst", |it| (Limit::Bucket(it.rate, 1), Quirk::None, false)),
+    ("no burst, hinted", |it| (Limit::Bucket(it.rate, 1), Quirk::None, true)),
+    ("bucket", |it| (Limit::Bucket(it.rate, it.burst), Quirk::None, false)),
+    ("bucket, hinted", |it| (Limit::Bucket(it.rate, it.burst), Quirk::None, true)),
+    ("bucket that delays", |it| (Limit::Bucket(it.rate, it.burst), Quirk::Delays, false)),
+    ("slots", |it| (Limit::Slots(it.slots), Quirk::None, false)),
+    ("slots with a short queue", |it| {
+        (Limit::Slots(it.slots), Quirk::QueuesFor(Duration::from_secs(1)), false)
+    }),
+    ("sliding counter", |it| (Limit::SlidingCounter(it.quota, it.length), Quirk::None, false)),
+    ("sliding counter of refusals too", |it| {
+        (Limit::SlidingCounter(it.quota, it.length), Quirk::RefusalsCount, false)
+    }),
+    ("sliding log", |it| (Limit::SlidingLog(it.quota, it.length), Quirk::None, false)),
+    ("sliding log, hinted", |it| (Limit::SlidingLog(it.quota, it.length), Quirk::None, true)),
+    ("window", |it| (it.window(), Quirk::None, false)),
+    ("window, hinted", |it| (it.window(), Quirk::None, true)),
+    ("window, stated in seconds", |it| (it.window(), Quirk::StatesWholeSeconds, true)),
+    ("window, stated as a Unix time", |it| (it.window(), Quirk::StatesUnixTime, true)),
+    ("window and a block", |it| (it.window(), Quirk::Penalty(it.penalty), false)),
+    ("window and a block, hinted", |it| (it.window(), Quirk::Penalty(it.penalty), true)),
+    ("window that a refusal restarts", |it| (it.window(), Quirk::RenewedPenalty(it.length), true)),
+];
+
+impl Size {
+    fn window(self) -> Limit {
+        Limit::WindowFromFirst(self.quota, self.length)
+    }
+}
+
+/// Who else uses the limit.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Company {
+    Alone,
+    SecondRun,
+    /// A steady client that takes 30 % of the limit.
+    Foreign,
+}
+
+pub(crate) fn short_run(family: Family, company: Company, seed: u64) -> Scenario {
+    let rng = &mut Rng::with_seed(seed);
+    let (rate, length) = (between(rng, 12.0, 40.0), between(rng, 1.5, 8.0).round());
+    let size = Size {
+        rate,
+        burst: (rate * between(rng, 0.25, 1.5)) as u32,
+        quota: (rate * length) as u32,
+        length: Duration::from_secs_f64(length),
+        slots: rng.u32(4..=16),
+        penalty: Duration::from_secs_f64((length + between(rng, 2.0, 8.0)).round()),
+    };
+    let (limit, quirk, retry_after) = family(size);
+    let mean_work = match limit {
+        Limit::Slots(slots) => Duration::from_secs_f64(f64::from(slots) / rate),
+        _ => seconds(rng, 0.02, 0.1),
+    };
+    Scenario {
+        seed,
+        quirk,
+        retry_after,
+        mean_work,
+        round_trip: Duration::from_millis(rng.u64(1..=4)),
+        jitter: Duration::from_millis(rng.u64(1..=3)),
+        calls: (rate * between(rng, 12.0, 20.0).max(2.3 * length)) as usize,
+        is_bulk: true,
+        clients: if company == Company::SecondRun { 2 } else { 1 },
+        foreign_rate: if company == Company::Foreign { 0.3 * rate } else { 0.0 },
+        ..Scenario::new(limit, if retry_after || rng.bool() { 429 } else { 503 }, 0)
+    }
+}
