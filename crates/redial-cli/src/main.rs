@@ -12,7 +12,6 @@ mod mcp;
 mod open_files;
 mod out_file;
 mod pages;
-mod pauses;
 mod policies;
 mod progress;
 mod proxy;

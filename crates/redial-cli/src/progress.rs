@@ -1,13 +1,10 @@
-//! The progress line of a long run, which shows only on a terminal. Elsewhere long pauses are told.
+//! The progress line of a long run, which shows only on a terminal.
 
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 use redial::{Client, GateStats};
-use tokio::task::JoinSet;
-
-use crate::pauses;
 
 static BAR: OnceLock<ProgressBar> = OnceLock::new();
 
@@ -15,7 +12,6 @@ static BAR: OnceLock<ProgressBar> = OnceLock::new();
 #[derive(Debug)]
 pub(crate) struct Progress {
     bar: ProgressBar,
-    _pauses: Option<JoinSet<()>>,
 }
 
 impl Progress {
@@ -38,7 +34,7 @@ impl Progress {
             bar.enable_steady_tick(Duration::from_millis(100));
             let _ = BAR.set(bar.clone());
         }
-        Self { _pauses: bar.is_hidden().then(|| pauses::announce(client)), bar }
+        Self { bar }
     }
 }
 

@@ -41,9 +41,11 @@ impl PolicyError {
 }
 
 impl PolicyBuilder {
-    /// How many times a call may be sent again. With 0, a call is one request.
+    /// How many times a call may be sent again. With 0, a call is one request. The count is then
+    /// exact: the policy no longer [forgives](Policy::forgives).
     pub fn retries(mut self, retries: u32) -> Self {
         self.0.retries = retries;
+        self.0.forgives = false;
         self
     }
 
@@ -117,9 +119,11 @@ impl PolicyBuilder {
         self
     }
 
-    /// How long after its first attempt a call may still start another.
+    /// How long after its first attempt a call may still start another. The policy then no longer
+    /// [forgives](Policy::forgives).
     pub fn budget(mut self, budget: Duration) -> Self {
         self.0.budget = budget;
+        self.0.forgives = false;
         self
     }
 

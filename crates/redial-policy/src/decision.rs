@@ -20,6 +20,8 @@ pub struct Progress {
     pub idempotent: bool,
     /// Whether its body can be sent again.
     pub replayable: bool,
+    /// Whether it alone is refused while other calls are served, so that its back-off need not grow.
+    pub is_singled_out: bool,
 }
 
 impl Progress {
@@ -31,6 +33,7 @@ impl Progress {
             elapsed: Duration::ZERO,
             idempotent: false,
             replayable: true,
+            is_singled_out: false,
         }
     }
 }
@@ -118,6 +121,7 @@ impl Policy {
                 }
                 asked.saturating_add(share(asked, self.hint_jitter * random))
             }
+            None if progress.is_singled_out => self.backoff(0, random),
             None => self.backoff(progress.retries, random),
         };
         if progress.elapsed.saturating_add(duration) > self.budget {

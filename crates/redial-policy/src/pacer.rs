@@ -15,6 +15,9 @@ const LONGEST_MARGIN: Duration = Duration::from_secs(1);
 /// Timers are coarse, so the even pace may make up for this much lateness.
 const TIMER_SLACK: Duration = Duration::from_millis(2);
 
+/// From this gap on timers are fine enough, and requests never go closer than the rate itself says.
+const WIDE_GAP: Duration = Duration::from_millis(25);
+
 /// A window remembers its requests in at most this many groups, however many it allows.
 const GROUPS: u32 = 1000;
 
@@ -92,7 +95,8 @@ impl Pacer {
     /// Notes that such a request goes now, which is no earlier than it was due. It counts `times`
     /// over, for a process that has only a share of the rates.
     pub fn sent(&mut self, now: Duration, tokens: u64, times: u32) {
-        let from = self.next.max(now.saturating_sub(TIMER_SLACK));
+        let margin = if self.gap < WIDE_GAP { TIMER_SLACK } else { self.gap.mul_f64(MARGIN / 2.0) };
+        let from = self.next.max(now.saturating_sub(margin.min(TIMER_SLACK)));
         self.next = from.saturating_add(self.gap.saturating_mul(times));
         for window in &mut self.windows {
             window.add(now, window.amount(tokens).saturating_mul(times.into()));
@@ -116,6 +120,29 @@ impl Pacer {
         let groups = self.windows.iter_mut().flat_map(|window| &mut window.groups);
         for time in groups.map(|group| &mut group.last).chain([&mut self.next]) {
             *time = time.saturating_add(late);
+        }
+    }
+
+    /// Notes that the request which was `sent` then may have reached the server only `at` this time.
+    pub fn arrived(&mut self, sent: Duration, at: Duration) {
+        for window in &mut self.windows {
+            if let Some(group) = window.groups.iter_mut().rfind(|group| group.first <= sent) {
+                group.last = group.last.max(at);
+            }
+        }
+    }
+
+    /// Makes its last request have gone `now`, if that lies more than `lead` ahead, as it does once a
+    /// clock has been set back.
+    pub fn rewind(&mut self, now: Duration, lead: Duration) {
+        let lasts = self.windows.iter().filter_map(|window| Some(window.groups.back()?.last));
+        let step = lasts.max().unwrap_or_default().saturating_sub(now);
+        if step > lead {
+            let groups = self.windows.iter_mut().flat_map(|window| &mut window.groups);
+            for time in groups.flat_map(|it| [&mut it.first, &mut it.last]).chain([&mut self.next])
+            {
+                *time = time.saturating_sub(step);
+            }
         }
     }
 

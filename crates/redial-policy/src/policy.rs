@@ -27,6 +27,7 @@ use crate::{HintForm, Part, PolicyBuilder, Proxying, Rate, RateBy, built_in};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
     pub(crate) retries: u32,
+    pub(crate) forgives: bool,
     pub(crate) refusals: Vec<u16>,
     pub(crate) resend: Resend,
     pub(crate) trusts_idempotency_key: bool,
@@ -134,6 +135,7 @@ impl Policy {
     pub(crate) fn reading_all_hints() -> Self {
         let mut policy = Self::textbook();
         policy.hint_forms.extend([HintForm::Unofficial, HintForm::Quota]);
+        policy.forgives = true;
         policy
     }
 
@@ -142,6 +144,7 @@ impl Policy {
         use HintForm::{Date, Fraction, Milliseconds, RateLimit, Seconds, XRateLimitReset};
         Self {
             retries: 2,
+            forgives: false,
             refusals: vec![429, 503],
             resend: Resend::Idempotent,
             trusts_idempotency_key: true,
@@ -235,6 +238,12 @@ impl Policy {
     /// Whether calls share a [`Gate`](crate::Gate). They never do when there are no retries.
     pub fn uses_gate(&self) -> bool {
         self.gate && self.retries > 0
+    }
+
+    /// Whether a refusal that the gate provoked spends no retry, and a wait at the gate no budget.
+    /// That holds under `standard` and the vendors' policies, until retries or a budget are set.
+    pub fn forgives(&self) -> bool {
+        self.forgives && self.uses_gate() && !self.budget_spans_call
     }
 
     /// The parts of a request that split its gate.

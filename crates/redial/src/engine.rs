@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use http::HeaderMap;
 use redial_policy::{Answer as Received, Decision, Outcome, Progress, Rank};
-use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::failure::Failure;
 use crate::gates::{Gates, Slot, Visit};
@@ -72,9 +72,17 @@ pub(crate) struct Call<'a> {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Spent {
     retries: u32,
+    /// The refusals that the gate has provoked, whose retries are not counted.
+    forgiven: u32,
     /// The retries of attempts that may have been served.
     resends: u32,
     budget_start: Option<Instant>,
+}
+
+impl Spent {
+    fn counted_retries(&self) -> u32 {
+        self.retries.saturating_sub(self.forgiven)
+    }
 }
 
 /// A response with the slot that it occupies until its body has been read.
@@ -157,13 +165,23 @@ impl<'a> Call<'a> {
 
             let sent = Instant::now();
             started.get_or_insert(sent);
-            self.spent.budget_start.get_or_insert(sent);
-            let (mut result, outcome) = self.attempt(target, exchange, &mut slot, sent).await;
+            let held = due.map_or(Duration::ZERO, |due| sent - due);
+            match &mut self.spent.budget_start {
+                Some(start) if !held.is_zero() && visit.is_excused() => *start += held,
+                start => _ = start.get_or_insert(sent),
+            }
+            let (mut result, outcome) =
+                self.attempt(target, exchange, &mut visit, &mut slot, sent).await;
             let ended = Instant::now();
-            let decision = self.decide(&outcome, target, exchange.is_replayable().await, ended);
+            let mut progress = self.progress(ended);
+            if outcome.fate != Fate::Served {
+                self.spent.forgiven = visit.forgive(self.spent.retries);
+                progress.retries = self.spent.counted_retries();
+                progress.is_singled_out = visit.is_singled_out();
+            }
+            let decision = self.decide(&outcome, target, exchange.is_replayable().await, progress);
 
             let Outcome { fate, status, cause, .. } = outcome;
-            let held = due.map_or(Duration::ZERO, |due| sent - due);
             self.engine.gates.counters.held(held);
             let mut attempt = Attempt { fate, status, cause, held, took: ended - sent, wait: None };
             let wait = match decision {
@@ -176,7 +194,7 @@ impl<'a> Call<'a> {
             attempt.wait = Some(wait);
             self.spent.retries += 1;
             self.spent.resends += u32::from(fate >= Fate::MaybeServed);
-            self.announce(target, &attempt, wait, self.spent.retries);
+            self.announce(target, &attempt, wait, self.spent.counted_retries().max(1));
             self.add(attempt, &outcome);
 
             due = Some(Instant::now() + wait.duration);
@@ -221,7 +239,8 @@ impl<'a> Call<'a> {
         cause: Cause,
     ) -> Option<Answer> {
         let is_replayable = exchange.is_replayable().await;
-        let decision = self.decide(&Outcome::failed(cause), target, is_replayable, Instant::now());
+        let progress = self.progress(Instant::now());
+        let decision = self.decide(&Outcome::failed(cause), target, is_replayable, progress);
         self.run_after(target, exchange, cause, decision, true).await
     }
 
@@ -243,7 +262,7 @@ impl<'a> Call<'a> {
         };
         self.spent.retries += u32::from(spends_retry);
         let attempt = self.report.flawed(cause, Some(wait))?;
-        self.announce(target, &attempt, wait, self.spent.retries);
+        self.announce(target, &attempt, wait, self.spent.counted_retries());
         if let Err(stop) = self.unless_stopped(sleep(wait.duration)).await {
             self.report.stop = stop;
             return None;
@@ -263,17 +282,13 @@ impl<'a> Call<'a> {
                 None => Rank::First,
                 Some(due) => {
                     sleep_until(due).await;
-                    if self.spent.retries < policy.retries() { Rank::Retry } else { Rank::Last }
+                    let has_more = self.spent.counted_retries() < policy.retries();
+                    if has_more || visit.is_hopeless() { Rank::Retry } else { Rank::Last }
                 }
             };
             let timed = rank != Rank::First || policy.budget_spans_call();
-            let Some(deadline) =
-                self.spent.budget_start.filter(|_| timed).map(|at| at + policy.budget())
-            else {
-                return visit.turn(rank, None).await.ok_or(Stop::GateShut);
-            };
-            let turn = timeout_at(deadline, visit.turn(rank, Some(deadline))).await;
-            turn.map_err(|_| Stop::BudgetSpent)?.ok_or(Stop::GateShut)
+            let start = self.spent.budget_start.filter(|_| timed);
+            visit.turn(rank, start.map(|start| start + policy.budget())).await
         };
         self.unless_stopped(waiting).await?
     }
@@ -311,6 +326,7 @@ impl<'a> Call<'a> {
         &self,
         target: &Target<'_>,
         exchange: &mut impl Exchange,
+        visit: &mut Visit<'_>,
         slot: &mut Slot,
         sent: Instant,
     ) -> (Result<Box<Response<Streaming>>, Failure>, Outcome) {
@@ -339,7 +355,8 @@ impl<'a> Call<'a> {
         };
         slot.fate = Some(outcome.fate);
         if policy.uses_gate() {
-            slot.answered(target, &outcome, headers, policy.signal(&outcome, headers, now), sent);
+            let signal = policy.signal(&outcome, headers, now).within(target.timeouts);
+            visit.answered(slot, &outcome, headers, signal, sent);
         }
         (judged.map(|(.., response)| response), outcome)
     }
@@ -364,9 +381,8 @@ impl<'a> Call<'a> {
         outcome: &Outcome,
         target: &Target<'_>,
         replayable: bool,
-        now: Instant,
+        mut progress: Progress,
     ) -> Decision {
-        let mut progress = self.progress(now);
         progress.idempotent = target.idempotent;
         progress.replayable = replayable;
         match target.policy.decide(outcome, &progress, fastrand::f64()) {
@@ -377,7 +393,7 @@ impl<'a> Call<'a> {
 
     fn progress(&self, now: Instant) -> Progress {
         let mut progress = Progress::new();
-        progress.retries = self.spent.retries;
+        progress.retries = self.spent.counted_retries();
         progress.resends = self.spent.resends;
         progress.elapsed = self.spent.budget_start.map_or(Duration::ZERO, |start| now - start);
         progress

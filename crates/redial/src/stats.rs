@@ -43,7 +43,7 @@ pub struct GateStats {
     pub slots: Option<u32>,
     /// Whether that limit is the one that the server has stated.
     pub are_slots_stated: bool,
-    /// The requests a second that are let go, if they are paced.
+    /// The requests a second that the server was found to take, if they are paced.
     pub rate: Option<f64>,
     /// How much longer the server has asked to be left alone.
     pub pause: Duration,

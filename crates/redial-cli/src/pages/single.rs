@@ -14,7 +14,7 @@ use super::record::{Content, Record};
 use super::screen::Screen;
 use crate::console::{self, Reader, note};
 use crate::exit::{Exit, Usage};
-use crate::{interrupt, pauses};
+use crate::interrupt;
 
 /// There is a `trail` if the pages that follow are wanted too.
 pub(super) async fn run(
@@ -39,7 +39,6 @@ pub(super) async fn run(
     };
     let mut out = path.map(create).transpose()?.zip(path.map(Path::to_string_lossy));
 
-    let _pauses = pauses::announce(caller.scraper.engine());
     let hooks = Hooks::new().cancel_on(cancel).on_retry(|retry| note!("{retry}"));
     let (mut url, caller) = (url.to_owned(), &caller);
     loop {

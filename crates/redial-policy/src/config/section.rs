@@ -28,6 +28,7 @@ pub(crate) struct Section {
     header_timeout: Time,
     idle_timeout: Time,
     no_gate: Option<bool>,
+    forgive: Option<bool>,
     trust_idempotency_key: Option<bool>,
     rate: Option<Read<Vec<Rate>>>,
     token_rate: Option<Read<Vec<Rate>>>,
@@ -130,6 +131,8 @@ impl Section {
         );
         policy = set(policy, PolicyBuilder::rate_by, self.rate_by);
         policy = set(policy, PolicyBuilder::gate_by, self.gate_by.as_ref().map(|it| it.0.clone()));
+
+        policy.0.forgives = self.forgive.unwrap_or(policy.0.forgives);
 
         let by_status = [
             (FateName::Served, &self.served),

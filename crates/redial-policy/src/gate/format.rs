@@ -1,303 +1,183 @@
-//! The form in which a [`Gate`] is stored, which processes of different releases share.
+//! What the processes of a fleet share of a [`Gate`], and the form in which that is stored.
 //!
-//! These names are frozen, whatever the gate's own fields are called. The first release drops the
-//! `added` fields when it writes, so each has a value to fall back on, and it needs the `retired`
-//! ones. A state with any other field is refused, since writing it back would lose that field.
-//! Times are seconds.
+//! They share what the server has stated, the counts of attempts, the pace, the window, and any
+//! recovery that is under way. What each has inferred on the way to those stays its own.
+//!
+//! Every release must be able to read the form, so it has all fields of the first release. Those
+//! that are not shared are written as constants, and ignored when read. Times are seconds.
 
-use serde::{Deserialize, Serialize};
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::{Value, json};
 
-use super::controller::{Controller, Cycle, Decline, Estimator, History, Pace, Window};
-use super::health::Health;
-use super::limits::{Limits, Quota, Refill};
-use super::overload::Overload;
+use super::controller::{Pace, Window};
+use super::limits::{Quota, Refill};
 use super::recovery::{Recovery, RoundTrip};
-use super::{Gate, Rank, Ticket, Traffic};
+use super::{Gate, Rank, State, Ticket, Traffic};
 
-/// Declares the stored form of a type, with each field as `stored name = field: type`.
-macro_rules! stored {
-    (
-        $live:ident as $form:ident { $($name:ident = $field:ident: $kind:ty,)* $(..$rest:expr)? }
-        $(added { $($new:ident: $new_kind:ty = $fallback:expr,)* })?
-    ) => {
-        #[derive(Serialize, Deserialize)]
-        #[serde(deny_unknown_fields)]
-        struct $form { $($name: $kind,)* $($($new: Option<$new_kind>,)*)? }
-
-        impl Serialize for $live {
-            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                $form { $($name: self.$field,)* $($($new: Some(Clone::clone(&self.$new)),)*)? }.serialize(serializer)
-            }
+impl Gate {
+    /// Takes over the values that a fleet shares from `shared`, which was read from its store.
+    pub fn follow(&mut self, shared: &Self) {
+        self.limits = shared.limits.clone();
+        self.round_trip = shared.round_trip;
+        let has_cut = shared.controller.cycle.after != self.controller.cycle.after;
+        let theirs = (shared.traffic.last_sent, shared.traffic.sent);
+        let is_refused = has_cut || shared.state != State::Open;
+        let last_refusal = if is_refused { Some(theirs) } else { self.traffic.last_refusal };
+        self.traffic = Traffic { last_refusal, ..shared.traffic };
+        self.controller.follow(&shared.controller);
+        // Its own copy of the same recovery knows more than is stored.
+        if stored_recovery(self.state) != stored_recovery(shared.state) {
+            self.state = shared.state;
         }
+    }
+}
 
-        impl<'de> Deserialize<'de> for $live {
-            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                let $form { $($name,)* $($($new,)*)? } = $form::deserialize(deserializer)?;
-                Ok(Self { $($field: $name,)* $($($new: $new.unwrap_or($fallback),)*)? $(..$rest)? })
-            }
-        }
+fn stored_recovery(state: State) -> Option<Value> {
+    state.recovery().map(|it| {
+        json!({
+            "since": it.since, "last_refusal": it.last_refusal, "last_sent": it.last_sent,
+            "gap": it.gap, "level": it.level, "stalled": state.is_down(), "stated": it.is_limited,
+            "pause": it.pause, "witness": it.probe, "first": it.first,
+        })
+    })
+}
+
+impl Serialize for Gate {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self { limits, controller, traffic, .. } = self;
+        let quota = limits.quota.map(|it| {
+            let refill = it.refill.map(|it| json!({ "since": it.since, "each": it.each }));
+            json!({
+                "last": it.last, "reset": it.reset, "refill": refill, "window": it.window,
+                "is_expected": it.is_expected,
+            })
+        });
+        let slots = controller.window.map(|it| {
+            json!({
+                "count": it.size, "probe": it.probe, "next_probe": it.next_probe,
+                "accepted": it.accepted, "refused": it.refused, "known": it.known,
+            })
+        });
+        let pace = controller.pace.map(|it| {
+            json!({ "gap": it.gap, "round": [it.round_attempts, it.round_time], "rounds": it.rounds })
+        });
+        let (cycle, new_calls) = (&controller.cycle, self.state.recovery().map(|it| it.new_calls));
+        let stored = json!({
+            "told": { "paused_until": limits.paused_until, "slots": limits.slots, "quota": quota },
+            "learner": {
+                "slots": slots, "pace": pace, "setback": stored_recovery(self.state),
+                "cycle": { "after": cycle.after, "refused": cycle.refused, "time": cycle.time },
+                "round_trip": self.round_trip.0, "fresh_refusals": [new_calls.unwrap_or(0), 0],
+                "scatter": { "failed": 0, "newest": 0, "flakiness": 0, "futile_cuts": 0, "last_gap": 0.0 },
+                "last_level": 0, "recent_gap": 0.0, "had_outage": false,
+            },
+            "in_flight": traffic.in_flight, "sent": traffic.sent, "last_sent": traffic.last_sent,
+            "last_due": traffic.last_due, "opened": traffic.opened, "place_freed": traffic.slot_freed,
+        });
+        stored.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Gate {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let stored = Some(Value::deserialize(deserializer)?).filter(is_known);
+        stored.as_ref().and_then(read).ok_or(D::Error::custom("not the state of a gate"))
+    }
+}
+
+/// Whether it has only fields that some release so far has written. Writing back a state with any
+/// other would lose that field.
+fn is_known(stored: &Value) -> bool {
+    const NAMES: &str = "told paused_until slots quota last reset refill since each window \
+        is_expected learner count probe number at level rank next_probe accepted refused known \
+        is_blurred cuts proven_after last_gap yields_until pace gap round rounds caution setback \
+        last_refusal last_sent stalled stated pause witness first has_new_call reopened cycle after \
+        time history earlier scatter failed newest flakiness futile_cuts round_trip recent_gap \
+        last_level had_outage fresh_refusals in_flight sent last_due opened place_freed";
+    stored.as_object().into_iter().flatten().all(|(name, value)| {
+        name == "added" || (NAMES.split(' ').any(|it| it == name) && is_known(value))
+    })
+}
+
+/// `None` if the field is missing, null or of another type.
+fn get<T: DeserializeOwned>(object: &Value, name: &str) -> Option<T> {
+    T::deserialize(&object[name]).ok()
+}
+
+fn read(stored: &Value) -> Option<Gate> {
+    let (mut gate, told, learner) = (Gate::new(), &stored["told"], &stored["learner"]);
+    gate.limits.paused_until = get(told, "paused_until")?;
+    gate.limits.slots = get(told, "slots");
+    gate.limits.quota = read_quota(&told["quota"]);
+    gate.controller.window = read_window(&learner["slots"]);
+    gate.controller.pace = read_pace(&learner["pace"]);
+    gate.controller.cycle.after = get(&learner["cycle"], "after")?;
+    gate.controller.cycle.refused = get(&learner["cycle"], "refused")?;
+    gate.controller.cycle.time = get(&learner["cycle"], "time")?;
+    gate.round_trip = RoundTrip(get(learner, "round_trip")?);
+    let (new_calls, _): (u32, u64) = get(learner, "fresh_refusals")?;
+    gate.state = read_state(&learner["setback"], new_calls).unwrap_or_default();
+    gate.traffic = Traffic {
+        in_flight: get(stored, "in_flight")?,
+        sent: get(stored, "sent")?,
+        last_sent: get(stored, "last_sent")?,
+        last_due: get(stored, "last_due")?,
+        opened: get(stored, "opened")?,
+        slot_freed: get(stored, "place_freed")?,
+        ..Traffic::default()
     };
+    Some(gate)
 }
 
-stored!(Ticket as TicketV1 {
-    number = number: u64,
-    at = at: f64,
-    level = level: u32,
-    rank = rank: Rank,
-});
-
-stored!(Limits as LimitsV1 {
-    paused_until = paused_until: f64,
-    slots = slots: Option<u32>,
-    quota = quota: Option<Quota>,
-    ..Limits::default()
-});
-
-stored!(Quota as QuotaV1 {
-    last = last: u64,
-    reset = reset: f64,
-} added {
-    refill: Option<Refill> = None,
-    window: Option<(u64, f64)> = None,
-    is_expected: bool = false,
-});
-
-stored!(Window as WindowV1 {
-    count = size: u32,
-    probe = probe: Option<Ticket>,
-    next_probe = next_probe: (u64, f64),
-    accepted = accepted: u32,
-    refused = refused: u32,
-} added {
-    known: u32 = count,
-    is_blurred: bool = true,
-    cuts: u32 = 0,
-    proven_after: u64 = 0,
-    last_gap: f64 = 0.0,
-    yields_until: f64 = 0.0,
-});
-
-stored!(Recovery as RecoveryV1 {
-    since = since: f64,
-    last_refusal = last_refusal: f64,
-    last_sent = last_sent: f64,
-    gap = gap: f64,
-    level = level: u32,
-    stalled = is_down: bool,
-    stated = is_limited: bool,
-    pause = pause: f64,
-    witness = probe: Option<Ticket>,
-} added {
-    first: Ticket = Ticket { number: 0, at: since, level, rank: Rank::First },
-    has_new_call: bool = true,
-});
-
-stored!(Cycle as CycleV1 {
-    after = after: u64,
-    refused = refused: u64,
-    time = time: f64,
-} added {
-    history: History = History::default(),
-    earlier: (f64, f64) = (0.0, 0.0),
-});
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct PaceV1 {
-    gap: f64,
-    round: (f64, f64),
-    rounds: f64,
-    #[serde(rename = "caution")]
-    retired: Option<(f64, f64)>,
+fn read_quota(it: &Value) -> Option<Quota> {
+    let refill = get(&it["refill"], "since").zip(get(&it["refill"], "each"));
+    Some(Quota {
+        last: get(it, "last")?,
+        reset: get(it, "reset")?,
+        refill: refill.map(|(since, each)| Refill { since, each }),
+        window: get(it, "window"),
+        is_expected: get(it, "is_expected").unwrap_or(false),
+        early_end: None,
+    })
 }
 
-impl From<Pace> for PaceV1 {
-    fn from(Pace { gap, round_attempts, round_time, rounds }: Pace) -> Self {
-        Self { gap, round: (round_attempts, round_time), rounds, retired: None }
-    }
+fn read_window(it: &Value) -> Option<Window> {
+    let size = get(it, "count")?;
+    Some(Window {
+        size,
+        known: get(it, "known").unwrap_or(size),
+        probe: get(it, "probe"),
+        next_probe: get(it, "next_probe")?,
+        accepted: get(it, "accepted")?,
+        refused: get(it, "refused")?,
+        ..Window::default()
+    })
 }
 
-impl From<PaceV1> for Pace {
-    fn from(PaceV1 { gap, round: (round_attempts, round_time), rounds, .. }: PaceV1) -> Self {
-        Self { gap, round_attempts, round_time, rounds }
-    }
+fn read_pace(it: &Value) -> Option<Pace> {
+    let (round_attempts, round_time) = get(it, "round")?;
+    Some(Pace { gap: get(it, "gap")?, round_attempts, round_time, rounds: get(it, "rounds")? })
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct GateV1 {
-    told: Limits,
-    learner: LearnerV1,
-    in_flight: u32,
-    sent: u64,
-    last_sent: f64,
-    last_due: f64,
-    opened: f64,
-    place_freed: bool,
-    #[serde(default)]
-    added: Added,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct LearnerV1 {
-    slots: Option<Window>,
-    pace: Option<Pace>,
-    setback: Option<Recovery>,
-    cycle: Cycle,
-    scatter: FailuresV1,
-    round_trip: f64,
-    last_level: u32,
-    fresh_refusals: (u32, u64),
-    // Retired.
-    reopened: Option<f64>,
-    recent_gap: f64,
-    had_outage: bool,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct FailuresV1 {
-    failed: u32,
-    newest: u64,
-    // Retired.
-    flakiness: u32,
-    futile_cuts: u32,
-    last_gap: f64,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Added {
-    noise: f64,
-    recent_share: f64,
-    cuts: u32,
-    last_outage: f64,
-    estimator: Estimator,
-    decline: Decline,
-    overload: Overload,
-    was_last: bool,
-    last_refusal: Option<(f64, u64)>,
-}
-
-impl From<Gate> for GateV1 {
-    fn from(gate: Gate) -> Self {
-        let Gate { limits, health, controller, overload, recovery, round_trip, traffic } = gate;
-        let Health { failed, newest, noise, recent_share, new_calls_failed, last_new_call } =
-            health;
-        let Controller { pace, window, cycle, cuts, last_level, last_outage, estimator, decline } =
-            controller;
-        let Traffic {
-            in_flight,
-            sent,
-            last_sent,
-            last_due,
-            opened,
-            slot_freed,
-            was_last,
-            last_refusal,
-        } = traffic;
-        let learner = LearnerV1 {
-            slots: window,
-            pace,
-            setback: recovery,
-            cycle,
-            scatter: FailuresV1 { failed, newest, ..FailuresV1::default() },
-            round_trip: round_trip.0,
-            last_level,
-            fresh_refusals: (new_calls_failed, last_new_call),
-            reopened: None,
-            recent_gap: pace.map_or(0.0, |pace| pace.gap),
-            had_outage: cuts > 0,
-        };
-        let added = Added {
-            noise,
-            recent_share,
-            cuts,
-            last_outage,
-            estimator,
-            decline,
-            overload,
-            was_last,
-            last_refusal,
-        };
-        Self {
-            told: limits,
-            learner,
-            in_flight,
-            sent,
-            last_sent,
-            last_due,
-            opened,
-            place_freed: slot_freed,
-            added,
-        }
-    }
-}
-
-impl From<GateV1> for Gate {
-    fn from(stored: GateV1) -> Self {
-        let GateV1 {
-            told,
-            learner,
-            in_flight,
-            sent,
-            last_sent,
-            last_due,
-            opened,
-            place_freed,
-            added,
-        } = stored;
-        let LearnerV1 {
-            slots,
-            pace,
-            setback,
-            cycle,
-            scatter,
-            round_trip,
-            last_level,
-            fresh_refusals,
-            ..
-        } = learner;
-        let Added {
-            noise,
-            recent_share,
-            cuts,
-            last_outage,
-            estimator,
-            decline,
-            overload,
-            was_last,
-            last_refusal,
-        } = added;
-        let (FailuresV1 { failed, newest, .. }, (new_calls_failed, last_new_call)) =
-            (scatter, fresh_refusals);
-        Self {
-            limits: told,
-            health: Health { failed, newest, noise, recent_share, new_calls_failed, last_new_call },
-            controller: Controller {
-                pace,
-                window: slots,
-                cycle,
-                cuts,
-                last_level,
-                last_outage,
-                estimator,
-                decline,
-            },
-            overload,
-            recovery: setback,
-            round_trip: RoundTrip(round_trip),
-            traffic: Traffic {
-                in_flight,
-                sent,
-                last_sent,
-                last_due,
-                opened,
-                slot_freed: place_freed,
-                was_last,
-                last_refusal,
-            },
-        }
-    }
+fn read_state(it: &Value, new_calls: u32) -> Option<State> {
+    let (since, level) = (get(it, "since")?, get(it, "level")?);
+    let recovery = Recovery {
+        since,
+        first: get(it, "first").unwrap_or(Ticket {
+            number: 0,
+            at: since,
+            level,
+            rank: Rank::First,
+        }),
+        last_refusal: get(it, "last_refusal")?,
+        last_sent: get(it, "last_sent")?,
+        gap: get(it, "gap")?,
+        level,
+        is_limited: get(it, "stated")?,
+        new_calls,
+        pause: get(it, "pause")?,
+        probe: get(it, "witness"),
+    };
+    Some(if get(it, "stalled")? { State::Down(recovery) } else { State::Recovering(recovery) })
 }

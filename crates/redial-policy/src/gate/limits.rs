@@ -5,6 +5,9 @@ use std::time::Duration;
 use super::signal::{Answer, Left};
 use super::{Seconds, Signal, Ticket};
 
+/// In a longer window, a second that is lost to rounding hardly counts.
+const SHORT_WINDOW: Seconds = 11.0;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Limits {
     pub(super) paused_until: Seconds,
@@ -24,18 +27,16 @@ pub(super) struct Quota {
     pub(super) window: Option<(u64, Seconds)>,
     /// Whether it is predicted from the previous window, and no response has confirmed it yet.
     pub(super) is_expected: bool,
+    /// When the window may have ended already, if its reset was rounded up. The last request is kept
+    /// until then: it either opens the next window, or still fits into this one.
+    pub(super) early_end: Option<Seconds>,
 }
 
 /// A quota that comes back one request at a time.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[cfg_attr(
-    feature = "serde",
-    derive(serde::Serialize, serde::Deserialize),
-    serde(deny_unknown_fields)
-)]
 pub(super) struct Refill {
-    since: Seconds,
-    each: Seconds,
+    pub(super) since: Seconds,
+    pub(super) each: Seconds,
 }
 
 impl Limits {
@@ -62,7 +63,13 @@ impl Limits {
             Some(left @ Left { refill: Some(each), .. }) => {
                 self.note_bucket(now, ticket, left, each)
             }
-            Some(left) => self.note_window(now, left, ended),
+            Some(left) => {
+                let has_ended = |it: &mut Quota| it.early_end.is_some_and(|end| ticket.at >= end);
+                if ticket.number == self.quota.map_or(0, |it| it.last) && left.requests > 0 {
+                    self.quota.take_if(has_ended);
+                }
+                self.note_window(now, left, ended)
+            }
             None if signal.answer == Answer::Accepted => {
                 _ = self.quota.take_if(|it| it.is_expected)
             }
@@ -93,6 +100,10 @@ impl Limits {
             last,
             reset: now + length,
             window: Some((limit, longest.max(length))),
+            early_end: match self.quota.filter(|known| !known.is_expected) {
+                Some(known) => known.early_end,
+                None => (left.is_rounded && length <= SHORT_WINDOW).then_some(now + length - 1.0),
+            },
             ..Quota::default()
         };
         self.quota = Some(match self.quota.filter(|known| !known.is_expected) {
@@ -101,8 +112,17 @@ impl Limits {
             Some(known) if last > known.last.saturating_add(1) => {
                 Quota { last: known.last + 1, reset: known.reset, ..stated }
             }
+            // Resets are rounded up, so the earliest of those within a second is nearest the truth.
+            Some(known) if (0.0..1.0).contains(&(stated.reset - known.reset)) => {
+                Quota { reset: known.reset, ..stated }
+            }
             _ => stated,
         });
+    }
+
+    /// Whether the server counts down a window of requests.
+    pub(super) fn has_window(&self) -> bool {
+        self.quota.is_some_and(|quota| quota.window.is_some())
     }
 
     pub(super) fn own_slots(&self) -> Option<u32> {
@@ -118,6 +138,11 @@ impl Limits {
         spent.map_or(0.0, back_at).max(self.paused_until)
     }
 
+    /// Until when the attempt that follows the first `sent` is kept back to find a window's end.
+    pub(super) fn keeps_until(&self, sent: u64) -> Seconds {
+        self.quota.filter(|it| sent + 1 == it.last).and_then(|it| it.early_end).unwrap_or(0.0)
+    }
+
     /// Starts the next window once a quota's has ended, and tells whether it had run out.
     pub(super) fn renew(&mut self, now: Seconds, sent: u64, in_flight: u32) -> bool {
         let Some(ended) = self.quota.take_if(|quota| quota.reset <= now) else { return false };
@@ -127,6 +152,7 @@ impl Limits {
                     last: sent.saturating_sub(in_flight.into()).saturating_add(limit.max(1)),
                     reset: now + length,
                     is_expected: true,
+                    early_end: None,
                     ..ended
                 }
             });

@@ -16,7 +16,9 @@ mod signal;
 
 use std::time::Duration;
 
-use self::controller::Controller;
+use http::StatusCode;
+
+use self::controller::{Controller, Pace};
 use self::health::Health;
 use self::limits::Limits;
 use self::overload::Overload;
@@ -35,25 +37,53 @@ const MEMORY: Seconds = 600.0;
 /// A gate that is in use must also have sent this many since, which is more than between two probes.
 const MEMORY_ATTEMPTS: u64 = 100;
 
+/// An attempt that seems to lie this far in the future shows that a fleet's clock was set back.
+const CLOCK_STEP: Seconds = 1.0;
+
+/// A slot is left free for this much longer than the time between two probes.
+const YIELD_MARGIN: Seconds = 0.2;
+
 /// Decides when the attempts of calls that share a limit may go. It only ever delays them.
 ///
 /// Its driver keeps the queue, asks [`next`](Self::next) whenever something changes, and reports
 /// each attempt through [`sent`](Self::sent), [`answered`](Self::answered) and
 /// [`ended`](Self::ended). Every `now` is the time since any fixed moment.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[cfg_attr(
-    feature = "serde",
-    derive(serde::Serialize, serde::Deserialize),
-    serde(from = "format::GateV1", into = "format::GateV1")
-)]
 pub struct Gate {
     limits: Limits,
     health: Health,
     controller: Controller,
     overload: Overload,
-    recovery: Option<Recovery>,
+    state: State,
     round_trip: RoundTrip,
     traffic: Traffic,
+    /// The status of the last refusal, and of the last that was followed by an accepted probe.
+    refused_with: Option<StatusCode>,
+    limited_with: Option<StatusCode>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum State {
+    /// Attempts go as the limits allow, if any are known.
+    #[default]
+    Open,
+    /// Refusals have come, and attempts go on a little more slowly until one is accepted.
+    Recovering(Recovery),
+    /// The server takes nothing, so only single probes go.
+    Down(Recovery),
+}
+
+impl State {
+    fn recovery(self) -> Option<Recovery> {
+        match self {
+            Self::Open => None,
+            Self::Recovering(recovery) | Self::Down(recovery) => Some(recovery),
+        }
+    }
+
+    fn is_down(self) -> bool {
+        matches!(self, Self::Down(_))
+    }
 }
 
 /// What has passed a gate.
@@ -68,8 +98,6 @@ struct Traffic {
     opened: Seconds,
     /// An attempt that the server took has ended, and none has taken its slot yet.
     slot_freed: bool,
-    /// The newest attempt was its call's last.
-    was_last: bool,
     /// When the last refusal came, and how many attempts had been sent by then.
     last_refusal: Option<(Seconds, u64)>,
 }
@@ -113,6 +141,7 @@ pub enum Next {
 
 /// An attempt that has passed a [`Gate`].
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Ticket {
     number: u64,
     at: Seconds,
@@ -130,11 +159,14 @@ impl Gate {
     /// Who may go now, if anyone. `budget` is the policy's.
     pub fn next(&mut self, now: Duration, queue: Queue, budget: Duration) -> Next {
         let now = now.as_secs_f64();
+        if self.traffic.last_sent > now + CLOCK_STEP {
+            self.restart_clock(now);
+        }
         for (probe, _) in self.probes().filter(|(_, accepted_at)| *accepted_at <= now) {
             self.accepted(&probe);
         }
-        self.overload.expire(now);
         let Traffic { sent, in_flight, last_sent, .. } = self.traffic;
+        self.overload.expire(now);
         let is_stale = |(at, then): &mut (Seconds, u64)| {
             now - *at > MEMORY
                 && (now - last_sent > MEMORY || sent > then.saturating_add(MEMORY_ATTEMPTS))
@@ -146,7 +178,11 @@ impl Gate {
         if self.limits.renew(now, sent, in_flight) || sent == 0 || forgets {
             self.traffic.opened = now;
         }
-        self.controller.window.iter_mut().for_each(|window| window.yield_if_due(now, in_flight));
+        // Another gate's probes are at most this far apart.
+        let length = self.furthest_probes() + YIELD_MARGIN;
+        if let Some(window) = &mut self.controller.window {
+            window.yield_if_due(now, in_flight, length);
+        }
         self.schedule(now, queue, budget.as_secs_f64())
     }
 
@@ -158,11 +194,11 @@ impl Gate {
         let elapsed = (now - traffic.last_sent).max(0.0);
         let due = traffic.last_due + gap;
         traffic.last_due = if (now - TIMER_SLACK..now).contains(&due) { due } else { now };
-        (traffic.last_sent, traffic.slot_freed, traffic.was_last) =
-            (now, false, rank == Rank::Last);
+        traffic.last_sent = now;
+        traffic.slot_freed = false;
         traffic.in_flight = traffic.in_flight.saturating_add(1);
-        self.controller.sent(&ticket, elapsed, self.recovery.is_some());
-        if let Some(recovery) = &mut self.recovery {
+        self.controller.sent(&ticket, elapsed, self.state != State::Open);
+        if let State::Recovering(recovery) | State::Down(recovery) = &mut self.state {
             recovery.sent(&ticket);
         }
         ticket
@@ -180,12 +216,17 @@ impl Gate {
             // It passed another copy of this gate, while a fleet was out of reach.
             _ if ticket.number > sent => {}
             Answer::Accepted => {
-                self.overload.answered(now, ticket);
+                self.overload.answered(now, ticket, signal.timeout.as_secs_f64());
                 self.accepted(ticket);
             }
             Answer::TimedOut => self.overload.timed_out(now, ticket, sent),
             // The stated limit explains it, and is obeyed from now on.
             _ if is_over_stated => {}
+            // Another client shares the quota. In the next window, answers get time to say what is left.
+            Answer::Limited if signal.is_spent() && self.limits.has_window() => {
+                self.controller.pace = Some(Pace::reopening(self.round_trip.patience()));
+            }
+            Answer::Limited | Answer::Failed if self.overload.refused(now, ticket) => {}
             Answer::Limited | Answer::Failed => self.refused(now, ticket, signal, others),
             Answer::Unknown => {}
         }
@@ -216,13 +257,28 @@ impl Gate {
     /// Forgets what refusals have taught it, for a driver that has found them to be about another
     /// gate's limit. What the server has stated still holds.
     pub fn forget(&mut self) {
-        (self.health, self.recovery) = Default::default();
+        self.health = Health::default();
+        self.state = State::Open;
         self.controller = Controller::starting_after(self.traffic.sent);
+    }
+
+    /// Ends its pause, for a driver that has found that to be for some routes only.
+    pub fn lift_pause(&mut self) {
+        self.limits.paused_until = 0.0;
+        self.traffic.opened = self.traffic.last_sent;
+        self.state = State::Open;
+    }
+
+    /// Whether it has found a limit, and the server last refused as it does for that limit. A server
+    /// that goes on refusing so is busy with another client, and not away.
+    pub fn is_at_limit(&self) -> bool {
+        let is_alike = self.refused_with.is_some() && self.refused_with == self.limited_with;
+        is_alike && self.controller.has_found_limit()
     }
 
     /// Whether the server takes nothing, so that an attempt which goes now is a probe.
     pub fn is_stalled(&self) -> bool {
-        self.recovery.is_some_and(|recovery| recovery.is_down && recovery.pause == 0.0)
+        matches!(self.state, State::Down(recovery) if recovery.pause == 0.0)
     }
 
     /// The most requests that it lets be in flight, if it knows of such a limit.
@@ -248,58 +304,79 @@ impl Gate {
         self.controller.pace.map(|pace| 1.0 / pace.gap).filter(|rate| rate.is_finite())
     }
 
+    /// The requests a second that the server was found to take, if it is pacing them. The
+    /// [`rate`](Self::rate) is higher while it probes, or uses up a window.
+    pub fn learnt_rate(&self) -> Option<f64> {
+        self.controller.pace.and(self.controller.limit).filter(|rate| rate.is_finite())
+    }
+
     /// How much longer the server has asked to be left alone.
     pub fn pause(&self, now: Duration) -> Duration {
         let left = self.limits.allows_at(self.traffic.sent) - now.as_secs_f64();
         Duration::try_from_secs_f64(left.max(0.0)).unwrap_or(Duration::MAX)
     }
 
+    /// Keeps only the counts, and what was left of a pause, since its times mean nothing any more.
+    fn restart_clock(&mut self, now: Seconds) {
+        let Traffic { sent, in_flight, last_sent, .. } = self.traffic;
+        let paused_until = self.limits.paused_until - (last_sent - now);
+        self.limits = Limits { paused_until, quota: None, ..self.limits };
+        self.traffic = Traffic { sent, in_flight, opened: now, ..Traffic::default() };
+        self.forget();
+    }
+
     /// The time from one attempt to the next.
     fn gap(&self) -> Seconds {
         let paced = self.controller.pace.map_or(0.0, |pace| pace.gap);
-        self.recovery.map_or(paced, |recovery| recovery.probe_gap())
+        self.state.recovery().map_or(paced, |recovery| recovery.probe_gap())
     }
 
     /// The attempts whose acceptance will change something, and when each counts as accepted.
     fn probes(&self) -> impl Iterator<Item = (Ticket, Seconds)> + use<> {
-        let probes =
-            [self.recovery.and_then(|it| it.probe), self.controller.window.and_then(|it| it.probe)];
+        let probes = [
+            self.state.recovery().and_then(|it| it.probe),
+            self.controller.window.and_then(|it| it.probe),
+        ];
         let patience = self.round_trip.patience();
         probes.into_iter().flatten().map(move |probe| (probe, probe.at + patience))
     }
 
     fn accepted(&mut self, ticket: &Ticket) {
-        self.health.accepted(ticket);
         self.controller.accepted(ticket);
-        if let Some(recovery) = self.recovery.take_if(|it| it.probe == Some(*ticket)) {
-            let noise = self.controller.cut(&recovery, ticket, self.round_trip.patience());
-            self.health.recovered(noise);
+        if let Some(recovery) = self.state.recovery().filter(|it| it.probe == Some(*ticket)) {
+            let is_down = std::mem::take(&mut self.state).is_down();
+            self.controller.cut(&recovery, is_down, ticket, self.round_trip.patience());
+            self.health.recovered();
+            self.limited_with = self.refused_with;
         }
     }
 
     /// `others` counts the attempts that are still in flight.
     fn refused(&mut self, now: Seconds, ticket: &Ticket, signal: &Signal, others: u32) {
         self.round_trip.sample(now - ticket.at);
+        self.refused_with = signal.status;
         self.traffic.last_refusal = Some((now, self.traffic.sent));
         let pause = signal.pause.unwrap_or_default().as_secs_f64();
         if !self.controller.refused(ticket, pause) {
             return;
         }
-        self.health.failed(ticket, self.recovery.is_some());
+        self.health.failed(ticket.number);
         let is_limited = signal.answer == Answer::Limited;
         let is_expected = is_limited || self.controller.has_found_limit();
-        if self.recovery.is_none() && pause == 0.0 && !self.health.is_trouble(is_expected) {
+        if self.state == State::Open && pause == 0.0 && !is_expected && !self.health.is_trouble() {
             return;
         }
-        let recovery = self.recovery.get_or_insert_with(|| {
+        let mut recovery = self.state.recovery().unwrap_or_else(|| {
             // Those whose answers were on their way back held no slot any more.
             let sent_since = u32::try_from(self.traffic.sent - ticket.number).unwrap_or(u32::MAX);
             let level = others.saturating_sub(sent_since).min(ticket.level);
             Recovery::new(now, &Ticket { level, ..*ticket }, self.controller.gap_before(ticket))
         });
         recovery.refused(now, ticket, others);
-        recovery.is_down |= pause > 0.0 || self.health.is_down();
         recovery.is_limited |= is_limited;
         recovery.pause = recovery.pause.max(pause);
+        let stop = pause.max(self.controller.expected_stop(&recovery.first));
+        let is_down = self.state.is_down() || stop > 0.0 || self.health.is_down();
+        self.state = if is_down { State::Down(recovery) } else { State::Recovering(recovery) };
     }
 }

@@ -7,15 +7,13 @@ use super::{Rank, Seconds, Ticket};
 /// While refusals come, attempts are this much further apart than those that met the first.
 const SLOWDOWN: f64 = 1.1;
 
+/// The server counts as still full if its last refusal came with at least this share of the
+/// requests in flight at its first.
+const STILL_FULL: f64 = 0.85;
+
 /// A refusal within this time is believed outright. A later one, such as a gateway's timeout, at most
 /// doubles the estimate of the round trip.
 const USUAL_ROUND_TRIP: Seconds = 0.5;
-
-/// How far a longer sample moves that estimate.
-const GAIN_UP: f64 = 0.5;
-
-/// A shorter one moves it less, since too short an estimate takes refused attempts for accepted.
-const GAIN_DOWN: f64 = 0.1;
 
 /// An attempt counts as accepted once it has gone unrefused for this many round trips.
 const PATIENCE: f64 = 1.5;
@@ -34,12 +32,10 @@ pub(super) struct Recovery {
     pub(super) gap: Seconds,
     /// How many others the server had when it last refused one.
     pub(super) level: u32,
-    /// The server takes nothing, so only single probes are sent.
-    pub(super) is_down: bool,
     /// The server said that it has a limit.
     pub(super) is_limited: bool,
-    /// Whether a first attempt was refused. If not, it may only be that some URLs are always refused.
-    pub(super) has_new_call: bool,
+    /// The first attempts that were refused, which are so many calls that agree.
+    pub(super) new_calls: u32,
     /// The longest wait that it asked for.
     pub(super) pause: Seconds,
     /// The attempt whose acceptance ends the recovery.
@@ -48,9 +44,8 @@ pub(super) struct Recovery {
 
 impl Recovery {
     pub(super) fn new(now: Seconds, first: &Ticket, gap: Seconds) -> Self {
-        let (last_sent, level, is_down, is_limited, has_new_call, pause, probe) =
-            Default::default();
         let (since, last_refusal, first) = (now, now, *first);
+        let (last_sent, level, is_limited, new_calls, pause, probe) = Default::default();
         Self {
             since,
             first,
@@ -58,9 +53,8 @@ impl Recovery {
             last_sent,
             gap,
             level,
-            is_down,
             is_limited,
-            has_new_call,
+            new_calls,
             pause,
             probe,
         }
@@ -73,11 +67,21 @@ impl Recovery {
 
     pub(super) fn refused(&mut self, now: Seconds, ticket: &Ticket, others: u32) {
         self.probe.take_if(|probe| probe == ticket);
-        self.has_new_call |= ticket.rank == Rank::First;
+        self.new_calls = self.new_calls.saturating_add((ticket.rank == Rank::First).into());
         if ticket.number < self.first.number {
             self.first = Ticket { level: self.first.level, ..*ticket };
         }
         (self.last_refusal, self.level) = (now, others.min(ticket.level));
+    }
+
+    /// Whether the refusals may be for want of a slot.
+    pub(super) fn is_still_full(&self) -> bool {
+        f64::from(self.level) >= STILL_FULL * f64::from(self.first.level)
+    }
+
+    /// Whether refusals have gone on for as long as any pause that they asked for.
+    pub(super) fn has_outlasted_pause(&self) -> bool {
+        self.last_refusal - self.since >= self.pause
     }
 
     pub(super) fn probe_gap(&self) -> Seconds {
@@ -85,13 +89,13 @@ impl Recovery {
     }
 
     /// About how long the server refused, given the `probe` that it took.
-    pub(super) fn length(&self, probe: &Ticket, grace: Seconds) -> Seconds {
+    pub(super) fn length(&self, probe: &Ticket, is_down: bool, grace: Seconds) -> Seconds {
         let refusing = (self.last_refusal - self.since).max(0.0);
         // If every call was asleep, the server may have been back long before the probe went.
         let plausible = (2.0 * self.gap).max(refusing).max(self.pause).max(grace);
         let unseen = (probe.at - self.last_refusal).clamp(0.0, plausible);
         // Between two probes, it was back halfway on average.
-        refusing + if self.is_down && self.pause == 0.0 { unseen / 2.0 } else { unseen }
+        refusing + if is_down && self.pause == 0.0 { unseen / 2.0 } else { unseen }
     }
 }
 
@@ -101,9 +105,8 @@ pub(super) struct RoundTrip(pub(super) Seconds);
 
 impl RoundTrip {
     pub(super) fn sample(&mut self, took: Seconds) {
-        let doubling = self.0 + self.0 / GAIN_UP;
-        let surprise = took.clamp(0.0, doubling.max(USUAL_ROUND_TRIP)) - self.0;
-        self.0 += surprise * if surprise > 0.0 { GAIN_UP } else { GAIN_DOWN };
+        let took = took.clamp(0.0, (3.0 * self.0).max(USUAL_ROUND_TRIP));
+        self.0 = if self.0 == 0.0 { took } else { self.0.midpoint(took) };
     }
 
     /// How long an attempt must go unrefused to count as accepted, long before its answer is in.

@@ -6,16 +6,20 @@
 use std::time::Duration;
 
 use super::recovery::Recovery;
-use super::{Gate, Next, Queue, Rank, Seconds, Traffic};
+use super::{Gate, Next, Queue, Rank, Seconds, State, Traffic};
 
 /// A gate that knows nothing lets this many go at once.
 const OPENING_BURST: f64 = 16.0;
 
-/// It doubles that each time this has passed, which is time enough for a refusal from afar.
-const OPENING_STEP: Seconds = 0.1;
+/// It doubles that n² times in n of these steps: slowly while a refusal from afar may be on its way.
+const OPENING_STEP: Seconds = 0.09;
 
-/// Once a quick answer has come it doubles as quickly, but no more often than this.
-const QUICKEST_OPENING_STEP: Seconds = 0.025;
+/// A server that refuses for a limit is not away, and another client may have all of that limit for
+/// a while. So the gate shuts only after this many budgets, or when a pause would be tested.
+const STARVED_BUDGETS: f64 = 10.0;
+
+/// Calls are held for an outage for this long times the square of the number of calls that agree.
+const BELIEF: Seconds = 2.0;
 
 /// A pause that shuts the gate may be the server's mistake, so one request tests it this often. That
 /// is too rare for any server to take amiss.
@@ -24,32 +28,31 @@ const LONGEST_UNTESTED: Seconds = 15.0 * 60.0;
 /// A last attempt that has found no safe moment goes this long before its budget ends.
 const LAST_CHANCE: Seconds = 0.1;
 
-/// Nothing follows a last attempt for this long, so that it is not overtaken on the way.
-const HEAD_START: Seconds = 0.002;
-
 /// Probes of a server that is down are this share of the outage's age apart, so that it is seen to be
 /// back at most that much late.
 const PROBE_SHARE: f64 = 0.07;
 
-/// The share where retries must do the probing, or where a limit is the likely cause. Being late for
-/// a new window loses nothing.
-const LIMITED_PROBE_SHARE: f64 = 0.4;
+/// The share where a limit is the likely cause. Being late for a new window loses little.
+const LIMITED_PROBE_SHARE: f64 = 0.25;
 
-/// A server is likely to be down for about as long as last time, so probes are this share of that apart.
-const LAST_OUTAGE_SHARE: f64 = 0.25;
+/// An outage that comes regularly is first probed after this share of its last length.
+const EXPECTED_SHARE: f64 = 0.9;
 
 /// The first probes wait this many times the outage's age.
-const EARLY_PROBE_FACTOR: f64 = 2.0;
+const EARLY_PROBE_FACTOR: f64 = 3.0;
 
 /// Bounds on the time between later probes.
 const CLOSEST_PROBES: Seconds = 0.5;
 const FURTHEST_PROBES: Seconds = 3.0;
 
+/// At a known limit they may be this many of the quickest answer's times apart.
+const HOLDS_APART: f64 = 3.0;
+
+/// A pause that follows one which was kept is made longer by this share.
+const PAUSE_GROWTH: f64 = 0.5;
+
 /// A last attempt probes only after this many times the outage's age, since its call ends if it fails.
 const LAST_PROBE_FACTOR: f64 = 4.0;
-
-/// It waits at least this long, which outlasts most restarts.
-const SOONEST_LAST_PROBE: Seconds = 1.0;
 
 /// Keeps a timer from firing just before what it waits for.
 const ROUNDING: Seconds = 1e-6;
@@ -73,9 +76,16 @@ impl Gate {
             return if may_test { Next::Send(Rank::First) } else { Next::Shut };
         }
 
-        let order = match self.recovery {
-            Some(_) => [Rank::First, Rank::Retry, Rank::Last],
-            None => [Rank::Last, Rank::Retry, Rank::First],
+        let allowed =
+            if queue.alone { allowed } else { allowed.max(self.limits.keeps_until(sent)) };
+
+        let order = match self.state {
+            State::Open => [Rank::Last, Rank::Retry, Rank::First],
+            // The end of a pause is the safest moment, and retries would never get it otherwise.
+            State::Down(recovery) if !recovery.has_outlasted_pause() => {
+                [Rank::Retry, Rank::First, Rank::Last]
+            }
+            _ => [Rank::First, Rank::Retry, Rank::Last],
         };
         let mut wake = f64::INFINITY;
         for rank in order {
@@ -96,8 +106,16 @@ impl Gate {
             }
         }
 
-        let is_away = self.recovery.is_some_and(|recovery| now >= recovery.since + budget);
-        if is_away && in_flight == 0 && allowed <= now {
+        let is_away = |recovery: Recovery| {
+            let is_starved = recovery.is_limited || self.is_at_limit();
+            now >= recovery.since
+                + if is_starved {
+                    (STARVED_BUDGETS * budget).min(LONGEST_UNTESTED).max(budget)
+                } else {
+                    budget
+                }
+        };
+        if self.state.recovery().is_some_and(is_away) && in_flight == 0 && allowed <= now {
             return Next::Shut;
         }
         let wake = self.probes().map(|(_, accepted_at)| accepted_at).fold(wake, f64::min);
@@ -123,13 +141,10 @@ impl Gate {
                 return Turn::Yield(due);
             }
         }
-        let head_start = if self.traffic.was_last && rank != Rank::Last { HEAD_START } else { 0.0 };
-        let paced = (last_due + self.gap().max(head_start)).max(self.opening_time());
-        match (self.recovery, last_chance) {
-            (Some(Recovery { is_down: true, probe: Some(_), .. }), _) => Turn::At(f64::INFINITY),
-            (Some(recovery), _) if recovery.is_down => {
-                Turn::At(self.probe_time(&recovery, rank, last_chance))
-            }
+        let paced = (last_due + self.gap()).max(self.opening_time()).max(self.overload.busy_until);
+        match (self.state, last_chance) {
+            (State::Down(Recovery { probe: Some(_), .. }), _) => Turn::At(f64::INFINITY),
+            (State::Down(recovery), _) => Turn::At(self.probe_time(&recovery, rank, last_chance)),
             (_, None) => Turn::At(paced),
             _ if self.limits.own_slots().is_some() => Turn::At(paced),
             // A learnt limit may be shared with a client that takes any slot left free.
@@ -140,37 +155,50 @@ impl Gate {
 
     /// When a gate that has just opened has room for one more.
     fn opening_time(&self) -> Seconds {
-        let took = self.overload.answered.map_or(OPENING_STEP, |(ticket, at)| at - ticket.at);
         let doublings = (f64::from(self.traffic.in_flight + 1) / OPENING_BURST).log2();
-        self.traffic.opened + took.clamp(QUICKEST_OPENING_STEP, OPENING_STEP) * doublings
+        self.traffic.opened + OPENING_STEP * doublings.max(0.0).sqrt()
     }
 
     /// Probes thin out as an outage goes on. A call's last attempt is spent on one only late.
     fn probe_time(&self, recovery: &Recovery, rank: Rank, last_chance: Option<Seconds>) -> Seconds {
         let Traffic { in_flight, slot_freed, last_sent, .. } = self.traffic;
-        if slot_freed && in_flight < recovery.level {
+        let expected = self.controller.expected_stop(&recovery.first);
+        if slot_freed && in_flight < recovery.level && recovery.is_still_full() && expected == 0.0 {
             return 0.0;
         }
         let age = (last_sent - recovery.since).max(0.0);
         let is_limited = recovery.is_limited || self.controller.has_found_limit();
-        let is_doubted = !is_limited && in_flight == 0;
+        let belief = BELIEF * f64::from(recovery.new_calls).powi(2);
         let believed_until =
-            if is_doubted { recovery.since + self.health.belief() } else { f64::MAX };
+            if !is_limited && in_flight == 0 { recovery.since + belief } else { f64::MAX };
         let last_chance = last_chance.map(|end| end.min(believed_until));
-        let share =
-            if is_limited || rank == Rank::Retry { LIMITED_PROBE_SHARE } else { PROBE_SHARE };
-        let closest =
-            self.gap().max(self.controller.last_outage * LAST_OUTAGE_SHARE).min(FURTHEST_PROBES);
+        let share = if is_limited { LIMITED_PROBE_SHARE } else { PROBE_SHARE };
         let wait = match last_chance {
+            None if recovery.pause == 0.0 && age < 2.0 * expected => {
+                (EXPECTED_SHARE * expected - age).max(PROBE_SHARE * expected)
+            }
             None => (EARLY_PROBE_FACTOR * age)
-                .min((age * share).clamp(CLOSEST_PROBES, FURTHEST_PROBES))
-                .max(closest),
+                .min((age * share).clamp(CLOSEST_PROBES, self.furthest_probes()))
+                .max(self.gap().min(FURTHEST_PROBES)),
             Some(_) if in_flight > 0 => f64::INFINITY,
             Some(end) => {
-                (LAST_PROBE_FACTOR * age).max(SOONEST_LAST_PROBE).min((end - last_sent) / 2.0)
+                (LAST_PROBE_FACTOR * age).max(2.0 * CLOSEST_PROBES).min((end - last_sent) / 2.0)
             }
         };
-        (last_sent + wait.max(self.round_trip.patience()))
-            .min(last_chance.unwrap_or(believed_until))
+        // A pause that was kept has not been enough. If refusals restart the server's window, two
+        // clients that each wait just that long would block each other for ever.
+        let paused_until = self.limits.paused_until;
+        let was_kept = recovery.has_outlasted_pause() && in_flight == 0;
+        let growth =
+            if was_kept { PAUSE_GROWTH * (paused_until - recovery.last_refusal) } else { 0.0 };
+        let due = (last_sent + wait.max(self.round_trip.patience())).max(paused_until + growth);
+        let latest = if rank == Rank::First { f64::MAX } else { believed_until };
+        due.min(last_chance.unwrap_or(latest))
+    }
+
+    /// The longest time between two probes. Slots that are held for long are not freed any sooner.
+    pub(super) fn furthest_probes(&self) -> Seconds {
+        let held = self.overload.quickest.filter(|_| self.is_at_limit()).unwrap_or(0.0);
+        (HOLDS_APART * held).clamp(FURTHEST_PROBES, 4.0 * FURTHEST_PROBES)
     }
 }

@@ -6,7 +6,7 @@ use http::{HeaderMap, StatusCode};
 
 use crate::quota::{self, Kind, Quota, Unit};
 use crate::tokens::Stated;
-use crate::{Cause, Fate, Outcome, Policy};
+use crate::{Cause, Fate, Outcome, Policy, Timeouts};
 
 /// What one attempt revealed about the server. See [`Policy::signal`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,6 +16,9 @@ pub struct Signal {
     pub(super) slots: Option<u32>,
     pub(super) quota: Option<Left>,
     pub(crate) tokens: Option<Stated>,
+    /// How long the attempt was allowed to take.
+    pub(super) timeout: Duration,
+    pub(super) status: Option<StatusCode>,
     is_spent: bool,
 }
 
@@ -26,6 +29,8 @@ pub(super) struct Left {
     pub(super) limit: Option<u64>,
     /// The time until all of it is back.
     pub(super) reset: Duration,
+    /// Whether that time may be a second too long.
+    pub(super) is_rounded: bool,
     /// The time in which one request comes back, if they do so one by one.
     pub(super) refill: Option<Duration>,
 }
@@ -46,6 +51,22 @@ impl Signal {
     /// Whether it says that a quota has run out.
     pub fn is_spent(&self) -> bool {
         self.is_spent
+    }
+
+    /// Whether the server turned the attempt away, for a limit or because it is failing.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self.answer, Answer::Limited | Answer::Failed)
+    }
+
+    /// The pause that it asks for, within the policy's limits.
+    pub fn pause(&self) -> Option<Duration> {
+        self.pause
+    }
+
+    /// This signal for an attempt that had other `timeouts` than the policy's.
+    #[must_use]
+    pub fn within(self, timeouts: Timeouts) -> Self {
+        Self { timeout: timeouts.headers.min(timeouts.whole.unwrap_or(Duration::MAX)), ..self }
     }
 
     /// Whether it says anything of a limit.
@@ -93,19 +114,16 @@ impl Policy {
         };
         let pause =
             outcome.hint.filter(|_| answer == Answer::Limited).map(|hint| self.hinted_wait(hint));
+        let (slots, quota, tokens, is_spent) = Default::default();
+        let timeout = self.timeouts.headers;
+        let status = outcome.status;
+        let plain = Signal { answer, pause, slots, quota, tokens, timeout, status, is_spent };
         // Most responses state no limit, and one pass over the names is cheaper than reading them.
         if !headers
             .keys()
             .any(|name| name.as_str().as_bytes().array_windows().any(|it| it == b"limit"))
         {
-            return Signal {
-                answer,
-                pause,
-                slots: None,
-                quota: None,
-                tokens: None,
-                is_spent: false,
-            };
+            return plain;
         }
         let quotas = quota::read(headers, &self.hint_forms, now);
         let is_kept_by_cost = |quota: &Quota| quota.unit == Unit::Tokens && self.counts_tokens();
@@ -113,14 +131,13 @@ impl Policy {
             quota.can_be_counted() && !is_kept_by_cost(quota) && answer == Answer::Accepted
         });
         Signal {
-            answer,
-            pause,
             slots: quota::slots(headers, &self.hint_forms),
             quota: counted.map(|quota| self.left_of(quota)),
             tokens: quotas.iter().find(|quota| quota.unit == Unit::Tokens).and_then(|quota| {
                 Some(Stated { limit: quota.limit, remaining: quota.remaining?, reset: quota.reset })
             }),
             is_spent: quotas.iter().any(|quota| quota.remaining == Some(0)),
+            ..plain
         }
     }
 
@@ -134,6 +151,7 @@ impl Policy {
             requests: quota.remaining.unwrap_or(0),
             limit: quota.limit.filter(|_| quota.unit == Unit::Requests),
             reset,
+            is_rounded: quota.is_rounded,
             refill,
         }
     }

@@ -20,6 +20,8 @@ pub(crate) struct Quota {
     pub(crate) remaining: Option<u64>,
     pub(crate) limit: Option<u64>,
     pub(crate) reset: Duration,
+    /// Whether the reset is a time in whole seconds, less a `Date`, and so up to a second too long.
+    pub(crate) is_rounded: bool,
     pub(crate) kind: Kind,
     pub(crate) unit: Unit,
     pub(crate) form: HintForm,
@@ -46,7 +48,8 @@ pub(crate) enum Kind {
 
 impl Quota {
     fn window(remaining: Option<u64>, reset: Duration, form: HintForm) -> Self {
-        Self { remaining, limit: None, reset, kind: Kind::Window, unit: Unit::Requests, form }
+        let (kind, unit) = (Kind::Window, Unit::Requests);
+        Self { remaining, limit: None, reset, is_rounded: false, kind, unit, form }
     }
 
     /// How long to stay away if it is spent.

@@ -17,11 +17,15 @@ const DRAIN_TIME: Duration = Duration::from_secs(20);
 /// A rate that is stated with no count of what is left is kept a little below, for jitter on the way.
 const RATE_MARGIN: f64 = 1.05;
 
+/// The length of a Unix time in whole seconds.
+const UNIX_DIGITS: usize = 10;
+
 #[derive(Default)]
 struct Parts {
     limit: Option<u64>,
     remaining: Option<u64>,
     reset: Option<Duration>,
+    is_rounded: bool,
     /// Needs no clock, and so is better than the reset.
     reset_after: Option<Duration>,
     window: Option<Duration>,
@@ -74,7 +78,10 @@ impl Parts {
         match part {
             "limit" | "max" => self.limit = self.limit.or(count),
             "remaining" => self.remaining = self.remaining.or(count),
-            "reset" => self.reset = self.reset.max(clock.wait(value)),
+            "reset" => {
+                self.reset = self.reset.max(clock.wait(value));
+                self.is_rounded = value.len() == UNIX_DIGITS && value.parse::<u64>().is_ok();
+            }
             "reset-after" => self.reset_after = self.reset_after.max(clock.wait(value)),
             "interval" => self.window = number(value).or(with_units(value)),
             _ => self.window = number(value).map(|thousands| thousands / 1000),
@@ -111,7 +118,8 @@ impl Parts {
             }
         };
         let quota = Quota::window(remaining, reset.or(window)?, form);
-        Some(Quota { kind, limit, unit: counted, ..quota })
+        let is_rounded = self.is_rounded && self.reset_after.is_none();
+        Some(Quota { kind, limit, is_rounded, unit: counted, ..quota })
     }
 }
 

@@ -36,6 +36,16 @@ fn each_built_in_policy_is_a_file_that_a_user_could_have_written() {
     }
 }
 
+#[test]
+fn standard_and_the_vendors_forgive_until_the_user_gives_a_count() {
+    let built_in = Policies::built_in();
+    for (name, _) in built_in.names() {
+        let policy = built_in.get(name).unwrap().clone();
+        assert_eq!(policy.forgives(), !name.starts_with("zenrows"), "{name}");
+        assert!(!policy.into_builder().retries(8).build().unwrap().forgives(), "{name}");
+    }
+}
+
 const FILE: &str = r#"
 [policy.mine]
 based-on = "base"

@@ -53,7 +53,6 @@ struct Driver {
     /// The slots that every answer states.
     stated: Option<u32>,
     has_heard: bool,
-    has_timed_out: bool,
     paused_until: Duration,
 }
 
@@ -90,9 +89,9 @@ impl Driver {
             Next::Wait(Some(at)) => {
                 assert!(self.now <= at && at <= self.now + LONGEST_WAIT, "{at:?}")
             }
-            // Only an answer or a timeout ends these.
+            // Only an answer or a timeout ends a wait for a slot, under a stated limit or for a queue.
             Next::Wait(None) => {
-                assert!(is_full || (self.has_timed_out && !self.in_flight.is_empty()))
+                assert!(self.gate.slots().is_some_and(|it| self.in_flight.len() >= it as usize))
             }
             Next::Shut => assert!(self.in_flight.is_empty()),
         }
@@ -109,8 +108,7 @@ impl Driver {
                 self.paused_until =
                     self.paused_until.max(self.now + Duration::from_secs(seconds.into()))
             }
-            Reply::Timeout => self.has_timed_out = true,
-            Reply::Status(_) => {}
+            Reply::Timeout | Reply::Status(_) => {}
         }
         self.has_heard |= outcome.status.is_some();
     }

@@ -1,7 +1,8 @@
 //! What the processes of a fleet keep in Redis for one gate.
 //!
 //! This is the `redial:v1` format, which processes of different releases share. Its names are
-//! frozen: `board-v1.json` pins the first release's, and `board-v1-added.json` today's.
+//! frozen: `board-v1.json` pins the first release's, `board-v1-added.json` the second's, and
+//! `board-v1-shared.json` those that are written today.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -36,13 +37,10 @@ pub(super) struct Member {
 }
 
 impl Board {
-    pub(super) fn new(gate: Gate) -> Self {
-        Self { gate, members: BTreeMap::new() }
-    }
-
     /// Takes this process's own entry off the board, and those whose leases have ended.
     pub(super) fn take(&mut self, now: Duration, id: u64) -> Member {
-        self.members.retain(|_, member| member.lease_ends > now);
+        // A lease that is far too long is from before the clock was set back.
+        self.members.retain(|_, it| it.lease_ends > now && it.lease_ends < now + 2 * LEASE);
         let mut member = self.members.remove(&id).unwrap_or_default();
         // Time spent idle earns no turns.
         let most = self.members.values().map(|other| other.turns).max().unwrap_or(0);
@@ -82,12 +80,13 @@ impl Board {
 }
 
 /// Copies the pause from a stored `state` in an unknown format into `gate`, if it ends later.
-pub(super) fn with_pause_of(state: &str, gate: &Gate) -> Option<Gate> {
+pub(super) fn keep_pause_of(state: &str, gate: &mut Gate) -> Option<()> {
     let theirs: Value = serde_json::from_str(state).ok()?;
-    let mut ours = serde_json::to_value(gate).ok()?;
+    let mut ours = serde_json::to_value(&*gate).ok()?;
     let pause = ours.pointer_mut("/told/paused_until")?;
     *pause = theirs.pointer("/gate/told/paused_until")?.as_f64()?.max(pause.as_f64()?).into();
-    serde_json::from_value(ours).ok()
+    gate.follow(&serde_json::from_value(ours).ok()?);
+    Some(())
 }
 
 #[cfg(test)]
@@ -96,7 +95,12 @@ mod tests {
 
     /// Every field, and every optional one present.
     const GOLDEN: &str = include_str!("board-v1.json");
+    const ADDED: &str = include_str!("board-v1-added.json");
     const NOW: Duration = Duration::from_secs(1_800_000_000);
+
+    fn json(text: &str) -> Value {
+        serde_json::from_str(text).unwrap()
+    }
 
     /// The paths of all values in it.
     fn fields(value: &Value) -> Vec<String> {
@@ -113,30 +117,46 @@ mod tests {
         assert_eq!((board.gate.slots(), board.gate.rate()), (Some(7), Some(8.0)));
         assert_eq!((board.size(), board.others_in_flight()), (1, 3));
 
-        let (golden, written) =
-            (serde_json::from_str(GOLDEN).unwrap(), serde_json::to_value(&board).unwrap());
-        let retired = ["caution", "reopened", "flakiness", "futile_cuts", "last_gap", "recent_gap"];
-        for field in fields(&golden) {
-            let is_retired = retired.iter().any(|name| field.ends_with(name));
-            let (old, new) = (golden.pointer(&field).unwrap(), written.pointer(&field).unwrap());
-            assert!(old == new || is_retired, "{field}");
+        // The first release needs each of its fields but these, and the second refuses any that it lacks.
+        let optional = ["/gate/learner/pace/caution", "/gate/learner/reopened"];
+        let (first, second) = (json(GOLDEN), json(ADDED));
+        let written = serde_json::to_value(&board).unwrap();
+        for field in fields(&first).iter().filter(|it| !optional.iter().any(|name| it == name)) {
+            let (old, new) = (first.pointer(field).unwrap(), written.pointer(field).unwrap());
+            let is_own = ["scatter", "recent_gap", "last_level", "fresh_refusals"]
+                .iter()
+                .any(|name| field.contains(name));
+            assert!(old == new || (is_own && old.is_f64() == new.is_f64()), "{field}");
         }
+        assert!(fields(&written).iter().all(|field| second.pointer(field).is_some()));
     }
 
     #[test]
-    fn the_fields_added_since_are_read_and_written_as_they_are_pinned() {
-        let pinned = include_str!("board-v1-added.json");
-        let written = serde_json::to_value(serde_json::from_str::<Board>(pinned).unwrap());
-        assert_eq!(written.unwrap(), serde_json::from_str::<Value>(pinned).unwrap());
+    fn the_second_releases_state_is_read_and_what_is_shared_of_it_is_written_back() {
+        let written = serde_json::to_value(serde_json::from_str::<Board>(ADDED).unwrap()).unwrap();
+        assert_eq!(written, json(include_str!("board-v1-shared.json")));
+        for part in
+            ["/gate/told", "/gate/learner/pace/gap", "/gate/learner/slots/count", "/members"]
+        {
+            assert_eq!(written.pointer(part), json(ADDED).pointer(part), "{part}");
+        }
     }
 
     #[test]
     fn a_state_with_a_field_more_or_less_is_not_understood_but_its_pause_is() {
-        for other in [r#""had_outages""#, r#""new": 1, "had_outage""#] {
-            let state = GOLDEN.replace(r#""had_outage""#, other);
+        for other in [r#""time""#, r#""new": 1, "last_due""#] {
+            let (state, mut gate) = (GOLDEN.replace(r#""last_due""#, other), Gate::new());
             assert!(serde_json::from_str::<Board>(&state).is_err());
-            let gate = with_pause_of(&state, &Gate::new()).unwrap();
+            keep_pause_of(&state, &mut gate).unwrap();
             assert_eq!(gate.pause(NOW), Duration::from_millis(30_500));
         }
+    }
+
+    #[test]
+    fn a_clock_that_is_set_back_lengthens_no_pause_and_no_lease() {
+        let (mut board, now) = (serde_json::from_str::<Board>(ADDED).unwrap(), NOW - 1800 * LEASE);
+        board.take(now, 1);
+        board.gate.next(now, redial_policy::Queue::default(), LEASE);
+        assert_eq!((board.gate.pause(now).as_secs(), board.size()), (30, 0));
     }
 }

@@ -21,6 +21,15 @@ const PREFIX: &str = "redial-";
 #[derive(Clone, Debug)]
 pub(super) struct Files(pub(super) PathBuf);
 
+/// The folder's lock. Closing its file would not free it while a forked child still has a copy.
+struct Lock(File);
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}
+
 impl Files {
     /// Stores `new` if the version is still the one that was `read`. An empty state only checks.
     pub(super) fn swap(
@@ -50,15 +59,15 @@ impl Files {
             draft.set_modified(now + life)?;
             fs::rename(draft_path, path)?;
         }
-        if lock.metadata()?.modified()? + SWEEP_EVERY < now {
-            lock.set_modified(now)?;
+        if lock.0.metadata()?.modified()? + SWEEP_EVERY < now {
+            lock.0.set_modified(now)?;
             self.sweep(now)?;
         }
         Ok(Swap { clock, conflict: None })
     }
 
     /// Locks the folder, with a timeout because a suspended process may be holding the lock.
-    fn lock(&self) -> io::Result<File> {
+    fn lock(&self) -> io::Result<Lock> {
         let open =
             || File::options().create(true).truncate(false).write(true).open(self.0.join("lock"));
         let (lock, start) =
@@ -69,7 +78,7 @@ impl Files {
                     std::thread::sleep(LOCK_POLL)
                 }
                 Err(TryLockError::WouldBlock) => return Err(ErrorKind::TimedOut.into()),
-                locked => return Ok(locked.map(|()| lock)?),
+                locked => return Ok(locked.map(|()| Lock(lock))?),
             }
         }
     }
@@ -103,6 +112,14 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_copy_of_the_lock_such_as_a_forked_child_has_holds_nobody() {
+        let folder = tempfile::tempdir().unwrap();
+        let files = Files(folder.path().into());
+        let _copy = files.lock().unwrap().0.try_clone().unwrap();
+        assert!(files.lock().is_ok());
+    }
+
+    #[test]
     fn a_state_that_has_expired_is_gone_and_its_file_is_removed_in_the_end() {
         let folder = tempfile::tempdir().unwrap();
         let (files, new) =
@@ -110,7 +127,7 @@ mod tests {
         let store =
             |name, life| files.swap(name, "", &new, life).unwrap().conflict.map(|it| it.version);
         assert_eq!([(); 2].map(|()| store("redial:old", Duration::ZERO)), [None, None]);
-        files.lock().unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+        files.lock().unwrap().0.set_modified(SystemTime::UNIX_EPOCH).unwrap();
         assert_eq!([(); 2].map(|()| store("redial:new", SWEEP_EVERY)), [None, Some("1".into())]);
         assert_eq!(
             ["redial-old", "redial-new"].map(|it| folder.path().join(it).exists()),

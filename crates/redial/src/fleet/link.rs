@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use futures_util::FutureExt;
-use redial_policy::{Next, Rank, Ticket};
+use redial_policy::{Gate, Next, Rank, Ticket};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::board::{Board, LEASE, with_pause_of};
+use super::board::{Board, LEASE, keep_pause_of};
 use super::store::{CLOCK_JITTER, Stored};
 use super::{Fleet, REJOIN_AFTER};
 use crate::gates::{Gates, Key, Line, Table, Tie};
@@ -30,6 +30,8 @@ struct Link {
     id: u64,
     writes: u64,
     stored: Stored,
+    /// The line's gate as of the last swap, without the events since.
+    synced: Gate,
     /// When this link last completed a compare-and-swap with the store.
     last_swap: Option<Instant>,
 }
@@ -68,6 +70,7 @@ impl Fleet {
             id: fastrand::u64(..),
             writes: 0,
             stored: self.store.first_guess(),
+            synced: line.gate.clone(),
             last_swap: None,
         };
         self.links.spawn(link.run(changed));
@@ -120,11 +123,7 @@ impl Link {
         self.fleet.store.warn_of_foreign_state();
         let Stored { state, .. } =
             std::mem::replace(&mut self.stored, self.fleet.store.first_guess());
-        self.gates.change(self.key, |line, _| {
-            if let Some(paused) = with_pause_of(&state, &line.gate) {
-                line.gate = paused;
-            }
-        });
+        self.gates.change(self.key, |line, _| _ = keep_pause_of(&state, &mut line.gate));
     }
 
     /// Brings the board and the line up to date. Returns how long to rest, or `None` without Redis.
@@ -135,12 +134,11 @@ impl Link {
                 self.stand_aside();
                 return None;
             }
-            let plan =
-                self.gates.inspect(self.key, |line, now| self.plan(known.clone(), line, now))?;
+            let plan = self.gates.inspect(self.key, |line, now| self.plan(known, line, now))?;
             self.writes += 1;
-            let unchanged = known.as_ref() == Some(&plan.board);
-            let state =
-                if unchanged { String::new() } else { serde_json::to_string(&plan.board).ok()? };
+            let state = serde_json::to_string(&plan.board).ok()?;
+            let unchanged = state == self.stored.state;
+            let state = if unchanged { String::new() } else { state };
             let new = Stored { version: format!("{:x}-{}", self.id, self.writes), state };
             let pause = self
                 .gates
@@ -171,6 +169,7 @@ impl Link {
                 self.stored = new;
             }
             self.last_swap = Some(Instant::now());
+            self.synced = plan.board.gate.clone();
             let rest = plan.rest;
             self.gates.update(|table, now| carry_out(plan, table, now, self.key));
             return Some(rest);
@@ -178,12 +177,16 @@ impl Link {
     }
 
     fn plan(&self, known: Option<Board>, line: &Line, now: Duration) -> Plan {
+        let in_doubt = line.next_in_doubt(now);
         let now = now + line.clock_offset;
         let (live, lent, events) =
             line.tie.as_ref().map_or((false, 0, &[][..]), |tie| (tie.live, tie.lent, &tie.events));
         // With nothing stored, what this process has learnt so far becomes the fleet's.
         let unapplied = if known.is_some() { events } else { &[] };
-        let mut board = known.unwrap_or_else(|| Board::new(line.gate.clone()));
+        let mut gate = if live && known.is_some() { &self.synced } else { &line.gate }.clone();
+        known.iter().for_each(|known| gate.follow(&known.gate));
+        let mut board = known.unwrap_or_default();
+        board.gate = gate;
         board.gate.divide(1);
         let mut member = board.take(now, self.id);
         unapplied.iter().for_each(|event| event.apply(&mut board.gate));
@@ -201,7 +204,11 @@ impl Link {
             }
             let mut queue = line.queue_of(|rank| heads[rank as usize]);
             queue.alone &= !has_company;
-            next = board.gate.next(now, queue, self.budget);
+            next = match in_doubt {
+                Some(test @ Next::Send(_)) if admitted.is_empty() => test,
+                Some(_) => Next::Wait(None),
+                None => board.gate.next(now, queue, self.budget),
+            };
             match next {
                 Next::Send(rank) if !board.is_ahead(now, &member) => {
                     waiting[rank as usize].next();

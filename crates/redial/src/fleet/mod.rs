@@ -20,7 +20,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
 use self::files::Files;
-pub(crate) use self::rates::Grant;
+pub(crate) use self::rates::{Ask, Grant};
 use self::redis::Redis;
 use self::store::{Backend, PATIENCE, Store};
 use crate::InvalidInput;
@@ -37,7 +37,8 @@ pub(crate) const REJOIN_AFTER: Duration = Duration::from_secs(1);
 #[derive(Clone)]
 pub struct Fleet {
     store: Arc<Store>,
-    links: TaskTracker,
+    /// The tasks that a flush waits for.
+    pub(crate) links: TaskTracker,
     id: u64,
 }
 

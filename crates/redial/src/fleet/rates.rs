@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::Fleet;
-use super::store::Stored;
+use super::store::{PATIENCE, Stored, Swap};
 use crate::gates::Key;
 
 /// How far ahead a send time may be reserved, since a reservation is wasted if its process exits.
@@ -30,33 +30,70 @@ struct Ledger {
 /// The fleet's answer to a process that wants to send.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Grant {
+    /// When it may, by the store's clock.
+    pub(crate) at: Duration,
     /// The wait until the reserved time or, with no reservation, until it should ask again.
     pub(crate) wait: Duration,
     pub(crate) is_reserved: bool,
     pub(crate) members: u32,
 }
 
+impl Grant {
+    fn as_of(self, now: Duration) -> Self {
+        if self.is_reserved { Self { wait: self.at.saturating_sub(now), ..self } } else { self }
+    }
+}
+
+/// What a process wants of the fleet for the rates of an account.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Ask {
+    /// The time for a request of so many tokens.
+    Turn(u64),
+    /// Whether its first request may leave now. First requests are often late, so they also keep
+    /// the rates in a ledger of when they really went.
+    Departure(u64),
+    /// Nothing: its first request, which left `at` this time of the store's, `took` so long.
+    Arrival { at: Duration, took: Duration },
+}
+
+impl Ledger {
+    /// Answers at the store's time `now`. `delay` is how long writing the answer will take.
+    fn answer(&mut self, id: u64, ask: Ask, now: Duration, delay: Duration) -> Grant {
+        let (tokens, earliest, furthest) = match ask {
+            Ask::Turn(tokens) => (tokens, now + delay, FURTHEST),
+            Ask::Departure(tokens) => (tokens, now, Duration::ZERO),
+            Ask::Arrival { at, took } => {
+                self.pacer.arrived(at, at + took);
+                return Grant { at, wait: Duration::ZERO, is_reserved: true, members: 0 };
+            }
+        };
+        let at = self.pacer.due(tokens).max(earliest);
+        self.members.retain(|_, until| *until > now);
+        self.members.insert(id, at.saturating_add(MEMBERSHIP));
+        let (wait, members) = (at - now, self.members.len() as u32);
+        if wait > furthest {
+            return Grant { at, wait: wait - furthest / 2, is_reserved: false, members };
+        }
+        self.pacer.sent(at, tokens, 1);
+        Grant { at, wait, is_reserved: true, members }
+    }
+}
+
 impl Fleet {
     /// Processes share the `rates` of an `account` if they have declared the same. `None` if the
     /// store is out of reach.
-    pub(crate) async fn reserve(&self, account: Key, rates: Pacer, tokens: u64) -> Option<Grant> {
-        let name = format!(
-            "redial:v2:rates:{:032x}",
-            account.within([serde_json::to_vec(&rates).ok()?]).0
-        );
+    pub(crate) async fn ask(&self, account: Key, rates: Pacer, ask: Ask) -> Option<Grant> {
+        let kind = if matches!(ask, Ask::Turn(_)) { "rates" } else { "departures" };
+        let hash = account.within([serde_json::to_vec(&rates).ok()?]).0;
+        let name = format!("redial:v2:{kind}:{hash:032x}");
         let (mut read, mut new, mut life) =
             ("unread".to_owned(), Stored::default(), Duration::ZERO);
-        let mut planned = None;
+        let mut planned: Option<Grant> = None;
         loop {
             let asked = Instant::now();
-            let swap = self.store.swap(&name, &read, &new, life).await?;
-            let Some(stored) = swap.conflict else {
-                let (at, members): (Duration, _) = planned?;
-                return Some(Grant {
-                    wait: at.saturating_sub(swap.clock),
-                    is_reserved: true,
-                    members,
-                });
+            let Swap { clock, conflict } = self.store.swap(&name, &read, &new, life).await?;
+            let Some(stored) = conflict else {
+                return planned.map(|it| it.as_of(clock));
             };
             let mut ledger = match serde_json::from_str(&stored.state) {
                 Ok(ledger) => ledger,
@@ -68,19 +105,20 @@ impl Fleet {
                     return None;
                 }
             };
-            // The request can leave only once the reservation has been written.
-            let at = ledger.pacer.due(tokens).max(swap.clock + 2 * asked.elapsed());
-            ledger.members.retain(|_, until| *until > swap.clock);
-            ledger.members.insert(self.id, at.saturating_add(MEMBERSHIP));
-            let members = ledger.members.len() as u32;
-            if let Some(wait) = (at - swap.clock).checked_sub(FURTHEST) {
-                return Some(Grant { wait: wait + FURTHEST / 2, is_reserved: false, members });
+            // A version names the second in which it was written, unless an earlier release wrote it.
+            let written = stored.version.split_once('@').and_then(|(_, it)| it.parse().ok());
+            let is_set_back = written.is_some_and(|second: u64| second > clock.as_secs());
+            let before = ledger.pacer.clone();
+            ledger.pacer.rewind(clock, if is_set_back { Duration::ZERO } else { FURTHEST });
+            let is_rewound = ledger.pacer != before;
+            let grant = ledger.answer(self.id, ask, clock, (2 * asked.elapsed()).min(PATIENCE));
+            if !grant.is_reserved && !is_rewound {
+                return Some(grant);
             }
-            ledger.pacer.sent(at, tokens, 1);
-            life = ledger.pacer.forgets_at().saturating_sub(swap.clock) + MEMBERSHIP;
-            let state = serde_json::to_string(&ledger).ok()?;
-            new = Stored { version: format!("{:x}", fastrand::u64(..)), state };
-            (read, planned) = (stored.version, Some((at, members)));
+            life = ledger.pacer.forgets_at().saturating_sub(clock) + MEMBERSHIP;
+            let version = format!("{:x}@{}", fastrand::u64(..), clock.as_secs());
+            new = Stored { version, state: serde_json::to_string(&ledger).ok()? };
+            (read, planned) = (stored.version, Some(grant));
         }
     }
 }
@@ -88,6 +126,45 @@ impl Fleet {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Policy;
+
+    fn pacer(rate: &str) -> Pacer {
+        let policy = Policy::standard().into_builder().rates([rate.parse().unwrap()]);
+        Pacer::new(&policy.build().unwrap())
+    }
+
+    #[tokio::test]
+    async fn a_clock_that_is_set_back_costs_no_more_than_a_period() {
+        for (step, has_stamp) in [(3600, false), (30, true)] {
+            let folder = tempfile::tempdir().unwrap();
+            let (fleet, rates) = (Fleet::local(folder.path(), |_| ()), pacer("1/s"));
+            let ask = || fleet.ask(Key(1), rates.clone(), Ask::Turn(0));
+            let then = ask().await.unwrap().at + Duration::from_secs(step);
+            let mut ledger = Ledger { pacer: rates.clone(), members: BTreeMap::new() };
+            ledger.pacer.sent(then, 0, 1);
+
+            let mut files = std::fs::read_dir(folder.path()).unwrap().map(|it| it.unwrap().path());
+            let path = files.find(|it| !it.ends_with("lock")).unwrap();
+            let stamp = if has_stamp { format!("@{}", then.as_secs()) } else { String::new() };
+            let state = serde_json::to_string(&ledger).unwrap();
+            std::fs::write(&path, format!("a{stamp}\n{state}")).unwrap();
+            let file = std::fs::File::options().write(true).open(path).unwrap();
+            file.set_modified(std::time::UNIX_EPOCH + then).unwrap();
+            assert!(ask().await.unwrap().wait < Duration::from_millis(1100));
+        }
+    }
+
+    #[test]
+    fn a_first_request_that_arrives_late_holds_the_one_a_period_after_it() {
+        let ms = Duration::from_millis;
+        let mut ledger = Ledger { pacer: pacer("2/s"), members: BTreeMap::new() };
+        let mut ask = |ask, now| ledger.answer(1, ask, ms(now), Duration::ZERO);
+        assert!(ask(Ask::Departure(0), 1000).is_reserved);
+        ask(Ask::Arrival { at: ms(1000), took: ms(200) }, 1200);
+        assert!(ask(Ask::Departure(0), 1515).is_reserved);
+        let third = ask(Ask::Departure(0), 2030);
+        assert_eq!((third.is_reserved, third.wait), (false, ms(200)));
+    }
 
     #[test]
     fn the_stored_format_is_pinned() {

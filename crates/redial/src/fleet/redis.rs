@@ -77,12 +77,15 @@ impl Redis {
         }
     }
 
-    async fn connect(&self) -> RedisResult<MultiplexedConnection> {
+    /// Connects if need be, and loads the script, so that each later swap is one round trip.
+    pub(super) async fn connect(&self) -> RedisResult<MultiplexedConnection> {
         let mut connection = self.connection.lock().await;
         match &*connection {
             Some(open) => Ok(open.clone()),
             None => {
-                Ok(connection.insert(self.client.get_multiplexed_async_connection().await?).clone())
+                let mut new = self.client.get_multiplexed_async_connection().await?;
+                SWAP.load_async(&mut new).await?;
+                Ok(connection.insert(new).clone())
             }
         }
     }

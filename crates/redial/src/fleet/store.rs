@@ -12,6 +12,9 @@ use crate::failure::BoxError;
 /// How long the store may take before a process goes on without it.
 pub(super) const PATIENCE: Duration = Duration::from_millis(500);
 
+/// How long connecting may take, which is several round trips.
+const CONNECT_PATIENCE: Duration = Duration::from_millis(1500);
+
 /// Jitter in the round trip makes two clocks seem this far apart.
 pub(super) const CLOCK_JITTER: Duration = Duration::from_millis(40);
 
@@ -107,7 +110,15 @@ impl Store {
         &self,
         work: impl Future<Output = Result<T, BoxError>>,
     ) -> Option<T> {
-        let why = match timeout(PATIENCE, work).await {
+        let connected = async {
+            if let Backend::Redis(redis) = &self.backend
+                && let Err(error) = timeout(CONNECT_PATIENCE, redis.connect()).await?
+            {
+                return Ok(Err(error.into()));
+            }
+            timeout(PATIENCE, work).await
+        };
+        let why = match connected.await {
             Ok(Ok(result)) => return Some(result),
             Ok(Err(error)) => error.to_string(),
             Err(_) => "it did not answer in time".into(),

@@ -6,12 +6,16 @@ use std::time::Duration;
 use redial_policy::{Gate, Next, Pacer, Queue, Rank, Signal, Ticket};
 
 use super::Key;
+use super::held_routes::HeldRoutes;
 #[cfg(feature = "fleet")]
 use super::permit::Permit;
 use crate::Policy;
 
 /// The cap on the delay that the pacer allows for the first request's connection setup.
 const LONGEST_CONNECTING: Duration = Duration::from_millis(500);
+
+/// The margin of a rate covers a call that wakes this late.
+const USUAL_LATENESS: Duration = Duration::from_micros(500);
 
 /// The limits shared by all gates of an account. An attempt needs the consent of both its own gate
 /// and the account. An account with one gate and no declared rate has no `Account`.
@@ -21,12 +25,14 @@ pub(super) struct Account {
     gate: Gate,
     /// The policy's budget, once the account is split and the policy uses gates.
     pub(super) budget: Option<Duration>,
+    /// Whether the long pauses of its gates are for all of them.
+    pub(super) held_routes: HeldRoutes,
     pacer: Pacer,
     #[cfg(feature = "fleet")]
     pub(super) permit: Permit,
     /// When the first request went, until one has ended.
     connecting_since: Option<Duration>,
-    has_sent: bool,
+    last_sent: Option<Duration>,
     /// The gates that are waiting for this one, which take turns.
     pub(super) held: VecDeque<Key>,
     pub(super) calls: usize,
@@ -39,11 +45,12 @@ impl Account {
         Self {
             gate: Gate::new(),
             budget: None,
+            held_routes: HeldRoutes::default(),
             pacer: Pacer::new(policy),
             #[cfg(feature = "fleet")]
             permit: Permit::default(),
             connecting_since: None,
-            has_sent: false,
+            last_sent: None,
             held: VecDeque::new(),
             calls,
             shared: calls > 1,
@@ -82,10 +89,19 @@ impl Account {
         #[cfg(not(feature = "fleet"))]
         let times = 1;
         self.pacer.sent(now, tokens, times);
-        if !std::mem::replace(&mut self.has_sent, true) {
+        if self.last_sent.replace(now).is_none() {
             self.connecting_since = Some(now);
         }
         self.gate.sent(now, Rank::First)
+    }
+
+    /// Notes that the request which was let go at `sent` leaves only now. If it is still the last,
+    /// the next ones move by as much.
+    pub(super) fn leaves(&mut self, now: Duration, sent: Duration) {
+        let late = now.saturating_sub(sent);
+        if late > USUAL_LATENESS && self.last_sent == Some(sent) {
+            self.pacer.delay(late);
+        }
     }
 
     /// There is no ticket for an attempt that went before the account was split.
@@ -104,8 +120,18 @@ impl Account {
     pub(super) fn ended(&mut self, now: Duration, taken: bool) {
         if let Some(since) = self.connecting_since.take() {
             self.pacer.delay((now - since).min(LONGEST_CONNECTING));
+            #[cfg(feature = "fleet")]
+            self.permit.first_ended(now);
         }
         self.gate.ended(taken);
+    }
+
+    /// How long the declared rates hold back a request of so many `tokens`.
+    pub(super) fn rate_wait(&self, now: Duration, tokens: u64) -> Duration {
+        let due = self.pacer.due(tokens);
+        #[cfg(feature = "fleet")]
+        let due = due.max(self.permit.due());
+        due.saturating_sub(now)
     }
 
     pub(super) fn pause(&self, now: Duration) -> Duration {

@@ -5,11 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use redial_policy::{Gate, Next, Queue, Rank, Reservation, Signal, Ticket, Tokens};
-use tokio::runtime::Handle;
+use tokio::runtime::{self, Handle};
 use tokio::sync::{Notify, oneshot};
 use tokio::task::AbortHandle;
 
 use super::Key;
+use super::blame::Blame;
+use super::held_routes::{HeldRoutes, LONGEST_HOLD};
+use super::notice::Reason;
 use super::route::Names;
 use super::suspect::Suspect;
 
@@ -32,13 +35,15 @@ pub(crate) struct Waiter {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Reply {
     Go(Pass),
-    /// Its route has turned out to belong to another gate.
+    /// Its route has turned out to belong to another gate, or to have a pause of its own.
     Moved,
 }
 
 /// The tickets of an attempt that has been let go.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Pass {
+    /// Its place in the order of the line's own attempts.
+    pub(super) number: u64,
     pub(super) ticket: Ticket,
     pub(super) reservation: Reservation,
     pub(super) at_account: Option<Ticket>,
@@ -56,6 +61,9 @@ pub(crate) struct Line {
     pub(super) budget: Option<Duration>,
     pub(crate) gate: Gate,
     pub(super) tokens: Tokens,
+    pub(super) blame: Blame,
+    pub(super) held_routes: HeldRoutes,
+    pub(super) test: Test,
     pub(super) suspect: Suspect,
     /// How far the gate's clock is ahead of the client's. In a fleet it is Redis's.
     pub(crate) clock_offset: Duration,
@@ -67,9 +75,29 @@ pub(crate) struct Line {
     /// Whether two calls have met here since it was last idle.
     pub(crate) shared: bool,
     pub(super) last_used: Duration,
-    /// The timer for this line's next dispatch, and when it fires.
-    pub(super) alarm: Option<(Duration, AbortHandle)>,
+    pub(super) last_sent: Duration,
+    /// The last reason for a wait that the user was given, and when.
+    pub(super) told: Option<(Reason, Duration)>,
+    pub(super) alarm: Option<Alarm>,
     pub(crate) tie: Option<Tie>,
+}
+
+/// The timer for a line's next dispatch.
+#[derive(Debug)]
+pub(super) struct Alarm {
+    pub(super) at: Duration,
+    pub(super) runtime: runtime::Id,
+    pub(super) timer: AbortHandle,
+}
+
+/// The attempt that tests whether a long pause is for every route.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Test {
+    #[default]
+    None,
+    Waiting(Place),
+    /// It has this number, and no answer yet.
+    Sent(u64),
 }
 
 /// A line's tie to a fleet.
@@ -97,6 +125,8 @@ pub(crate) enum Event {
     },
     /// Its refusals were for a branch that now has a gate of its own.
     Split,
+    /// Its pause was for some routes only.
+    Lifted,
 }
 
 impl Event {
@@ -106,6 +136,7 @@ impl Event {
             Self::Told(now, signal) => tell(gate, *now, signal),
             Self::Ended { taken } => gate.ended(*taken),
             Self::Split => gate.forget(),
+            Self::Lifted => gate.lift_pause(),
         }
     }
 }
@@ -150,6 +181,9 @@ impl Line {
     /// What its gate says, by the client's clock. With no gate, retries go first, since their budget
     /// is running.
     pub(super) fn next(&mut self, now: Duration, queue: Queue) -> Next {
+        if let Some(next) = self.next_in_doubt(now) {
+            return next;
+        }
         match self.budget.map(|budget| self.gate.next(now + self.clock_offset, queue, budget)) {
             Some(Next::Wait(until)) => {
                 Next::Wait(until.map(|at| at.saturating_sub(self.clock_offset)))
@@ -157,6 +191,36 @@ impl Line {
             Some(next) => next,
             None if queue.last.is_some() => Next::Send(Rank::Last),
             None => Next::Send(if queue.retry { Rank::Retry } else { Rank::First }),
+        }
+    }
+
+    /// What it does in place of asking its gate, while a test of that gate's pause waits or is out.
+    pub(crate) fn next_in_doubt(&self, now: Duration) -> Option<Next> {
+        match self.test {
+            _ if !self.held_routes.is_in_doubt(now) => None,
+            Test::Waiting(place) if self.waiting.contains_key(&place) => {
+                Some(Next::Send(Rank::First))
+            }
+            // A test that hangs holds the others no longer than the pause would.
+            Test::Sent(_) => Some(Next::Wait(Some(now.saturating_add(self.pause(now))))),
+            _ => None,
+        }
+    }
+
+    /// Picks the newest call that can test a pause which is in doubt, unless a test is out.
+    pub(super) fn pick_test(&mut self, now: Duration) {
+        if self.held_routes.is_in_doubt(now) && !matches!(self.test, Test::Sent(_)) {
+            let can_test = |waiter: &Waiter| self.held_routes.is_tested_by(now, waiter.route[0]);
+            let newest = self.of_rank(Rank::First).rfind(|(_, waiter)| can_test(waiter));
+            self.test = newest.map_or(Test::None, |(place, _)| Test::Waiting(*place));
+        }
+    }
+
+    /// Notes that the attempt with this number has its answer, or never will.
+    pub(super) fn end_test(&mut self, now: Duration, number: u64) {
+        if self.test == Test::Sent(number) {
+            self.test = Test::None;
+            self.pick_test(now);
         }
     }
 
@@ -182,6 +246,7 @@ impl Line {
 
     pub(super) fn join(
         &mut self,
+        now: Duration,
         rank: Rank,
         deadline: Option<Duration>,
         route: Names,
@@ -193,12 +258,20 @@ impl Line {
             (rank, self.arrivals),
             Waiter { deadline, reply, route, tokens, runtime: Handle::current() },
         );
+        if self.held_routes.is_tested_by(now, route[0]) {
+            self.pick_test(now);
+        }
         self.wake_fleet();
         ((rank, self.arrivals), ticket)
     }
 
     /// The next waiter of this rank.
     fn head(&self, rank: Rank) -> Option<(&Place, &Waiter)> {
+        if let (Rank::First, Test::Waiting(place)) = (rank, self.test)
+            && let Some(test) = self.waiting.get_key_value(&place)
+        {
+            return Some(test);
+        }
         // In an outage the newest call probes, in case only the oldest URLs are failing.
         let probes = rank == Rank::First && self.gate.is_stalled();
         if probes { self.of_rank(rank).next_back() } else { self.of_rank(rank).next() }
@@ -219,9 +292,44 @@ impl Line {
             .unwrap_or(0)
     }
 
+    /// When the stated quota of tokens has room for this `cost`. As with a quota of requests, one
+    /// request now and then tests a reset that is far away.
+    pub(super) fn tokens_due(&self, now: Duration, cost: u64) -> Duration {
+        let due = self.tokens.due(cost);
+        let is_untested = self.in_flight == 0 && now >= self.last_sent + LONGEST_HOLD;
+        if is_untested && self.is_beyond_budget(now, due) { now } else { due }
+    }
+
+    pub(super) fn is_beyond_budget(&self, now: Duration, due: Duration) -> bool {
+        self.budget.is_some_and(|budget| due.saturating_sub(now) > budget)
+    }
+
+    /// Fails the waiters for whose tokens there is no room within the budget.
+    pub(super) fn fail_costly(&mut self, now: Duration) {
+        let mut waiting = std::mem::take(&mut self.waiting);
+        waiting.retain(|_, waiter| !self.is_beyond_budget(now, self.tokens.due(waiter.tokens)));
+        self.waiting = waiting;
+    }
+
+    /// Counts an attempt that goes now with these tickets.
+    pub(super) fn pass(
+        &mut self,
+        now: Duration,
+        tokens: u64,
+        ticket: Ticket,
+        at_account: Option<Ticket>,
+    ) -> Pass {
+        self.last_sent = now;
+        let reservation = self.tokens.sent(now, tokens);
+        Pass { number: self.blame.sent(), ticket, reservation, at_account }
+    }
+
     /// Lets the first of this rank go, and returns whether there was one.
     pub(super) fn admit(&mut self, rank: Rank, pass: Pass) -> bool {
         let place = self.head(rank).map(|(place, _)| *place);
+        if place.map(Test::Waiting) == Some(self.test) {
+            self.test = Test::Sent(pass.number);
+        }
         let waiter = place.and_then(|place| self.waiting.remove(&place));
         let admitted = waiter.is_some_and(|waiter| waiter.reply.send(Reply::Go(pass)).is_ok());
         self.in_flight += usize::from(admitted);

@@ -5,12 +5,16 @@
 //! `Account`, and `Routes` says which line a request belongs in. The `Table` holds them all.
 
 mod account;
+mod blame;
+mod held_routes;
 mod key;
 mod line;
 mod newcomers;
+mod notice;
 #[cfg(feature = "fleet")]
 mod permit;
 mod route;
+mod slot;
 mod suspect;
 mod table;
 mod visit;
@@ -21,12 +25,14 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 
 pub(crate) use self::key::Key;
+use self::line::Alarm;
 pub(crate) use self::line::Line;
 #[cfg(feature = "fleet")]
 pub(crate) use self::line::Tie;
 pub(crate) use self::route::Route;
+pub(crate) use self::slot::Slot;
 pub(crate) use self::table::Table;
-pub(crate) use self::visit::{Slot, Visit};
+pub(crate) use self::visit::Visit;
 use crate::Policy;
 use crate::hooks::Warner;
 use crate::stats::{Counters, GateStats};
@@ -60,35 +66,28 @@ impl Gates {
 
     /// Asks for the permits that the last dispatch found missing.
     fn ask_fleet(self: &Arc<Self>, table: &mut Table) {
-        for (key, permit::Request { rates, tokens }) in std::mem::take(&mut table.asking) {
-            let Some((fleet, line)) = self.fleet.clone().zip(table.lines.get(&key)) else {
+        for (key, permit::Request { rates, ask }) in std::mem::take(&mut table.asking) {
+            let Some((fleet, line)) = self.fleet.as_ref().zip(table.lines.get(&key)) else {
                 continue;
             };
-            let (account, gates) = (line.account, self.clone());
+            let (account, gates, asker) = (line.account, self.clone(), fleet.clone());
             let asking = async move {
-                let grant = fleet.reserve(account, rates, tokens).await;
+                let grant = asker.ask(account, rates, ask).await;
+                if matches!(ask, crate::fleet::Ask::Arrival { .. }) {
+                    return;
+                }
                 gates.update(|table, now| {
-                    table
-                        .accounts
-                        .get_mut(&account)
-                        .into_iter()
-                        .for_each(|it| it.permit.answered(now, grant));
+                    if let Some(account) = table.accounts.get_mut(&account) {
+                        account.permit.answered(now, grant);
+                    }
                     table.call_front(account);
                 });
             };
-            if let Some(waiter) = line.waiting.values().next() {
-                waiter.runtime.spawn(asking);
+            let waiters = line.waiting.values().next().map(|waiter| waiter.runtime.clone());
+            if let Some(runtime) = waiters.or_else(|| tokio::runtime::Handle::try_current().ok()) {
+                fleet.links.spawn_on(asking, &runtime);
             }
         }
-    }
-
-    /// Shows `look` a line and the time.
-    pub(crate) fn inspect<T>(
-        &self,
-        key: Key,
-        look: impl FnOnce(&Line, Duration) -> T,
-    ) -> Option<T> {
-        Some(look(self.lock().lines.get(&key)?, self.now()))
     }
 }
 
@@ -126,13 +125,22 @@ impl Gates {
                 .gate
                 .stated_slots()
                 .is_some_and(|it| Some(it) == line.gate.slots()),
-            rate: line.gate.rate(),
+            rate: line.gate.learnt_rate(),
             quota: line.gate.quota(now + line.clock_offset),
             tokens: line.tokens.left(now),
             pause: table.pause(now, line),
             is_probing: line.gate.is_stalled(),
         };
         table.lines.values().filter(|line| with_idle || !line.is_idle()).map(stats).collect()
+    }
+
+    /// Shows `look` a line and the time.
+    pub(crate) fn inspect<T>(
+        &self,
+        key: Key,
+        look: impl FnOnce(&Line, Duration) -> T,
+    ) -> Option<T> {
+        Some(look(self.lock().lines.get(&key)?, self.now()))
     }
 
     fn warn(&self, warning: &str) {
@@ -166,13 +174,17 @@ impl Gates {
     }
 
     fn set_alarm(self: &Arc<Self>, line: &mut Line, key: Key, at: Duration) {
-        if line.alarm.as_ref().is_some_and(|(set, timer)| *set <= at && !timer.is_finished()) {
-            return;
-        }
         let (Some(waiter), Some(then)) = (line.waiting.values().next(), self.epoch.checked_add(at))
         else {
             return;
         };
+        // A runtime whose calls have all left may never be driven again.
+        let runtime = waiter.runtime.id();
+        let will_ring =
+            |it: &Alarm| it.at <= at && it.runtime == runtime && !it.timer.is_finished();
+        if line.alarm.as_ref().is_some_and(will_ring) {
+            return;
+        }
         let gates = Arc::downgrade(self);
         let timer = waiter.runtime.spawn(async move {
             sleep_until(then).await;
@@ -180,8 +192,8 @@ impl Gates {
                 gates.change(key, |line, _| line.alarm = None);
             }
         });
-        if let Some((_, later)) = line.alarm.replace((at, timer.abort_handle())) {
-            later.abort();
+        if let Some(old) = line.alarm.replace(Alarm { at, runtime, timer: timer.abort_handle() }) {
+            old.timer.abort();
         }
     }
 }

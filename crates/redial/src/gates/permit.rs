@@ -5,16 +5,20 @@ use std::time::Duration;
 use redial_policy::{Next, Pacer, Rank};
 
 use crate::Policy;
-use crate::fleet::{Grant, REJOIN_AFTER};
+use crate::fleet::{Ask, Grant, REJOIN_AFTER};
 
 /// How long after its time a permit may still be used. A rate's margin covers that much.
 const LATENESS: Duration = Duration::from_millis(25);
+
+/// A first request counts as having reached the server when its answer came, or this late at most.
+const LATEST_ARRIVAL: Duration = Duration::from_millis(250);
 
 #[derive(Debug, Default)]
 pub(super) struct Permit {
     /// The rates, as if nothing had been sent. There are none unless they are shared.
     rates: Option<Pacer>,
     state: State,
+    first: First,
     /// How many processes were last seen to share them.
     members: u32,
 }
@@ -23,12 +27,8 @@ pub(super) struct Permit {
 enum State {
     #[default]
     None,
-    Wanted {
-        tokens: u64,
-    },
-    Asked {
-        tokens: u64,
-    },
+    Wanted(Ask),
+    Asked(Ask),
     Granted {
         at: Duration,
         tokens: u64,
@@ -39,10 +39,24 @@ enum State {
     Alone(Duration),
 }
 
+/// Where the process's first request stands, which connects and so is the likeliest to be late.
+#[derive(Clone, Copy, Debug, Default)]
+enum First {
+    #[default]
+    Waiting,
+    /// It has had its turn, and waits for those before it that were late.
+    Due,
+    /// It was let go at this time of the store's, and this one of the process's.
+    Gone(Duration, Duration),
+    /// The fleet has yet to be told when it arrived.
+    Ended(Ask),
+    Done,
+}
+
 #[derive(Debug)]
 pub(super) struct Request {
     pub(super) rates: Pacer,
-    pub(super) tokens: u64,
+    pub(super) ask: Ask,
 }
 
 impl Permit {
@@ -53,30 +67,52 @@ impl Permit {
     pub(super) fn next(&mut self, now: Duration, tokens: u64) -> Next {
         match self.state {
             _ if self.rates.is_none() => Next::Send(Rank::First),
-            State::Wanted { .. } | State::Asked { .. } => Next::Wait(None),
+            State::Wanted(_) | State::Asked(_) => Next::Wait(None),
             State::Granted { at, .. } | State::Deferred(at) if now < at => Next::Wait(Some(at)),
             State::Granted { at, tokens: granted } if now <= at + LATENESS && tokens <= granted => {
-                Next::Send(Rank::First)
+                if !matches!(self.first, First::Waiting) {
+                    return Next::Send(Rank::First);
+                }
+                self.first = First::Due;
+                self.want(Ask::Departure(tokens))
             }
             State::Alone(until) if now < until => Next::Send(Rank::First),
-            _ => {
-                self.state = State::Wanted { tokens };
-                Next::Wait(None)
-            }
+            _ if matches!(self.first, First::Due) => self.want(Ask::Departure(tokens)),
+            _ => self.want(Ask::Turn(tokens)),
+        }
+    }
+
+    fn want(&mut self, ask: Ask) -> Next {
+        self.state = State::Wanted(ask);
+        Next::Wait(None)
+    }
+
+    /// When the fleet has said that its turn comes at the earliest.
+    pub(super) fn due(&self) -> Duration {
+        match self.state {
+            State::Granted { at, .. } | State::Deferred(at) => at,
+            _ => Duration::ZERO,
         }
     }
 
     /// What is to be asked of the fleet, once for each time that a permit is wanted.
     pub(super) fn take_request(&mut self) -> Option<Request> {
-        let State::Wanted { tokens } = self.state else { return None };
-        self.state = State::Asked { tokens };
-        Some(Request { rates: self.rates.clone()?, tokens })
+        let State::Wanted(ask) = self.state else { return None };
+        self.state = State::Asked(ask);
+        Some(Request { rates: self.rates.clone()?, ask })
     }
 
     /// There is no `grant` if the fleet is out of reach.
     pub(super) fn answered(&mut self, now: Duration, grant: Option<Grant>) {
-        let State::Asked { tokens } = self.state else { return };
-        self.members = grant.map_or(self.members, |grant| grant.members);
+        let State::Asked(ask @ (Ask::Turn(tokens) | Ask::Departure(tokens))) = self.state else {
+            return;
+        };
+        match (ask, grant) {
+            (Ask::Turn(_), Some(grant)) => self.members = grant.members,
+            (_, Some(Grant { at, is_reserved: true, .. })) => self.first = First::Gone(at, now),
+            (_, Some(_)) => {}
+            (_, None) => self.first = First::Done,
+        }
         self.state = match grant {
             Some(Grant { wait, is_reserved: true, .. }) => {
                 State::Granted { at: now + wait, tokens }
@@ -84,6 +120,20 @@ impl Permit {
             Some(Grant { wait, .. }) => State::Deferred(now.saturating_add(wait)),
             None => State::Alone(now + REJOIN_AFTER),
         };
+    }
+
+    pub(super) fn first_ended(&mut self, now: Duration) {
+        if let First::Gone(at, since) = self.first {
+            let took = now.saturating_sub(since).min(LATEST_ARRIVAL);
+            self.first = First::Ended(Ask::Arrival { at, took });
+        }
+    }
+
+    /// What the fleet is to be told of the first request, once.
+    pub(super) fn take_report(&mut self) -> Option<Request> {
+        let First::Ended(ask) = self.first else { return None };
+        self.first = First::Done;
+        Some(Request { rates: self.rates.clone()?, ask })
     }
 
     /// Consumes the permit, and returns the request's weight in the local pacer: 1, or the number

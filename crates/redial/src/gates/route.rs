@@ -39,11 +39,14 @@ impl Route<'_> {
         })
     }
 
+    pub(super) fn itself(&self) -> u64 {
+        hash((self.scope, self.method, self.template().collect::<Vec<_>>()))
+    }
+
     pub(super) fn names(&self) -> Names {
         let (first, last) =
             (self.segments().next(), self.segments().filter(|it| !is_id(it)).last());
-        let itself = (self.scope, self.method, self.template().collect::<Vec<_>>());
-        [hash(itself), hash((self.scope, first, last)), self.branch()]
+        [self.itself(), hash((self.scope, first, last)), self.branch()]
     }
 
     pub(super) fn branch(&self) -> u64 {

@@ -9,8 +9,8 @@ const UNLIKELY: f64 = 0.05;
 /// Each wrong guess divides that chance by this.
 const WARINESS: f64 = 30.0;
 
-/// Fewer refusals are not enough, however rare the branch, since they may all be for one call.
-const LEAST_REFUSALS: u32 = 4;
+/// One refusal is not enough, however rare the branch, until a second agrees.
+const LEAST_REFUSALS: u32 = 2;
 
 #[derive(Debug, Default)]
 pub(super) struct Suspect {

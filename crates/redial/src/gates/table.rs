@@ -185,11 +185,8 @@ impl Table {
             && account.as_mut().is_none_or(|it| it.held.is_empty() && it.next(now, tokens) == go);
         may_go.then(|| {
             (line.in_flight, self.free_slots) = (line.in_flight + 1, self.free_slots - 1);
-            Pass {
-                ticket: line.gate.sent(now, Rank::First),
-                reservation: line.tokens.sent(now, tokens),
-                at_account: account.map(|it| it.sent(now, tokens)),
-            }
+            let ticket = line.gate.sent(now, Rank::First);
+            line.pass(now, tokens, ticket, account.map(|it| it.sent(now, tokens)))
         })
     }
 
@@ -198,7 +195,7 @@ impl Table {
         let Some(line) = self.lines.get_mut(&key) else { return };
         let tokens = line.cost_of(rank);
         let at_account = self.accounts.get_mut(&line.account).map(|it| it.sent(now, tokens));
-        let pass = Pass { ticket, reservation: line.tokens.sent(now, tokens), at_account };
+        let pass = line.pass(now, tokens, ticket, at_account);
         self.step_aside(key);
         if self.change(now, key, |line| line.admit(rank, pass)) == Some(false) {
             self.change(now, key, |line| line.in_flight += 1);
@@ -211,10 +208,15 @@ impl Table {
         if pass.at_account.is_some() {
             let account =
                 self.lines.get(&key).and_then(|line| self.accounts.get_mut(&line.account));
-            account.into_iter().for_each(|account| account.ended(now, taken));
+            if let Some(account) = account {
+                account.ended(now, taken);
+                #[cfg(feature = "fleet")]
+                self.asking.extend(account.permit.take_report().map(|report| (key, report)));
+            }
         }
         self.change(now, key, |line| {
             line.in_flight -= 1;
+            line.end_test(now, pass.number);
             line.note(Event::Ended { taken });
         });
     }
@@ -244,7 +246,11 @@ impl Table {
                 Next::Send(rank) if !line.follows_fleet() => line.cost_of(rank),
                 _ => line.highest_cost(),
             };
-            let own = match (own, line.tokens.due(tokens)) {
+            let own = match (own, line.tokens_due(now, tokens)) {
+                (Next::Send(_), due) if line.is_beyond_budget(now, due) => {
+                    self.change(now, key, |line| line.fail_costly(now));
+                    continue;
+                }
                 (Next::Send(_), due) if due > now => Next::Wait(Some(due)),
                 // Tokens are charged only after the fleet answers, so ask for one attempt at a
                 // time.

@@ -3,17 +3,27 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{HeaderMap, StatusCode};
-use redial_policy::{Covers, Outcome, Rank, Signal};
+use http::HeaderMap;
+use redial_policy::{Outcome, Rank, Signal};
 use tokio::sync::oneshot;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::line::{Event, Pass, Place, Reply};
-use super::suspect::Finding;
-use super::table::Table;
-use super::{Gates, Key, Route};
+use super::blame::Record;
+use super::line::{Line, Place, Reply, Test};
+use super::notice::Reason;
+use super::{Gates, Key, Slot};
 use crate::target::Target;
-use crate::{Fate, InvalidInput};
+use crate::{Cause, Fate, InvalidInput, Stop};
+
+/// A waiting call first looks for a standstill to report after this long, and then half as often
+/// each time.
+const FIRST_LOOK: Duration = Duration::from_secs(1);
+
+/// More than a limit causes one call, unless another client has most of it.
+const MANY_REFUSALS: u32 = 4;
+
+/// No call is excused once the server has served none for this long.
+const LONGEST_STARVED: Duration = Duration::from_mins(5);
 
 /// A call's presence at its gate.
 #[derive(Debug)]
@@ -24,6 +34,9 @@ pub(crate) struct Visit<'a> {
     /// The slot of a first attempt that did not have to wait.
     pub(crate) passed: Option<Slot>,
     place: Option<(Place, oneshot::Receiver<Reply>)>,
+    record: Record,
+    /// Whether its last refusal said that there is a limit.
+    met_limit: bool,
 }
 
 impl<'a> Visit<'a> {
@@ -47,199 +60,202 @@ impl<'a> Visit<'a> {
             table.leave(key);
             return Err(too_large(format!("the server's limit of {limit}")));
         }
-        let pass = gates
-            .decides_alone(target.policy)
-            .then(|| table.pass(now, key, target.tokens))
-            .flatten();
+        let is_held = |line: &Line| !route_pause(line, now, target).is_zero();
+        let pass = (gates.decides_alone(target.policy)
+            && !table.lines.get(&key).is_some_and(is_held))
+        .then(|| table.pass(now, key, target.tokens))
+        .flatten();
         let warning = table.newcomers.warning.take();
         drop(table);
         if let Some(warning) = warning {
             gates.warn(&warning);
         }
         let passed = pass.map(|pass| Slot::new(gates, key, pass));
-        Ok(Self { gates, target, key, passed, place: None })
+        Ok(Self {
+            gates,
+            target,
+            key,
+            passed,
+            place: None,
+            record: Record::default(),
+            met_limit: false,
+        })
     }
 
-    /// Waits until an attempt may go, or returns `None` if the gate is shut. A call that stops
-    /// waiting must drop its visit.
-    pub(crate) async fn turn(&mut self, rank: Rank, deadline: Option<Instant>) -> Option<Slot> {
-        let (gates, route) = (self.gates, self.target.route());
-        let (deadline, names) = (deadline.map(|deadline| deadline - gates.epoch), route.names());
+    /// Waits until an attempt may go, or its `deadline` has passed. While the gate is to blame for
+    /// the wait, that deadline moves on. A call that stops waiting must drop its visit.
+    pub(crate) async fn turn(
+        &mut self,
+        rank: Rank,
+        mut deadline: Option<Instant>,
+    ) -> Result<Slot, Stop> {
+        let start = Instant::now();
         loop {
-            gates.update(|table, now| {
-                if table.routes.find(&names).unwrap_or(route.scope) != self.key {
-                    table.leave(self.key);
-                    self.key = table.enter(now, self.target);
-                }
-                self.place = table.change(now, self.key, |line| {
-                    gates.tie(self.key, line);
-                    line.join(rank, deadline, names, self.target.tokens)
-                });
-            });
-            let reply = (&mut self.place.as_mut()?.1).await;
-            self.place = None;
-            if let Reply::Go(pass) = reply.ok()? {
-                return Some(Slot::new(gates, self.key, pass));
+            let waiting = self.wait(rank, deadline, start);
+            let Some(end) = deadline else { return waiting.await };
+            match timeout_at(end, waiting).await {
+                Ok(turn) => return turn,
+                Err(_) if self.is_excused() => deadline = Some(end + self.target.policy.budget()),
+                Err(_) => return Err(Stop::BudgetSpent),
             }
         }
     }
 
+    /// Joins the queue, unless it is in it already, and waits there.
+    async fn wait(
+        &mut self,
+        rank: Rank,
+        deadline: Option<Instant>,
+        start: Instant,
+    ) -> Result<Slot, Stop> {
+        loop {
+            if self.place.is_none() {
+                self.sit_out_own_pause().await?;
+                self.join(rank, deadline);
+            }
+            let (_, reply) = self.place.as_mut().ok_or(Stop::GateShut)?;
+            let Ok(reply) = timeout(start.elapsed().max(FIRST_LOOK), reply).await else {
+                let notice = self.gates.lock().notice(self.gates.now(), self.key, start.elapsed());
+                notice.iter().for_each(|notice| self.gates.warn(notice));
+                continue;
+            };
+            self.place = None;
+            if let Reply::Go(pass) = reply.map_err(|_| Stop::GateShut)? {
+                let slot = Slot::new(self.gates, self.key, pass);
+                if self.target.policy.has_rates() {
+                    slot.note_lateness(self.target.account);
+                }
+                return Ok(slot);
+            }
+        }
+    }
+
+    /// Waits outside the queue while its route has a pause that the gate has not.
+    async fn sit_out_own_pause(&self) -> Result<(), Stop> {
+        let pause = self.look(|line, now| route_pause(line, now, self.target)).unwrap_or_default();
+        if pause > self.target.policy.budget() {
+            return Err(Stop::GateShut);
+        }
+        if !pause.is_zero() {
+            let route = format!("one route of {}", self.target.origin);
+            self.gates.warn(&Reason::Pause.describe(&route, pause));
+            sleep(pause).await;
+        }
+        Ok(())
+    }
+
+    fn join(&mut self, rank: Rank, deadline: Option<Instant>) {
+        let (gates, route) = (self.gates, self.target.route());
+        let (deadline, names) = (deadline.map(|deadline| deadline - gates.epoch), route.names());
+        gates.update(|table, now| {
+            if table.routes.find(&names).unwrap_or(route.scope) != self.key {
+                table.leave(self.key);
+                self.key = table.enter(now, self.target);
+            }
+            self.place = table.change(now, self.key, |line| {
+                gates.tie(self.key, line);
+                line.join(now, rank, deadline, names, self.target.tokens)
+            });
+        });
+    }
+
+    /// Tells each gate that it concerns what became of the attempt in `slot`, which went at `sent`.
+    pub(crate) fn answered(
+        &mut self,
+        slot: &Slot,
+        outcome: &Outcome,
+        headers: &HeaderMap,
+        signal: Signal,
+        sent: Instant,
+    ) {
+        // Some limiters drop the connection, which costs nothing if the request only reads.
+        let is_free = outcome.fate <= Fate::Refused
+            || (outcome.cause == Some(Cause::Dropped) && self.target.method.is_safe());
+        self.record.provoked += u32::from(signal.is_refusal() && is_free);
+        self.met_limit = signal.speaks_of_limit();
+        slot.answered(self.target, &mut self.record, outcome, headers, signal, sent);
+    }
+
+    /// How many of the call's attempts spend no retry, now that it has made so many `retries`. One
+    /// more than the policy allows is paid for out of the gate's allowance.
+    pub(crate) fn forgive(&self, retries: u32) -> u32 {
+        let (policy, provoked) = (self.target.policy, self.record.provoked);
+        if provoked == 0 || !self.is_excused() {
+            return 0;
+        }
+        let is_extra = retries >= policy.retries();
+        let pay = || {
+            self.gates
+                .lock()
+                .lines
+                .get_mut(&self.key)
+                .is_some_and(|it| it.blame.withdraw(self.gates.now()))
+        };
+        if !is_extra || pay() { provoked } else { 0 }
+    }
+
+    /// Whether the call's refusals and waits are the gate's doing: it has company, is not at fault
+    /// itself, and the server is serving.
+    pub(crate) fn is_excused(&self) -> bool {
+        let policy = self.target.policy;
+        let is_serving = |line: &Line, now: Duration| {
+            let has_limit = line.gate.is_at_limit();
+            let lately = now.saturating_sub(LONGEST_STARVED);
+            line.shared && line.blame.is_serving(&self.record, has_limit, lately)
+        };
+        policy.forgives() && !self.record.is_at_fault() && self.look(is_serving) == Some(true)
+    }
+
+    /// Whether it has been refused so often while others were served that a safer moment for its last
+    /// attempt is not worth a wait.
+    pub(crate) fn is_hopeless(&self) -> bool {
+        self.record.provoked >= MANY_REFUSALS
+            && self.look(|line, _| line.blame.has_served_beside(&self.record)) == Some(true)
+    }
+
+    /// Whether the server names a limit to this call alone, so that backing off would relieve nothing.
+    pub(crate) fn is_singled_out(&self) -> bool {
+        let has_served = |line: &Line, _| line.blame.has_served_beside(&self.record);
+        self.target.policy.forgives()
+            && self.met_limit
+            && self.record.is_at_fault()
+            && self.look(has_served) == Some(true)
+    }
+
     /// How much longer the server has asked this call to stay away.
     pub(crate) fn pause(&self) -> Duration {
-        let table = self.gates.lock();
-        table
-            .lines
-            .get(&self.key)
-            .map_or(Duration::ZERO, |line| table.pause(self.gates.now(), line))
+        let (table, now) = (self.gates.lock(), self.gates.now());
+        let pause = |line: &Line| {
+            let tokens = line.tokens.due(self.target.tokens).saturating_sub(now);
+            table.pause(now, line).max(route_pause(line, now, self.target)).max(tokens)
+        };
+        table.lines.get(&self.key).map_or(Duration::ZERO, pause)
     }
+
+    fn look<T>(&self, look: impl FnOnce(&Line, Duration) -> T) -> Option<T> {
+        self.gates.inspect(self.key, look)
+    }
+}
+
+fn route_pause(line: &Line, now: Duration, target: &Target<'_>) -> Duration {
+    line.held_routes.pause(now, || target.route().itself())
 }
 
 impl Drop for Visit<'_> {
     fn drop(&mut self) {
         if let Some((place, mut reply)) = self.place.take() {
             self.gates.update(|table, now| {
-                table.change(now, self.key, |line| line.waiting.remove(&place));
+                table.change(now, self.key, |line| {
+                    line.waiting.remove(&place);
+                    if line.test == Test::Waiting(place) {
+                        line.pick_test(now);
+                    }
+                });
                 if let Ok(Reply::Go(pass)) = reply.try_recv() {
                     table.end(now, self.key, pass, false);
                 }
             });
         }
         self.gates.lock().leave(self.key);
-    }
-}
-
-/// A request's place among those in flight.
-#[derive(Debug)]
-pub(crate) struct Slot {
-    gates: Arc<Gates>,
-    key: Key,
-    pass: Pass,
-    /// What would be known of the request if the slot were dropped now.
-    pub(crate) fate: Option<Fate>,
-}
-
-impl Slot {
-    fn new(gates: &Arc<Gates>, key: Key, pass: Pass) -> Self {
-        Self { gates: gates.clone(), key, pass, fate: None }
-    }
-
-    /// Corrects the declared rates of tokens by what the answer says the request has `used`.
-    pub(crate) fn settle_tokens(&self, reserved: u64, used: u64) {
-        self.gates.update(|table, _| {
-            let Some(key) = table.lines.get(&self.key).map(|line| line.account) else { return };
-            if let Some(account) = table.accounts.get_mut(&key) {
-                account.settle_tokens(self.pass.reservation.at(), reserved, used);
-            }
-            table.call_front(key);
-        });
-    }
-
-    /// Tells each gate that it concerns what became of the request, which went at `sent`.
-    pub(crate) fn answered(
-        &self,
-        target: &Target<'_>,
-        outcome: &Outcome,
-        headers: &HeaderMap,
-        signal: Signal,
-        sent: Instant,
-    ) {
-        let (route, sent) = (target.route(), sent - self.gates.epoch);
-        let counted = signal.speaks_of_limit().then(|| target.policy.counted(headers)).flatten();
-        let is_apart = counted.is_some()
-            || (outcome.covers == Some(Covers::Route) && signal.speaks_of_limit());
-        let named = is_apart.then(|| route.key(counted));
-        let is_unexplained = matches!(
-            outcome.status,
-            Some(StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE)
-        ) && outcome.fate == Fate::Refused
-            && !(is_apart || outcome.covers.is_some() || target.is_scoped());
-        let covers_all = match outcome.covers {
-            Some(covers) => covers == Covers::Account,
-            None if outcome.status == Some(StatusCode::SERVICE_UNAVAILABLE) => true,
-            // If the named quota is not spent, a wider limit must have caused the refusal.
-            None => !(target.is_scoped() || (counted.is_some() && signal.is_spent())),
-        };
-
-        self.gates.update(|table, now| {
-            let branch = is_unexplained
-                .then(|| limited_branch(table, now, self.key, &route, sent, &signal))
-                .flatten();
-            let for_others =
-                if branch.is_some() { signal.muted() } else { signal.for_others(covers_all) };
-            let home = named.or(branch).unwrap_or(self.key);
-            if home != self.key {
-                if is_apart {
-                    table.routes.learn(&route, counted, home);
-                }
-                let name = route.name(counted, is_apart);
-                table.line(now, home, target).scope = target.shown_scope(Some(&name));
-                table.change(now, home, |line| {
-                    self.gates.tie(home, line);
-                    line.note(Event::Told(now + line.clock_offset, signal));
-                });
-                move_waiters(table, now, self.key);
-            }
-            if let Some(account) = table.accounts.get_mut(&target.account) {
-                account.answered(now, self.pass.at_account, &for_others);
-            }
-            let own = if home == self.key { signal } else { for_others };
-            table.change(now, self.key, |line| {
-                if outcome.fate == Fate::Served {
-                    line.suspect.accepted(|| route.branch(), sent);
-                }
-                line.tokens.answered(now, &self.pass.reservation, &own);
-                line.note(Event::Answered(now + line.clock_offset, self.pass.ticket, own));
-            });
-        });
-    }
-}
-
-/// Weighs a refusal that says nothing of what it covers, and gives the gate of its branch if that has
-/// a limit of its own.
-fn limited_branch(
-    table: &mut Table,
-    now: Duration,
-    key: Key,
-    route: &Route<'_>,
-    sent: Duration,
-    signal: &Signal,
-) -> Option<Key> {
-    let line = table.lines.get_mut(&key).filter(|_| table.routes.gate_of(route) == route.scope);
-    match line.map_or(Finding::Nothing, |line| {
-        line.suspect.refused(route.branch(), sent, signal.speaks_of_limit())
-    }) {
-        Finding::Nothing => {}
-        Finding::OwnLimit => {
-            table.routes.split_off_branch(route);
-            table.change(now, key, |line| line.note(Event::Split));
-        }
-        Finding::SharedLimit(branch) => {
-            // The branch keeps its gate until the pause that it was asked for is over.
-            let own = table.routes.find(&[branch]).and_then(|own| table.lines.get(&own));
-            if own.is_none_or(|line| line.pause(now).is_zero()) {
-                table.routes.rejoin(branch);
-                table.change(now, key, |line| line.suspect.take_back_guess());
-            }
-        }
-    }
-    Some(route.branch_key()).filter(|branch| table.routes.gate_of(route) == *branch)
-}
-
-/// Wakes the waiters whose route now maps to another gate, so that they queue there.
-fn move_waiters(table: &mut Table, now: Duration, key: Key) {
-    let routes = std::mem::take(&mut table.routes);
-    table.change(now, key, |line| {
-        line.send_on(|names| routes.find(names).is_some_and(|home| home != key))
-    });
-    table.routes = routes;
-}
-
-impl Drop for Slot {
-    fn drop(&mut self) {
-        if let Some(fate) = self.fate {
-            self.gates.counters.attempt(fate);
-        }
-        let taken = self.fate == Some(Fate::Served);
-        self.gates.update(|table, now| table.end(now, self.key, self.pass, taken));
     }
 }

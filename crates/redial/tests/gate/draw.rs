@@ -27,7 +27,13 @@ pub(crate) const KINDS: [(&str, Twist); 17] = [
         // Calls cost 100 to 2,000 tokens, and about 400 on average.
         let limit =
             Limit::Bucket(400.0 * rate, (400.0 * rate * between(rng, 1.0, 10.0)).max(4e3) as u32);
-        Some(Scenario { limit, quirk: Quirk::StatesTokens(2000), status: 429, ..it })
+        Some(Scenario {
+            limit,
+            quirk: Quirk::StatesTokens(2000),
+            vendor: Some("openai"),
+            status: 429,
+            ..it
+        })
     }),
     ("long streams", |it, _| {
         (it.mean_work >= Duration::from_secs(1)).then_some(Scenario { quirk: Quirk::Streams, ..it })
@@ -71,7 +77,7 @@ pub(crate) const KINDS: [(&str, Twist); 17] = [
     }),
     ("URLs that are always refused, with 8 retries", |it, rng| {
         let quirk = Quirk::AlwaysRefused(between(rng, 0.002, 0.03));
-        Some(Scenario { quirk, retries: Some(8), ..it })
+        Some(Scenario { quirk, vendor: Some("openai"), status: 429, ..it })
     }),
     ("a count of 2 retries that the user gave", |it, _| Some(Scenario { retries: Some(2), ..it })),
     ("a sliding window", |it, rng| {

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "helpers that cannot work should fail the test")]
 
 mod api;
+mod blame;
 mod draw;
 mod limits;
 mod odd_servers;
@@ -13,4 +14,5 @@ mod server;
 mod short_runs;
 mod simulation;
 mod sweep;
+mod waits;
 mod workloads;

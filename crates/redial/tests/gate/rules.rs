@@ -202,3 +202,9 @@ async fn urls_that_always_fail_do_not_keep_the_end_of_a_run_waiting() {
     join_all(bad).await;
     assert!(api.now() < 6000, "{}", api.now());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_new_gate_lets_hundreds_go_within_a_fifth_of_a_second() {
+    let api = Api::new(|_, _, _| (200, None, 1000));
+    assert!(all_served(&api.calls("/", 300).await) && api.now() < 1200, "{}", api.now());
+}

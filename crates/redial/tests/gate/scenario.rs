@@ -34,6 +34,8 @@ pub(crate) struct Scenario {
     pub(crate) jitter: Duration,
     /// The count of retries that the user has given.
     pub(crate) retries: Option<u32>,
+    /// The vendor's policy that is used in place of `standard`.
+    pub(crate) vendor: Option<&'static str>,
 }
 
 /// How a scenario departs from a textbook limit.
@@ -110,6 +112,7 @@ impl Scenario {
             foreign_rate: 0.0,
             jitter: Duration::ZERO,
             retries: None,
+            vendor: None,
         }
     }
 

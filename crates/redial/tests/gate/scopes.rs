@@ -102,13 +102,14 @@ async fn a_refusal_of_one_route_leaves_the_others_alone() {
 
 #[tokio::test(start_paused = true)]
 async fn a_busy_scope_does_not_starve_another() {
-    let api =
-        Api::new(|_, uri, _| if uri.contains("busy") { retry_after(20) } else { (200, None, 10) })
-            .with(under(by("query:model")).concurrency(5));
+    let api = Api::new(|_, uri, now| {
+        if uri.contains("busy") && now < 20_000 { retry_after(20) } else { (200, None, 10) }
+    })
+    .with(under(by("query:model")).concurrency(5));
     let _busy: Vec<_> = (0..50).map(|_| api.call("/?model=busy")).collect();
     pass(10).await;
     assert!(all_served(&api.calls("/?model=free", 100).await) && api.now() < 300, "{}", api.now());
-    let own = api.send(Request::get("/own?model=other").extension(Scope::new("busy")));
+    let own = api.send(Request::get("/?model=other").extension(Scope::new("busy")));
     assert!(own.await.unwrap().attempts()[0].held.as_secs() > 15);
 }
 
@@ -156,7 +157,10 @@ async fn accounts_are_told_apart_by_the_stable_part_of_their_credential() {
         &uri("/bot123:ACCOUNT/NONCE"),
     ];
     for request in forms {
-        let api = Api::new(|hit, _, _| if hit == 0 { retry_after(600) } else { (200, None, 1) });
+        let for_account = || Some(("retry-after", "600\nx-ratelimit-global: true".into()));
+        let api = Api::new(
+            move |hit, _, _| if hit == 0 { (429, for_account(), 1) } else { (200, None, 1) },
+        );
         let mut stops = Vec::new();
         for (account, nonce) in [("one", "a"), ("one", "b"), ("two", "a")] {
             stops.push(api.send(request(account, nonce)).await.unwrap().stop());

@@ -55,11 +55,11 @@ impl Server {
             let _ = self.judge(self.foreign_at, Call::USUAL);
             self.foreign_at += Duration::from_secs_f64(1.0 / foreign_rate);
         }
-        let verdict = match fastrand::f64() < noise {
-            true => return (Builder::new().status(status), Duration::ZERO),
-            false if call.is_servable => self.judge(now, call),
-            false => Err(Duration::ZERO),
-        };
+        // Vendors add their hint to every refusal.
+        if fastrand::f64() < noise || (!call.is_servable && self.scenario.vendor.is_none()) {
+            return (Builder::new().status(status), Duration::ZERO);
+        }
+        let verdict = if call.is_servable { self.judge(now, call) } else { Err(Duration::ZERO) };
         let head = self.stated(now);
         let Err(wait) = verdict else { return (head, verdict.unwrap()) };
         let delay = match quirk {

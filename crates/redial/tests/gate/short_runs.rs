@@ -93,3 +93,44 @@ pub(crate) fn short_run(family: Family, company: Company, seed: u64) -> Scenario
         ..Scenario::new(limit, if retry_after || rng.bool() { 429 } else { 503 }, 0)
     }
 }
+
+/// The means of a family over some seeds must be at least this good.
+#[track_caller]
+fn holds(name: &str, company: Company, requests_per_call: f64, time: f64) {
+    let (_, family) = FAMILIES.into_iter().find(|(it, _)| *it == name).unwrap();
+    let scores: Vec<_> = (1..=4).map(|seed| short_run(family, company, seed).run()).collect();
+    let score = crate::sweep::mean(&scores);
+    assert!(score.meets(0.998, requests_per_call, time), "{name}: {score:?}");
+}
+
+#[test]
+fn a_run_that_another_has_starved_does_not_crawl() {
+    holds("no burst", Company::SecondRun, 1.5, 2.0);
+    holds("slots", Company::SecondRun, 1.35, 1.5);
+}
+
+#[test]
+fn collisions_with_a_foreign_client_do_not_cut_the_pace_without_end() {
+    holds("no burst", Company::Foreign, 1.6, 3.0);
+    holds("no burst, hinted", Company::Foreign, 1.6, 15.0);
+}
+
+#[test]
+fn a_block_is_not_taken_for_a_window() {
+    holds("window and a block, hinted", Company::Alone, 1.1, 2.5);
+}
+
+#[test]
+fn two_runs_do_not_keep_restarting_a_window_for_each_other() {
+    holds("window that a refusal restarts", Company::SecondRun, 1.15, 2.0);
+}
+
+#[test]
+fn a_reset_that_is_rounded_up_costs_neither_time_nor_refusals() {
+    holds("window, stated as a Unix time", Company::Alone, 1.01, 1.12);
+}
+
+#[test]
+fn a_queue_that_refuses_late_is_kept_short() {
+    holds("slots with a short queue", Company::Alone, 1.25, 1.2);
+}

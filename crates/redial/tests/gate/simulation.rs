@@ -107,8 +107,8 @@ impl Scenario {
             (Quirk::Declared, Limit::Bucket(rate, _)) => {
                 client.policy(declared(format!("{rate}/s")))
             }
-            (Quirk::StatesTokens(_), _) => {
-                client.policies(Policies::built_in().always("openai").unwrap())
+            _ if let Some(vendor) = self.vendor => {
+                client.policies(Policies::built_in().always(vendor).unwrap())
             }
             (Quirk::Queues(timeout), _) => client.policy(policy.timeout(timeout).build().unwrap()),
             _ => match self.retries {

@@ -75,7 +75,7 @@ fn short_runs(company: Company, first_seed: u64, runs: usize) -> Groups {
     FAMILIES.into_iter().map(|(name, family)| (name, scores(family).collect())).collect()
 }
 
-fn mean(scores: &[Score]) -> Score {
+pub(crate) fn mean(scores: &[Score]) -> Score {
     let mean = |part: fn(&Score) -> f64| scores.iter().map(part).sum::<f64>() / scores.len() as f64;
     Score {
         served: mean(|it| it.served),
@@ -123,7 +123,7 @@ fn a_slice_of_the_sweep_keeps_its_floor() {
         KINDS.into_iter().flat_map(|(_, twist)| of_kind(twist, STANDING).filter(is_short).take(2));
     let runs = run_all(textbook(STANDING).filter(is_short).take(40).chain(kinds));
     let score = mean(&runs.into_iter().map(|(_, score)| score).collect::<Vec<_>>());
-    assert!(score.meets(0.98, 1.1, 3.0), "{score:?}");
+    assert!(score.meets(0.995, 1.2, 1.25), "{score:?}");
 }
 
 #[test]

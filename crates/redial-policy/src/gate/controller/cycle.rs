@@ -3,20 +3,13 @@
 use super::history::{History, Load};
 use super::{Pace, TICK};
 use crate::gate::recovery::Recovery;
-use crate::gate::{Rank, Seconds, Ticket};
+use crate::gate::{Seconds, Ticket};
 
 /// A recovery that took this long was an outage of some kind.
 const OUTAGE: Seconds = 0.2;
 
 /// At a slow pace it must also have lasted for this many gaps between attempts.
 const OUTAGE_GAPS: f64 = 4.0;
-
-/// A pause longer than this is more than a rounded-up second, and likely names the end of a fixed window.
-const LONG_PAUSE: Seconds = 1.5;
-
-/// The server counts as still full if its last refusal came with at least this share of the
-/// requests in flight at its first.
-const STILL_FULL: f64 = 0.85;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(in crate::gate) struct Cycle {
@@ -27,7 +20,7 @@ pub(in crate::gate) struct Cycle {
     pub(in crate::gate) time: Seconds,
     pub(in crate::gate) history: History,
     /// The attempts accepted in the earlier cycles since the last outage, and the time that they took.
-    pub(in crate::gate) earlier: (f64, Seconds),
+    pub(super) earlier: (f64, Seconds),
 }
 
 /// What a finished cycle shows.
@@ -40,6 +33,8 @@ pub(super) struct Review {
     pub(super) refused: f64,
     /// The mean time between accepted attempts.
     pub(super) mean_gap: Seconds,
+    /// A rate that the server has certainly kept up, if it had nothing saved when the cycle began.
+    pub(super) kept_up: f64,
     pub(super) load: Load,
     /// About how long the server refused.
     pub(super) length: Seconds,
@@ -53,25 +48,34 @@ impl Cycle {
     pub(super) fn restart(
         &mut self,
         recovery: &Recovery,
+        is_down: bool,
+        length: Seconds,
         probe: &Ticket,
         pace: Option<Pace>,
         patience: Seconds,
     ) -> Review {
-        let (length, after) =
-            (recovery.length(probe, 2.0 * patience), probe.number.saturating_sub(1));
+        let after = probe.number.saturating_sub(1);
         let accepted = after.saturating_sub(self.after.saturating_add(self.refused)) as f64;
         let was_outage =
-            recovery.is_down && length > OUTAGE.max(OUTAGE_GAPS * pace.map_or(0.0, |it| it.gap));
+            is_down && length > OUTAGE.max(OUTAGE_GAPS * pace.map_or(0.0, |it| it.gap));
         // An outage that ends a fixed window is the price of all that was accepted in that window.
         let so_far = (self.earlier.0 + accepted, self.earlier.1 + self.time + length);
         let (count, time) = if was_outage { so_far } else { (accepted, self.time + length) };
+        // Some attempts that were on their way when the first was refused may have been accepted.
+        let mut first = recovery.first;
+        let number = self.after.saturating_add(accepted as u64 + 1);
+        if is_down && number > first.number {
+            first.number = number;
+            first.at += (recovery.last_refusal - recovery.since).min(patience);
+        }
         let review = Review {
             recovery: *recovery,
             probe: *probe,
             accepted,
             refused: self.refused as f64,
             mean_gap: time.max(0.0) / count.max(1.0),
-            load: self.history.load(&recovery.first),
+            kept_up: (accepted - 1.0) / (probe.at - self.history.start().unwrap_or(0.0)).max(TICK),
+            load: self.history.load(&first),
             length: length.max(TICK),
             was_outage,
             patience,
@@ -91,18 +95,12 @@ impl Review {
     /// Whether the server accepted a request as soon as fewer were in flight, which indicates a
     /// concurrency limit.
     pub(super) fn was_full(&self) -> bool {
-        let Recovery { level, first, .. } = self.recovery;
-        self.probe.level < level && f64::from(level) >= STILL_FULL * f64::from(first.level)
+        self.probe.level < self.recovery.level && self.recovery.is_still_full()
     }
 
-    /// Whether the refusals began with a call's last attempt and hit no first attempt. Last
-    /// attempts go at the safest moments, so that URL would probably be refused at any pace.
-    pub(super) fn was_for_one_call(&self) -> bool {
-        self.recovery.first.rank == Rank::Last && !self.recovery.has_new_call
-    }
-
-    pub(super) fn has_long_pause(&self) -> bool {
-        self.recovery.pause > LONG_PAUSE
+    /// Whether the server stopped for more than a rounded-up second: to a window's end, or for a block.
+    pub(super) fn is_long(&self) -> bool {
+        if self.recovery.pause > 0.0 { self.recovery.pause > 1.0 } else { self.length > 1.0 }
     }
 
     /// The rate that repeating the cycle's busiest stretch and its recovery would give.
@@ -113,10 +111,5 @@ impl Review {
     /// The rate at which the refusals began.
     pub(super) fn refused_rate(&self) -> f64 {
         1.0 / self.recovery.gap.max(super::pace::FINEST_GAP)
-    }
-
-    /// The shortest round of growth after which a refusal is back before the next round begins.
-    pub(super) fn round_time(&self) -> Seconds {
-        2.0 * self.patience
     }
 }

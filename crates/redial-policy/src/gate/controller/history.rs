@@ -4,8 +4,6 @@
 //! `r * t` attempts. One refusal cannot tell a high rate from a large burst, but two at different
 //! paces can.
 
-use std::ops::RangeInclusive;
-
 use super::TICK;
 use crate::gate::{Seconds, Ticket};
 
@@ -16,39 +14,29 @@ const MARKS: usize = 24;
 const PRECISION: f64 = 1.01;
 
 /// A bucket refuses when less than a whole token is left, and not only when it is empty.
-const PART_OF_A_TOKEN: f64 = 0.5;
-
-/// A slower load says something of the rate if this many times as much of it was accepted.
-const GAIN: f64 = 1.15;
-
-/// Two loads have met the same quota if one's count is within this share of the other's.
-const SAME_COUNT: RangeInclusive<f64> = 0.8..=1.5;
+const PART_OF_A_TOKEN: f64 = 0.75;
 
 /// A burst is taken to be spread over this long.
 const MOMENT: Seconds = 0.02;
 
 /// Some moments, each with the number of the first attempt that went then.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(in crate::gate) struct History(Vec<(Seconds, u64)>);
 
 /// What led up to a refusal.
 #[derive(Clone, Debug, PartialEq)]
-#[cfg_attr(
-    feature = "serde",
-    derive(serde::Serialize, serde::Deserialize),
-    serde(deny_unknown_fields)
-)]
 pub(super) struct Load {
     /// Stretches of time that end with it, and how many attempts were accepted in each.
     stretches: Vec<(Seconds, f64)>,
-    /// How many were in flight.
-    pub(super) level: u32,
 }
 
 impl History {
     pub(super) fn starting_with(ticket: &Ticket) -> Self {
         Self(vec![(ticket.at, ticket.number)])
+    }
+
+    pub(super) fn start(&self) -> Option<Seconds> {
+        self.0.first().map(|(at, _)| *at)
     }
 
     pub(super) fn sent(&mut self, ticket: &Ticket) {
@@ -70,7 +58,7 @@ impl History {
         let before = self.0.iter().filter(|(_, number)| *number < refused.number);
         let stretches = before
             .map(|(at, number)| ((refused.at - at).max(0.0), (refused.number - number) as f64));
-        Load { stretches: stretches.collect(), level: refused.level }
+        Load { stretches: stretches.collect() }
     }
 }
 
@@ -101,16 +89,16 @@ impl Load {
         let fits =
             |rate: &f64| self.tokens_used(*rate) <= burst.tokens_used(*rate) - PART_OF_A_TOKEN;
         let rates = std::iter::successors(Some(least), |rate| Some(rate * PRECISION));
-        let has_gained = least > 0.0 && self.tokens_used(least) > GAIN * burst.tokens_used(least);
+        let has_gained = least > 0.0 && self.tokens_used(least) > burst.tokens_used(least);
         has_gained.then(|| rates.take_while(|rate| *rate < most).find(fits).unwrap_or(most))
     }
 
-    /// The rate of a fixed window, if this load and the `burst` got about as many accepted.
-    pub(super) fn fixed_window_rate(&self, burst: &Self, pause: Seconds) -> Option<f64> {
-        let ((time, count), (_, quota)) = (self.busiest(pause), burst.busiest(pause));
-        // Windows last whole seconds, and a pause is rounded up to them.
-        let length = if pause >= 1.0 { (time + pause).floor() } else { time + pause };
-        SAME_COUNT.contains(&(count / quota)).then(|| count.min(quota) / length)
+    /// The least rate at which a bucket of this `size` would have taken it.
+    pub(super) fn rate_beyond(&self, size: f64) -> f64 {
+        self.stretches
+            .iter()
+            .map(|(time, count)| (count - size) / time.max(MOMENT))
+            .fold(0.0, f64::max)
     }
 
     /// How far it has drained a bucket that refills at this rate.

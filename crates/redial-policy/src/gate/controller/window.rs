@@ -6,14 +6,14 @@ use crate::gate::{Rank, Seconds, Ticket, Traffic};
 /// The attempts before the first probe, which comes soon since the window may be a false one.
 const FIRST_PROBE: u64 = 3;
 
-/// Each probe that is refused puts this many more attempts between two probes.
-const PROBE_SPACING: u64 = 10;
-
 /// The most attempts between two probes, so that a limit which has risen is still found.
 const RAREST_PROBE: u64 = 40;
 
 /// A probe that cost a pause is not repeated for this many such pauses, times the refusals in a row.
 const PAUSES_OF_REST: f64 = 8.0;
+
+/// One that cost only a request is not repeated for this long.
+const LEAST_REST: Seconds = 1.0;
 
 /// Further refusals in a row make the rest no longer.
 const MOST_RESTS: u32 = 4;
@@ -27,27 +27,10 @@ const STANDSTILL_FACTOR: f64 = 4.0;
 /// A window grows by at most this part of itself at a time, since all beyond the limit are refused.
 const MOST_GROWTH: u32 = 4;
 
-/// A refusal with less than this share of the window in flight is not for want of slots.
-const DEEPEST_CUT: f64 = 0.3;
+/// One slot is left free for this share of the time, for any other client of the same limit.
+const YIELD_SHARE: f64 = 0.06;
 
-/// After this many cuts in a row, refusals are no longer blamed on concurrency: cutting has not
-/// helped.
-const MOST_CUTS: u32 = 2;
-
-/// A window that has been filled this often with no refusal is no coincidence.
-const PROOF: u64 = 6;
-
-/// A new window below this size is often a coincidence, so its first probe is not delayed.
-const SMALL: u32 = 4;
-
-/// One slot is left free this often, for any other client of the same limit.
-const YIELD_EVERY: Seconds = 50.0;
-
-/// How long that slot stays free: slightly more than the longest gap between another gate's
-/// probes.
-const YIELD: Seconds = 3.2;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(in crate::gate) struct Window {
     pub(in crate::gate) size: u32,
     /// The most that the server is known to have had at once. Refusals beyond that are expected.
@@ -61,10 +44,6 @@ pub(in crate::gate) struct Window {
     /// The probes in a row that were accepted, or refused.
     pub(in crate::gate) accepted: u32,
     pub(in crate::gate) refused: u32,
-    /// How often it has been cut since a probe last showed it to be right.
-    pub(in crate::gate) cuts: u32,
-    /// The window counts as confirmed once attempts up to this number have gone unrefused.
-    pub(in crate::gate) proven_after: u64,
     /// The time between the last two attempts.
     pub(in crate::gate) last_gap: Seconds,
     /// Until when one slot was last left free, or 0 until the window is first used.
@@ -76,37 +55,21 @@ impl Window {
     pub(super) fn after(before: Option<Self>, level: u32, cycle: &Review) -> Self {
         let Review { recovery, probe, .. } = cycle;
         let size = before.map_or(u32::MAX, |it| it.known.saturating_sub(1)).min(level).max(1);
-        let rest =
-            if size < SMALL && before.is_none() { 0.0 } else { PAUSES_OF_REST * recovery.pause };
+        let rest = PAUSES_OF_REST * recovery.pause;
         Self {
             size,
             known: size,
-            probe: None,
-            is_blurred: false,
             next_probe: (probe.number + FIRST_PROBE, probe.at + rest),
-            last_gap: 0.0,
             yields_until: before.map_or(0.0, |it| it.yields_until),
-            accepted: 0,
-            refused: 0,
-            cuts: before.map_or(0, |it| it.cuts + 1),
-            proven_after: before
-                .map_or(probe.number + PROOF * (u64::from(level) + FIRST_PROBE), |it| {
-                    it.proven_after
-                }),
+            ..Self::default()
         }
-    }
-
-    /// Whether this refusal can mean that there are fewer slots than there were.
-    pub(super) fn may_have_shrunk(&self, refused: &Ticket) -> bool {
-        let is_near = f64::from(refused.level) >= DEEPEST_CUT * f64::from(self.size);
-        is_near && self.cuts < MOST_CUTS && refused.number > self.proven_after
     }
 
     /// When there is room for an attempt of this rank, in the window or as a probe beyond it.
     pub(in crate::gate) fn room_at(&self, rank: Rank, traffic: &Traffic) -> Seconds {
         let (probe_after, probe_at) = self.next_probe;
-        let standstill =
-            traffic.last_sent + STANDSTILL * STANDSTILL_FACTOR.powi(self.refused as i32);
+        let standstill = traffic.last_sent
+            + STANDSTILL * STANDSTILL_FACTOR.powi(self.refused.min(MOST_RESTS) as i32);
         // Halfway between two attempts, so that a limit on bursts is not taken for one on slots.
         let halfway = traffic.last_sent + self.last_gap / 2.0;
         match self.size.saturating_sub(traffic.in_flight) {
@@ -120,14 +83,16 @@ impl Window {
         }
     }
 
-    /// Leaves one slot free from time to time. A client that refills every slot at once would
-    /// starve other clients of the same limit.
-    pub(in crate::gate) fn yield_if_due(&mut self, now: Seconds, in_flight: u32) {
+    /// Leaves one slot free now and then, for this `length`. A client that refills every slot at
+    /// once would starve other clients of the same limit.
+    pub(in crate::gate) fn yield_if_due(&mut self, now: Seconds, in_flight: u32, length: Seconds) {
         if self.yields_until == 0.0 {
             self.yields_until = now;
         }
-        if now >= self.yields_until + YIELD_EVERY && self.size.checked_sub(in_flight) == Some(1) {
-            self.yields_until = now + YIELD;
+        if now >= self.yields_until + length / YIELD_SHARE
+            && self.size.checked_sub(in_flight) == Some(1)
+        {
+            self.yields_until = now + length;
         }
     }
 
@@ -168,12 +133,15 @@ impl Window {
             return false;
         }
         self.size = self.size.min(ticket.level).max(1);
-        (self.accepted, self.refused, self.cuts) =
-            (0, self.refused.saturating_add(1).min(MOST_RESTS), 0);
-        let attempts = (PROBE_SPACING * u64::from(self.refused)).min(RAREST_PROBE);
+        self.accepted = 0;
+        self.refused = self.refused.saturating_add(1);
+        let attempts =
+            (u64::from(self.size).max(FIRST_PROBE) * u64::from(self.refused)).min(RAREST_PROBE);
         self.next_probe = (
             ticket.number + attempts,
-            ticket.at + pause * PAUSES_OF_REST * f64::from(self.refused),
+            ticket.at
+                + (pause * PAUSES_OF_REST * f64::from(self.refused.min(MOST_RESTS)))
+                    .max(LEAST_REST),
         );
         true
     }

@@ -1,0 +1,196 @@
+//! A request in flight, and what its answer tells the gates.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{HeaderMap, StatusCode};
+use redial_policy::{Covers, Outcome, Signal};
+use tokio::time::Instant;
+
+use super::blame::Record;
+use super::held_routes::LONG_PAUSE;
+use super::line::{Event, Line, Pass};
+use super::suspect::Finding;
+use super::table::Table;
+use super::{Gates, Key, Route};
+use crate::Fate;
+use crate::target::Target;
+
+/// A request's place among those in flight.
+#[derive(Debug)]
+pub(crate) struct Slot {
+    gates: Arc<Gates>,
+    key: Key,
+    pass: Pass,
+    /// What would be known of the request if the slot were dropped now.
+    pub(crate) fate: Option<Fate>,
+}
+
+impl Slot {
+    pub(super) fn new(gates: &Arc<Gates>, key: Key, pass: Pass) -> Self {
+        Self { gates: gates.clone(), key, pass, fate: None }
+    }
+
+    /// Moves the next turns at the declared rates, if its call has woken late for this one.
+    pub(super) fn note_lateness(&self, account: Key) {
+        let (mut table, now) = (self.gates.lock(), self.gates.now());
+        if let Some(account) = table.accounts.get_mut(&account) {
+            account.leaves(now, self.pass.reservation.at());
+        }
+    }
+
+    /// Corrects the declared rates of tokens by what the answer says the request has `used`.
+    pub(crate) fn settle_tokens(&self, reserved: u64, used: u64) {
+        self.gates.update(|table, _| {
+            let Some(key) = table.lines.get(&self.key).map(|line| line.account) else { return };
+            if let Some(account) = table.accounts.get_mut(&key) {
+                account.settle_tokens(self.pass.reservation.at(), reserved, used);
+            }
+            table.call_front(key);
+        });
+    }
+
+    /// Tells each gate that it concerns what became of the request, which went at `sent`.
+    pub(super) fn answered(
+        &self,
+        target: &Target<'_>,
+        record: &mut Record,
+        outcome: &Outcome,
+        headers: &HeaderMap,
+        signal: Signal,
+        sent: Instant,
+    ) {
+        let (route, sent) = (target.route(), sent - self.gates.epoch);
+        let counted = signal.speaks_of_limit().then(|| target.policy.counted(headers)).flatten();
+        let is_apart = counted.is_some()
+            || (outcome.covers == Some(Covers::Route) && signal.speaks_of_limit());
+        let named = is_apart.then(|| route.key(counted));
+        let is_unexplained = matches!(
+            outcome.status,
+            Some(StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE)
+        ) && outcome.fate == Fate::Refused
+            && !(is_apart || outcome.covers.is_some() || target.is_scoped());
+        let covers_all = match outcome.covers {
+            Some(covers) => covers == Covers::Account,
+            None if outcome.status == Some(StatusCode::SERVICE_UNAVAILABLE) => true,
+            // If the named quota is not spent, a wider limit must have caused the refusal.
+            None => !(target.is_scoped() || (counted.is_some() && signal.is_spent())),
+        };
+
+        // The server itself has said how far the refusal reaches.
+        let is_explained = outcome.covers.is_some() || counted.is_some() || signal.is_spent();
+        let pause = signal.pause().unwrap_or_default();
+
+        self.gates.update(|table, now| {
+            let Some(line) = table.lines.get_mut(&self.key) else { return };
+            let is_own = signal.is_refusal()
+                && line.blame.refused(now, self.pass.number, record)
+                && !is_explained
+                && pause <= LONG_PAUSE;
+            let signal = if is_own { signal.muted() } else { signal };
+            let branch = (is_unexplained && !is_own)
+                .then(|| limited_branch(table, now, self.key, &route, sent, &signal))
+                .flatten();
+            let for_others =
+                if branch.is_some() { signal.muted() } else { signal.for_others(covers_all) };
+            let home = named.or(branch).unwrap_or(self.key);
+            if home != self.key {
+                if is_apart {
+                    table.routes.learn(&route, counted, home);
+                }
+                let name = route.name(counted, is_apart);
+                table.line(now, home, target).scope = target.shown_scope(Some(&name));
+                table.change(now, home, |line| {
+                    self.gates.tie(home, line);
+                    line.note(Event::Told(now + line.clock_offset, signal));
+                });
+                move_waiters(table, now, self.key);
+            }
+            let is_served = outcome.fate == Fate::Served;
+            if let Some(account) = table.accounts.get_mut(&target.account) {
+                let routes = &mut account.held_routes;
+                let is_in_doubt = for_others.is_refusal()
+                    && routes.refused(now, route.itself(), pause, is_explained);
+                if is_served {
+                    routes.served(now, sent, || route.itself());
+                }
+                let told = if is_in_doubt { for_others.muted() } else { for_others };
+                account.answered(now, self.pass.at_account, &told);
+            }
+            let own = if home == self.key { signal } else { for_others };
+            table.change(now, self.key, |line| {
+                if is_served {
+                    note_served(line, now, sent, &route, record);
+                } else if own.is_refusal()
+                    && line.held_routes.refused(now, route.itself(), pause, is_explained)
+                {
+                    line.pick_test(now);
+                }
+                line.end_test(now, self.pass.number);
+                line.tokens.answered(now, &self.pass.reservation, &own);
+                line.note(Event::Answered(now + line.clock_offset, self.pass.ticket, own));
+            });
+        });
+    }
+}
+
+fn note_served(line: &mut Line, now: Duration, sent: Duration, route: &Route<'_>, call: &Record) {
+    line.blame.served(now, call);
+    line.suspect.accepted(|| route.branch(), sent);
+    if line.held_routes.served(now, sent, || route.itself()) {
+        line.note(Event::Lifted);
+        let held = std::mem::take(&mut line.held_routes);
+        line.send_on(|names| !held.pause(now, || names[0]).is_zero());
+        line.held_routes = held;
+    }
+}
+
+/// Weighs a refusal that says nothing of what it covers, and gives the gate of its branch if that has
+/// a limit of its own.
+fn limited_branch(
+    table: &mut Table,
+    now: Duration,
+    key: Key,
+    route: &Route<'_>,
+    sent: Duration,
+    signal: &Signal,
+) -> Option<Key> {
+    let line = table.lines.get_mut(&key).filter(|_| table.routes.gate_of(route) == route.scope);
+    match line.map_or(Finding::Nothing, |line| {
+        line.suspect.refused(route.branch(), sent, signal.speaks_of_limit())
+    }) {
+        Finding::Nothing => {}
+        Finding::OwnLimit => {
+            table.routes.split_off_branch(route);
+            table.change(now, key, |line| line.note(Event::Split));
+        }
+        Finding::SharedLimit(branch) => {
+            // The branch keeps its gate until the pause that it was asked for is over.
+            let own = table.routes.find(&[branch]).and_then(|own| table.lines.get(&own));
+            if own.is_none_or(|line| line.pause(now).is_zero()) {
+                table.routes.rejoin(branch);
+                table.change(now, key, |line| line.suspect.take_back_guess());
+            }
+        }
+    }
+    Some(route.branch_key()).filter(|branch| table.routes.gate_of(route) == *branch)
+}
+
+/// Wakes the waiters whose route now maps to another gate, so that they queue there.
+fn move_waiters(table: &mut Table, now: Duration, key: Key) {
+    let routes = std::mem::take(&mut table.routes);
+    table.change(now, key, |line| {
+        line.send_on(|names| routes.find(names).is_some_and(|home| home != key))
+    });
+    table.routes = routes;
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        if let Some(fate) = self.fate {
+            self.gates.counters.attempt(fate);
+        }
+        let taken = self.fate == Some(Fate::Served);
+        self.gates.update(|table, now| table.end(now, self.key, self.pass, taken));
+    }
+}
