@@ -13,12 +13,14 @@ import files
 import gate
 import gateway
 import harvest
+import limiters
 import servers
 import vendors
 from kit.process import ROOT, keep_to_loopback
 
 PARTS = {
     "workloads": gate.workloads,
+    "limiters": limiters.limiters,
     "vendors": vendors.vendors,
     "fleet": gate.fleet,
     "library": clients.library,
