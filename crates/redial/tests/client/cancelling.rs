@@ -10,9 +10,9 @@ async fn a_dropped_future_sends_nothing_more() {
     let (server, client) = (Server::start([Reply::status(429).retry_after("60")]), client());
     let call = tokio::spawn(client.get(server.url("/")).send());
     eventually("it waits to retry", || client.stats().retries == 1).await;
-    assert_eq!(client.gates().len(), 1);
+    assert_eq!(client.stats().gates.len(), 1);
     call.abort();
-    eventually("no call is in progress", || client.gates().is_empty()).await;
+    eventually("no call is in progress", || client.stats().gates.is_empty()).await;
     assert_eq!(server.hit_count(), 1);
 }
 
