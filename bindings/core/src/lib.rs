@@ -10,6 +10,7 @@ mod call;
 mod engine;
 mod event;
 mod inbox;
+mod notice;
 mod options;
 mod outgoing;
 mod process;

@@ -11,8 +11,8 @@ use redial_replay::Answers;
 use serde_json::json;
 use tokio::runtime::{Builder, Handle, Runtime};
 
-use crate::event::as_option;
 use crate::lock;
+use crate::notice::Notice;
 use crate::options::{Options, about};
 use crate::repeats::Repeats;
 use crate::spend::Account;
@@ -35,9 +35,6 @@ struct Process {
     folders: Vec<Arc<Answers>>,
     accounts: Vec<Arc<Account>>,
 }
-
-/// The latest warning, such as that a fleet's store is down, until a call gives it to the host.
-pub(crate) type Notice = Arc<Mutex<Option<String>>>;
 
 /// What the engines with the same options share.
 pub(crate) struct Shared {
@@ -101,7 +98,7 @@ impl Process {
             client = client.fleet(fleet);
         }
         let written = notice.clone();
-        let client = client.on_warning(move |warning| *lock(&written) = Some(as_option(warning)));
+        let client = client.on_warning(move |warning| written.post(warning));
         let folder =
             options.replay.as_ref().map(|(name, path)| format!("{name} {}", path.display()));
         let account = self.account(options).map_err(about(&folder.unwrap_or_default()))?;
@@ -143,7 +140,7 @@ impl Process {
         }
         let notice = Notice::default();
         let written = notice.clone();
-        let fleet = Fleet::named(address, move |change| *lock(&written) = Some(change.into()))?;
+        let fleet = Fleet::named(address, move |change| written.post(change))?;
         self.fleets.push((address.into(), fleet.clone(), notice.clone()));
         Ok((fleet, notice))
     }

@@ -88,10 +88,8 @@ impl Task {
             }
             let (tab, obstacle) = (Arc::new(self.reserve().await?), Arc::default());
             let request = self.outgoing.request(&self.parsed, &self.shared.client, &self.host);
-            let answer = request.hooks(self.hooks(&tab, &obstacle)).stream().await;
-            if let Some(message) = lock(&self.shared.notice).take() {
-                self.host.tell(Message::Notice { message });
-            }
+            let calling = request.hooks(self.hooks(&tab, &obstacle)).stream();
+            let answer = self.shared.notice.tell_during(calling, &self.host).await;
             let error = match answer {
                 Ok(mut response) => {
                     let relayed = self.relay(&mut response).await;
