@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import os
+import random
 import shutil
 import sys
 import time
@@ -150,3 +152,20 @@ def test_a_saved_folder_still_answers(tmp_path):
     shutil.copytree(ROOT / "interop/promises/answers-1", tmp_path, dirs_exist_ok=True)
     code = "print(*(client.post(url, json={'ask': 'Hi'}).text for _ in range(2)))"
     assert output(*script(code, "http://127.0.0.1:9/v1/chat", tmp_path)) == "first second\n"
+
+
+def test_wrapped_clients_let_go_of_all_under_refusals_resets_and_cancels(tmp_path):
+    def cut():
+        yield b"{"
+        raise OSError
+
+    def misbehave(exchange):
+        body = random.choice([b"{}", b"{}", [b"{", b"}"], cut(), None])
+        if body:
+            exchange.answer(random.choice([200, 200, 429, 500]), body, JSON)
+
+    with scripted(misbehave) as server:
+        told = output(sys.executable, PEERS / "soak.py", server.url, tmp_path, os.environ.get("SOAK_SECONDS", "5"))
+    busy, files, mib = zip(*(map(int, line.split()) for line in told.splitlines()), strict=True)
+    assert len(server.hits) > 200 and set(busy) == {0}
+    assert files[-1] <= files[1] and mib[-1] <= mib[2] + 10

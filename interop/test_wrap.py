@@ -230,3 +230,17 @@ def test_a_refused_connection_is_not_sent_and_is_retried(caplog):
         redial_http.wrap(requests.Session(), retries=1, **QUICK).post(f"http://127.0.0.1:{free_port()}")
     assert [attempt.cause for attempt in redial_http.report(failure.value).attempts] == ["connection-refused"] * 2
     assert "retry 1 of 1" in caplog.text
+
+
+def test_a_long_wait_is_logged_once_while_it_lasts(caplog):
+    async def calls(url):
+        client = redial_http.wrap(httpx.AsyncClient(), rate="1/m")
+        await client.get(url)
+        waiting = [asyncio.create_task(client.get(url)) for _ in range(3)]
+        await asyncio.to_thread(eventually, "it is logged", lambda: "declared rate" in caplog.text, 20)
+        for call in waiting:
+            call.cancel()
+
+    with answering(200) as server:
+        asyncio.run(calls(server.url))
+    assert caplog.text.count("declared rate") == 1
