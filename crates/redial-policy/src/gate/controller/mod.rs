@@ -59,7 +59,7 @@ pub(super) struct Controller {
     pub(super) window: Option<Window>,
     pub(super) cycle: Cycle,
     pub(super) estimator: Estimator,
-    /// The rate that the server was last found to take.
+    /// The rate that the server was found to take, as a running mean over the cycles.
     pub(super) limit: Option<f64>,
     /// The highest rate that the server has been seen to keep up, less the doubts since.
     proven: f64,
@@ -162,11 +162,10 @@ impl Controller {
             self.pace = fallback.or(Some(pace));
         }
         // The first cycle measures the burst that the server takes, and a short one little else.
-        if recovery.pause > 0.0 {
-            self.limit = self.estimator.limit;
-        } else if self.cuts > 0 && review.accepted >= FEW {
-            let gap = 1.0 / review.kept_up;
-            self.limit = Some(1.0 / self.limit.map_or(gap, |last| gap.midpoint(1.0 / last)));
+        let measured = Some(review.kept_up).filter(|_| self.cuts > 0 && review.accepted >= FEW);
+        if let Some(rate) = if recovery.pause > 0.0 { self.estimator.limit } else { measured } {
+            let last = self.limit.unwrap_or(rate);
+            self.limit = Some(1.0 / (1.0 / rate).midpoint(1.0 / last));
         }
         let earlier_level = if self.window.is_some() { 0 } else { self.burst_level };
         self.burst_level = recovery.first.level.max(earlier_level);
