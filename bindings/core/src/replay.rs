@@ -15,6 +15,9 @@ use crate::lock;
 /// How often a call looks whether the same one has ended in another thread or process.
 const LOOK_AGAIN: Duration = Duration::from_millis(50);
 
+const SHARED: &str = "another process has just asked the same, and both get one answer; for two \
+    samples, give each an Idempotency-Key";
+
 /// A call's place in the folder, and its entry while an attempt may be served.
 #[derive(Clone)]
 pub(crate) struct Keeper(Arc<Mutex<State>>);
@@ -50,6 +53,9 @@ impl Keeper {
             Found::InDoubt | Found::Lost if resends => Ok(false),
             Found::Answer(head, body) => {
                 lock(&self.0).turn.is_taken = true;
+                if lock(&self.0).turn.is_shared() {
+                    host.tell(Message::Notice { message: SHARED.into() });
+                }
                 host.tell(Message::replayed(&head));
                 give(*body, host).await.map_err(|error| self.unreadable(&error))?;
                 Ok(true)

@@ -1,12 +1,19 @@
 //! Keeps a script within its caps, over all its runs if it has a replay folder.
 
+use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use redial::{Cause, Charge, Judgement, OverCap, Price, Report, Reservation, Retry, Spend};
 use redial_replay::Answers;
+use tokio::time::timeout;
 
-use crate::event::Unanswered;
+use crate::call::Host;
+use crate::event::{Message, Unanswered};
 use crate::lock;
+
+const NO_ROOM: &str = "not sent, since calls that do not end have the rest of the cap set aside";
 
 /// The options that say what a job may spend.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -21,6 +28,7 @@ pub(crate) struct Account {
     pub(crate) caps: Caps,
     pub(crate) answers: Option<Arc<Answers>>,
     pub(crate) spend: Spend,
+    has_warned: AtomicBool,
 }
 
 /// One call's part of an account.
@@ -47,16 +55,38 @@ impl Caps {
 impl Account {
     pub(crate) fn open(caps: Caps, answers: Option<Arc<Answers>>) -> std::io::Result<Self> {
         let earlier = answers.as_ref().map(|it| it.update_spend(|_| None)).transpose()?;
-        Ok(Self { caps, answers, spend: caps.spend(earlier.unwrap_or_default()) })
+        Ok(Self {
+            caps,
+            answers,
+            spend: caps.spend(earlier.unwrap_or_default()),
+            has_warned: false.into(),
+        })
     }
 
-    /// `most` is asked only if there is a cap.
+    /// `most` is asked only if there is a cap. The wait for room ends if no call is settled for `patience`,
+    /// since the caller itself may be holding them unread.
     pub(crate) async fn reserve(
         self: &Arc<Self>,
         most: impl FnOnce() -> Charge,
+        patience: Duration,
+        host: &Host,
     ) -> Result<Tab, Unanswered> {
         let most = if self.spend.is_capped() { most() } else { Charge::default() };
-        let reservation = self.spend.reserve(most).await.map_err(refusal)?;
+        let mut reserving = pin!(self.spend.reserve(most));
+        let reserved = loop {
+            let before = self.spend.spent();
+            match timeout(patience, &mut reserving).await {
+                Ok(reserved) => break reserved.map_err(refusal),
+                Err(_) if self.spend.spent() != before => {}
+                Err(_) => break Err(Unanswered::unsent(Cause::Held, NO_ROOM.into())),
+            }
+        };
+        // An SDK would show the failure as a timeout.
+        let reservation = reserved.inspect_err(|refusal| {
+            if !self.has_warned.swap(true, Relaxed) {
+                host.tell(Message::Notice { message: format!("a call was {}", refusal.message) });
+            }
+        })?;
         Ok(Tab { account: self.clone(), reservation, most, noted: None.into(), over: None.into() })
     }
 }

@@ -11,10 +11,14 @@ use crate::outgoing::Parsed;
 use crate::process::Shared;
 use crate::replay::Keeper;
 use crate::spend::Tab;
-use crate::wrapped::Wants;
+use crate::wrapped::{Wants, length_in};
 use crate::{Outgoing, Reply, lock};
 
 const SHOULD_RETRY: &str = "x-should-retry";
+
+/// An answer of a stated length below this is read at once, so that it is kept even if its caller looks
+/// only at its status.
+const KEPT_UNREAD: usize = 8 << 20;
 
 enum Obstacle {
     /// Another thread or process has made the same call meanwhile.
@@ -117,9 +121,13 @@ impl Task {
         let (Parsed { url, headers, .. }, body) = (&self.parsed, self.outgoing.body.as_deref());
         let most =
             || Charge::most(self.policy().estimate_bill(url, headers, body.unwrap_or_default()));
-        let reserving =
-            self.host.cancel_token().run_until_cancelled(self.shared.account.reserve(most));
-        reserving.await.ok_or_else(Unanswered::cancelled)?
+        let patience = self.policy().budget() + self.policy().timeouts().headers;
+        let reserving = self.shared.account.reserve(most, patience, &self.host);
+        self.host
+            .cancel_token()
+            .run_until_cancelled(reserving)
+            .await
+            .ok_or_else(Unanswered::cancelled)?
     }
 
     /// An attempt that meets an `obstacle` is not sent, and ends the call.
@@ -153,6 +161,11 @@ impl Task {
     async fn relay(&self, response: &mut Response<Streaming>) -> Result<(), Error> {
         let Self { host, outgoing, .. } = self;
         let keeper = self.keeper.as_ref().filter(|keeper| keeper.begin(response, host));
+        if keeper.is_some()
+            && length_in(response.headers()).is_some_and(|it| it < KEPT_UNREAD as u64)
+        {
+            response.peek(KEPT_UNREAD).await;
+        }
         let forbids_retry = response.status().as_u16() >= 400
             && response.report().forbids_repeat(self.is_idempotent)
             && !response.headers().contains_key(SHOULD_RETRY);
@@ -246,11 +259,12 @@ fn turn_of(
     outgoing: &Outgoing,
 ) -> Result<Option<Turn>, Unanswered> {
     let Parsed { method, url, headers } = parsed;
-    let Some(answers) = shared.account.answers.as_ref().filter(|_| Asked::is_kept(method, headers))
+    let body = outgoing.body.as_deref().filter(|_| !outgoing.has_more).unwrap_or_default();
+    let Some(answers) =
+        shared.account.answers.as_ref().filter(|_| Asked::is_kept(method, headers, body))
     else {
         return Ok(None);
     };
-    let body = outgoing.body.as_deref().filter(|_| !outgoing.has_more).unwrap_or_default();
     let asked = Asked::of(method, url, headers, body);
     if outgoing.has_more && !asked.is_named() {
         let why = "replay cannot tell a streamed body of over 32 MiB from another; give it an Idempotency-Key";

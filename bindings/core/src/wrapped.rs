@@ -98,7 +98,9 @@ impl HostClient {
                 Reply::Piece(_) | Reply::Cut(_) => {}
             }
         };
-        let mut response = Response::new(self.body(length_in(&headers)));
+        let is_bodiless = status == StatusCode::NO_CONTENT || request.method == Method::HEAD;
+        let mut response =
+            Response::new(self.body(if is_bodiless { Some(0) } else { length_in(&headers) }));
         *response.status_mut() =
             StatusCode::from_u16(status).map_err(|error| (Cause::Cancelled, error.to_string()))?;
         *response.headers_mut() = headers;
@@ -164,7 +166,7 @@ impl Wants {
     }
 }
 
-fn length_in(headers: &HeaderMap) -> Option<u64> {
+pub(crate) fn length_in(headers: &HeaderMap) -> Option<u64> {
     let stated = headers.get(CONTENT_LENGTH).filter(|_| !headers.contains_key(TRANSFER_ENCODING));
     stated?.to_str().ok()?.parse().ok()
 }

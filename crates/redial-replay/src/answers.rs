@@ -6,7 +6,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use redial::Charge;
 
@@ -24,6 +24,7 @@ pub struct Answers {
     folder: PathBuf,
     _manifest: File,
     salt: Vec<u8>,
+    opened: SystemTime,
     repeats: Mutex<Repeats>,
 }
 
@@ -82,7 +83,13 @@ impl Answers {
     pub fn open(folder: &Path) -> io::Result<Self> {
         let (manifest, salt) = folder::open(folder, User::Script)?;
         let folder = folder.canonicalize()?;
-        Ok(Self { folder, _manifest: manifest, salt, repeats: Mutex::default() })
+        Ok(Self {
+            folder,
+            _manifest: manifest,
+            salt,
+            opened: SystemTime::now(),
+            repeats: Mutex::default(),
+        })
     }
 
     /// Where it is, without links.
@@ -147,6 +154,13 @@ impl Turn {
     /// The entry's file.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Whether another process has written its entry during this run, which may have been meant as another
+    /// sample.
+    pub fn is_shared(&self) -> bool {
+        let written = || fs::metadata(&self.path).and_then(|it| it.modified());
+        self.repeat.is_some() && written().is_ok_and(|at| at > self.answers.opened)
     }
 
     /// Looks without keeping the file, since thousands of calls may go on to wait at a gate.

@@ -1,6 +1,6 @@
 //! What a script's request asks for, whoever signs it and however its JSON is laid out.
 
-use http::header::CONTENT_TYPE;
+use http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use http::{HeaderMap, Method};
 use redial::Url;
 use redial::credentials::Field;
@@ -11,6 +11,16 @@ use crate::incidental;
 
 /// The headers that name a call.
 const KEYS: [&str; 2] = ["idempotency-key", "x-idempotency-key"];
+
+/// A body with one of these fields is a login. Its answer is a credential, and stale by the next run.
+const LOGIN_FIELDS: [&str; 5] =
+    ["grant_type", "grantType", "client_secret", "refresh_token", "password"];
+
+/// A longer body is no login.
+const LARGEST_LOGIN: usize = 16 << 10;
+
+/// A whole number of more digits may not fit 64 bits, and parsing would round it.
+const MOST_DIGITS: usize = 18;
 
 /// It says what a request is thought to take, and not what it asks.
 const COST: &str = "redial-cost";
@@ -28,20 +38,26 @@ impl Asked {
     pub fn of(method: &Method, url: &Url, headers: &HeaderMap, body: &[u8]) -> Self {
         let origin = url.origin().ascii_serialization();
         let key = KEYS.iter().find_map(|name| headers.get(*name)).map(|it| it.as_bytes());
-        let key = key.filter(|key| !key.is_empty() && !ends_in_random_uuid(key));
+        let key = key.filter(|key| !key.is_empty() && !is_made_up(key));
 
         let lines = headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
         let lines = lines.filter(|(name, value)| {
             let is_ours = KEYS.contains(name) || *name == COST;
-            !(is_ours || incidental::is_header(name) || Field::header(name, value).is_renewable())
+            let is_choice =
+                ["accept", "accept-language"].contains(name) && !value.starts_with(b"*");
+            let is_incidental = incidental::is_header(name) && !is_choice;
+            !(is_ours || is_incidental || Field::header(name, value).is_renewable())
         });
         let pairs = url.query().unwrap_or_default().split('&').filter(|pair| {
             pair.split_once('=').is_none_or(|(name, it)| !Field::parameter(name, it).is_renewable())
         });
-        let sorted = serde_json::from_slice(body).ok().and_then(|mut json: Value| {
-            json.sort_all_objects();
-            serde_json::to_vec(&json).ok()
-        });
+        let is_exact = body.split(|byte| !byte.is_ascii_digit()).all(|it| it.len() <= MOST_DIGITS);
+        let sorted = is_exact.then(|| serde_json::from_slice(body).ok()).flatten().and_then(
+            |mut json: Value| {
+                json.sort_all_objects();
+                serde_json::to_vec(&json).ok()
+            },
+        );
         let kind = headers.get(CONTENT_TYPE).map(|it| it.as_bytes());
         let fingerprint = hash([
             method.as_str().as_bytes(),
@@ -55,8 +71,10 @@ impl Asked {
     }
 
     /// Whether its answer is to be kept. A plain `GET` may be a poll, which must see what has changed.
-    pub fn is_kept(method: &Method, headers: &HeaderMap) -> bool {
-        !method.is_safe() || KEYS.iter().any(|name| headers.contains_key(*name))
+    pub fn is_kept(method: &Method, headers: &HeaderMap, body: &[u8]) -> bool {
+        let is_unwanted = headers.get(CACHE_CONTROL).is_some_and(|it| it == "no-store");
+        let may_cost = !method.is_safe() || KEYS.iter().any(|name| headers.contains_key(*name));
+        may_cost && !is_unwanted && !is_login(body)
     }
 
     /// Whether the user has given it a key.
@@ -65,12 +83,22 @@ impl Asked {
     }
 }
 
-/// SDKs make up such a key for each call, so the next run would not have it again.
-fn ends_in_random_uuid(key: &[u8]) -> bool {
-    let Some(uuid) = key.last_chunk::<36>() else { return false };
-    uuid.iter().enumerate().all(|(at, byte)| match at {
-        8 | 13 | 18 | 23 => *byte == b'-',
-        14 => b"47".contains(byte),
-        _ => byte.is_ascii_hexdigit(),
-    })
+fn is_login(body: &[u8]) -> bool {
+    let text = str::from_utf8(body).ok().filter(|it| it.len() <= LARGEST_LOGIN).unwrap_or_default();
+    let mut names = text.split('&').filter_map(|pair| Some(pair.split_once('=')?.0));
+    match serde_json::from_str::<serde_json::Map<_, _>>(text) {
+        Ok(fields) => LOGIN_FIELDS.iter().any(|name| fields.contains_key(*name)),
+        Err(_) => names.any(|name| LOGIN_FIELDS.contains(&name)),
+    }
+}
+
+/// SDKs make up a random UUID for each call, bare or after a word such as `stripe-node-retry-`.
+fn is_made_up(key: &[u8]) -> bool {
+    let Some((start, uuid)) = key.split_last_chunk::<36>() else { return false };
+    (start.is_empty() || start.ends_with(b"-retry-"))
+        && uuid.iter().enumerate().all(|(at, byte)| match at {
+            8 | 13 | 18 | 23 => *byte == b'-',
+            14 => b"47".contains(byte),
+            _ => byte.is_ascii_hexdigit(),
+        })
 }
