@@ -77,6 +77,31 @@ def test_credentials_made_up_keys_and_the_order_of_fields_do_not_count(tmp_path)
     assert not any(b"secret" in file.read_bytes() for file in tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("json=2**70", "json=2**70 + 1"),
+        ("headers={'accept-language': 'de'}", "headers={'accept-language': 'fr'}"),
+        ("headers={'idempotency-key': f'order-{uuid.uuid4()}'}",) * 2,
+        ("data={'grant_type': 'client_credentials'}",) * 2,
+        ("json={'user': 'a', 'password': 'b'}",) * 2,
+        ("headers={'cache-control': 'no-store'}",) * 2,
+    ],
+)
+def test_another_request_a_login_and_one_that_opts_out_are_sent(first, second, tmp_path):
+    with counting() as server:
+        texts = [output(*script(f"print(client.post(url, {it}).text)", server.url, tmp_path)) for it in (first, second)]
+    assert texts == ["0\n", "1\n"]
+
+
+@pytest.mark.parametrize("client", ["native", "httpx"])
+def test_an_answer_is_kept_though_only_its_status_was_read(client, tmp_path):
+    code = "with client.stream('POST', url) as response: print(response.status_code)"
+    with scripted(lambda exchange: exchange.answer(200, b"x" * 1_000_000)) as server:
+        assert [output(*script(code, server.url, tmp_path, client)) for _ in range(2)] == ["200\n"] * 2
+    assert len(server.hits) == 1
+
+
 def test_the_users_own_key_names_a_request(tmp_path):
     code = "for body in 1, 1, 2: print(client.post(url, json=body, headers={'idempotency-key': 'order-7'}).text)"
     with counting() as server:

@@ -133,6 +133,18 @@ def test_an_sdks_own_retries_pay_for_nothing_twice(installed, drop):
         assert len(server.hits) == 1
 
 
+def test_the_calls_of_an_app_in_this_process_are_handled(installed):
+    def app(_, start):
+        start(f"{httpx.post(server.url).status_code} Relayed", [])
+        return []
+
+    with answering(429, 200) as server:
+        assert httpx.Client(transport=httpx.WSGITransport(app)).get(NOWHERE).status_code == 200
+    assert len(server.hits) == 2 and not redial_http.report(
+        httpx.Client(transport=httpx.WSGITransport(lambda _, start: (start("200 OK", []), [])[1])).get(NOWHERE)
+    )
+
+
 def test_respx(installed):
     with respx.mock:
         respx.post(NOWHERE).side_effect = [httpx.Response(429), httpx.Response(200, json={"a": 1})]

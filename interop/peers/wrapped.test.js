@@ -48,8 +48,15 @@ test("a POST that has led elsewhere is not sent again when that refuses", async 
 test("a call is never handled twice", async (context) => {
   const { url, hits } = await serve(context, (_, response) => response.writeHead(503).end());
   const before = stats().attempts.refused;
-  await createFetch({ ...quick, retries: 1, fetch: createFetch(quick) })(url);
+  await createFetch({ ...quick, retries: 1, fetch: (...args) => createFetch(quick)(...args) })(url);
   assert.deepEqual([hits.length, stats().attempts.refused - before], [2, 2]);
+});
+
+test("options that are changed after the call do not change its request", async (context) => {
+  const { url, hits } = await serve(context, (_, response) => response.end());
+  const [ours, init] = [createFetch({ fetch, concurrency: 1 }), { method: "POST", body: new Uint8Array(1) }];
+  await Promise.all([97, 98, 99].map(async (byte) => (await ours(url, (init.body.fill(byte), init))).text()));
+  assert.deepEqual(hits, ["POST / a", "POST / b", "POST / c"]);
 });
 
 test("responses that wait to be read hold up no other call", async (context) => {

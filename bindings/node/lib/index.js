@@ -8,7 +8,7 @@ const { Call } = require("./call.js");
 const { parse, report } = require("./report.js");
 const { responseTo } = require("./response.js");
 const { readStart } = require("./upload.js");
-const { fetchBy } = require("./wrapped.js");
+const { fetchBy, isAttempt } = require("./wrapped.js");
 
 const TIMES = new Set(["retryMaxWait", "retryMaxHint", "retryBudget", "timeout", "replayAge"]);
 
@@ -17,12 +17,6 @@ const OF_CONNECTIONS = ["systemProxy", "rootCertificates"];
 
 // Kept now, since a program may put ours in its place.
 const ownFetch = globalThis.fetch;
-
-/**
- * What sends for each function that was made here.
- * @type {WeakMap<Function, NonNullable<import("./index.d.ts").Options["fetch"]>>}
- */
-const senders = new WeakMap();
 
 /** @type {typeof import("./index.d.ts").createFetch} */
 function createFetch(options = {}) {
@@ -33,14 +27,12 @@ function createFetch(options = {}) {
   const unfit = given && Object.entries(settings).find(([name, it]) => OF_CONNECTIONS.includes(name) && it != null);
   if (unfit) throw new TypeError(`${unfit[0]} cannot apply when your own fetch sends; give that a dispatcher`);
   const engine = engineFor(settings);
-  // A call is never handled twice.
-  const sender = given && (senders.get(given) ?? given);
 
-  /** @type {ReturnType<typeof createFetch>} */
-  async function fetch(input, init) {
+  return async function fetch(input, init) {
+    if (isAttempt(init)) return (given ?? ownFetch)(input, init);
     // Its fields are getters, which a spread would lose.
     if (init instanceof Request) return fetch(new Request(input, init), {});
-    if (sender) return fetchBy(engine, sender, onRetry, input, init);
+    if (given) return fetchBy(engine, given, onRetry, input, init);
     const needsNode = init?.dispatcher || init?.integrity || (input instanceof Request && input.integrity);
     if (needsNode) return fetchBy(engine, ownFetch, onRetry, input, init);
     warnOfGlobalDispatcher();
@@ -74,9 +66,7 @@ function createFetch(options = {}) {
     };
     const call = new Call(engine, outgoing, body.rest, signal, onRetry);
     return responseTo(call, /** @type {import("./native").Head} */ (await call.next()), request);
-  }
-  senders.set(fetch, sender ?? ownFetch);
-  return fetch;
+  };
 }
 
 /** @type {unknown} */

@@ -46,4 +46,26 @@ async function* pieces(stream, signal) {
   }
 }
 
-module.exports = { readStart };
+/**
+ * A copy of a call's options. `fetch` reads them at once, so a caller may change them before an attempt leaves.
+ * @param {any} init
+ * @returns {RequestInit}
+ */
+function snapshotOf(init) {
+  /** @type {any} */
+  const copy = {};
+  for (const name in init) copy[name] = init[name];
+  const { headers, body } = copy;
+  if (headers instanceof Headers) copy.headers = new Headers(headers);
+  else if (headers) copy.headers = Symbol.iterator in Object(headers) ? [...headers] : { ...headers };
+  if (ArrayBuffer.isView(body)) copy.body = new Uint8Array(body.buffer, body.byteOffset, body.byteLength).slice();
+  else if (body instanceof ArrayBuffer) copy.body = body.slice(0);
+  else if (body instanceof URLSearchParams) copy.body = new URLSearchParams(body);
+  else if (body instanceof FormData) {
+    copy.body = new FormData();
+    body.forEach((value, name) => copy.body.append(name, value));
+  }
+  return copy;
+}
+
+module.exports = { readStart, snapshotOf };

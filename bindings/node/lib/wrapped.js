@@ -4,7 +4,7 @@
 const { Call } = require("./call.js");
 const { withReport } = require("./report.js");
 const { BODILESS, asFetched, bodyOf, responseTo } = require("./response.js");
-const { readStart } = require("./upload.js");
+const { readStart, snapshotOf } = require("./upload.js");
 
 /** @import { Answer, Chosen, Engine, Failed, Message, Outgoing, Send } from "./native" */
 /** @import { Options } from "./index.d.ts" */
@@ -209,37 +209,68 @@ async function* chain(start, rest) {
   yield* rest;
 }
 
+/** The options of attempts, which a wrapper may pass on to another `createFetch`. */
+const attempts = new WeakSet();
+let isSending = false;
+
+/**
+ * @param {Fetch} ownFetch
+ * @param {unknown} input
+ * @param {object} init
+ */
+function sendBy(ownFetch, input, init) {
+  attempts.add(init);
+  isSending = true;
+  try {
+    return ownFetch(input, init);
+  } finally {
+    isSending = false;
+  }
+}
+
+/**
+ * Whether a call is an attempt of one that redial handles already.
+ * @param {object | undefined} init
+ */
+function isAttempt(init) {
+  return isSending || (init !== undefined && attempts.has(init));
+}
+
 /**
  * @param {Engine} engine
  * @param {Fetch} ownFetch
  * @param {Options["onRetry"]} onRetry
  * @param {string | URL | Request} input
- * @param {RequestInit} [init]
+ * @param {RequestInit} [options]
  * @returns {Promise<Response>}
  */
-async function fetchBy(engine, ownFetch, onRetry, input, init) {
+async function fetchBy(engine, ownFetch, onRetry, input, options) {
+  const init = snapshotOf(options);
+  if (input instanceof URL) input = new URL(input);
   const source = typeof input === "object" && input !== null && "url" in input ? input : undefined;
   const url = source?.url ?? String(input);
   if (!/^https?:/i.test(url) || source?.bodyUsed) return ownFetch(input, init);
-  const method = String(init?.method ?? source?.method ?? "GET").toUpperCase();
-  const redirect = init?.redirect ?? source?.redirect ?? "follow";
-  const signal = (init?.signal === undefined ? source?.signal : init.signal) ?? undefined;
+  const method = String(init.method ?? source?.method ?? "GET").toUpperCase();
+  const redirect = init.redirect ?? source?.redirect ?? "follow";
+  const signal = (init.signal === undefined ? source?.signal : init.signal) ?? undefined;
   if (signal !== undefined && !(signal instanceof AbortSignal && !signal.aborted)) return ownFetch(input, init);
 
   /** @type {RequestInit & { duplex?: "half" }} */
   const changes = {};
-  const given = init?.headers ?? source?.headers;
+  const given = init.headers ?? source?.headers;
   const headers = given ? [...new Headers(given)] : [];
   const isSent = (/** @type {[string, string]} */ [name]) => !OWN_HEADERS.includes(name);
   if (!headers.every(isSent)) changes.headers = headers.filter(isSent);
 
-  const body = init?.body ?? source?.body ?? undefined;
+  const body = init.body ?? source?.body ?? undefined;
   /** @type {Partial<Awaited<ReturnType<typeof hold>>>} */
   let held = {};
   if (typeof body === "string") held = { start: Buffer.from(body) };
   else if (body instanceof Uint8Array) held = { start: body };
   else if (body !== undefined) held = await hold(body, signal);
   if (held.sent) Object.assign(changes, { body: held.sent, duplex: "half" });
+
+  const addedType = headers.some(([name]) => name === "content-type") ? undefined : held.type;
 
   // The engine must see each hop of a POST, or it would take a refusal of the second for one of the first.
   const followsRedirects = redirect === "follow" && !["GET", "HEAD"].includes(method);
@@ -248,12 +279,12 @@ async function fetchBy(engine, ownFetch, onRetry, input, init) {
   /** @type {(send: Send, signal: AbortSignal | undefined) => Promise<Response>} */
   const attempt = ({ to }, timed) => {
     if (timed) changes.signal = timed;
-    if (!to) return ownFetch(input, Object.keys(changes).length > 0 ? { ...init, ...changes } : init);
-    const sent = to.has_body ? (changes.body ?? init?.body) : undefined;
-    const kept = to.headers.filter(([name]) => !(held.type && name === "content-type"));
-    return ownFetch(to.url, { ...init, signal, ...changes, method: to.method, headers: kept, body: sent });
+    if (!to) return sendBy(ownFetch, input, { ...init, ...changes });
+    const sent = to.has_body ? (changes.body ?? init.body) : undefined;
+    const kept = to.headers.filter(([name]) => !(addedType && name === "content-type"));
+    return sendBy(ownFetch, to.url, { ...init, signal, ...changes, method: to.method, headers: kept, body: sent });
   };
-  if (held.type && !headers.some(([name]) => name === "content-type")) headers.push(["content-type", held.type]);
+  if (addedType) headers.push(["content-type", addedType]);
   const outgoing = {
     method,
     url,
@@ -271,4 +302,4 @@ async function fetchBy(engine, ownFetch, onRetry, input, init) {
   return ownFetch(input, { ...init, ...changes, redirect });
 }
 
-module.exports = { fetchBy };
+module.exports = { fetchBy, isAttempt };

@@ -33,6 +33,9 @@ _CAUSES = {
     "TransportError": "dropped",
 }
 
+# These call an app in this process, whose own calls are the ones to handle.
+_IN_PROCESS = ("ASGITransport", "WSGITransport", "_TestClientTransport")
+
 # The pools whose own retries have been turned off, with how many they had.
 silenced_pools: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
 
@@ -109,6 +112,8 @@ async def send_async(
 def _is_handled(client: Any, request: Any) -> bool:
     transport = client._transport_for_url(request.url)
     if is_within_attempt() or isinstance(transport, Transport | AsyncTransport):
+        return True
+    if type(transport).__name__ in _IN_PROCESS:
         return True
     # HTTPTransport(retries=...) would connect several times for each of our attempts.
     pool: Any = getattr(transport, "_pool", None)
