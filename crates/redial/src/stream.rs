@@ -71,8 +71,10 @@ impl Streaming {
     /// Keeps the request's slot for as long as the server is still sending.
     pub(crate) fn hold(&mut self, slot: Option<Slot>) {
         self.slot = slot;
-        if !matches!(self.wire, Wire::Open(_)) {
-            self.let_go();
+        match &mut self.slot {
+            Some(slot) if matches!(self.wire, Wire::Open(_)) => slot.set_awaited(false),
+            _ if matches!(self.wire, Wire::Open(_)) => {}
+            _ => self.let_go(),
         }
     }
 
@@ -168,7 +170,11 @@ impl Streaming {
     pub(crate) fn poll_wire(&mut self, context: &mut Context<'_>) -> Poll<Option<Bytes>> {
         while let Wire::Open(frames) = &mut self.wire {
             let frames = frames.get_mut().unwrap_or_else(PoisonError::into_inner);
-            match ready!(frames.as_mut().poll_frame(context)).map(|it| it.map(Frame::into_data)) {
+            let polled = frames.as_mut().poll_frame(context);
+            if let Some(slot) = &mut self.slot {
+                slot.set_awaited(polled.is_pending());
+            }
+            match ready!(polled).map(|it| it.map(Frame::into_data)) {
                 Some(Ok(Ok(chunk))) => {
                     if let Some(judging) = &mut self.judging {
                         judging.read(&chunk);

@@ -17,6 +17,7 @@ mod route;
 mod slot;
 mod suspect;
 mod table;
+mod unread;
 mod visit;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -41,6 +42,7 @@ use crate::stats::{Counters, GateStats};
 pub(crate) struct Gates {
     table: Mutex<Table>,
     epoch: Instant,
+    unread: unread::Unread,
     pub(crate) counters: Counters,
     pub(crate) on_warning: Option<Warner>,
     #[cfg(feature = "fleet")]
@@ -105,6 +107,7 @@ impl Gates {
         Self {
             table: Table::new(concurrency.min(usize::MAX / 4)).into(),
             epoch: Instant::now(),
+            unread: unread::Unread::default(),
             counters: Counters::default(),
             on_warning: None,
             #[cfg(feature = "fleet")]

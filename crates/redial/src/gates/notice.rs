@@ -6,7 +6,7 @@ use super::line::Line;
 use super::table::Table;
 
 /// A shorter standstill is over before anyone wonders.
-const LONG_WAIT: Duration = Duration::from_secs(5);
+pub(super) const LONG_WAIT: Duration = Duration::from_secs(5);
 
 /// A gate gives the same reason no more often than this.
 const REPEAT_AFTER: Duration = Duration::from_mins(10);
@@ -22,7 +22,7 @@ pub(super) enum Reason {
 impl Table {
     /// Why the calls of a line wait, and how much longer they will as far as is known. A wait for
     /// a slot needs no reason, since requests are under way.
-    fn reason(&self, now: Duration, line: &Line) -> Option<(Reason, Duration)> {
+    pub(super) fn reason(&self, now: Duration, line: &Line) -> Option<(Reason, Duration)> {
         let (account, cost) = (self.accounts.get(&line.account), line.highest_cost());
         let waits = [
             (Reason::Pause, self.pause(now, line)),

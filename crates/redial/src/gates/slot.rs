@@ -24,11 +24,18 @@ pub(crate) struct Slot {
     pass: Pass,
     /// What would be known of the request if the slot were dropped now.
     pub(crate) fate: Option<Fate>,
+    is_unread: bool,
 }
 
 impl Slot {
     pub(super) fn new(gates: &Arc<Gates>, key: Key, pass: Pass) -> Self {
-        Self { gates: gates.clone(), key, pass, fate: None }
+        Self { gates: gates.clone(), key, pass, fate: None, is_unread: false }
+    }
+
+    /// Notes whether a reader is waiting for more of the answer's body.
+    pub(crate) fn set_awaited(&mut self, is_awaited: bool) {
+        let was_unread = std::mem::replace(&mut self.is_unread, !is_awaited);
+        self.gates.unread.note(self.gates.now(), was_unread, self.is_unread);
     }
 
     /// Moves the next turns at the declared rates, if its call has woken late for this one.
@@ -187,6 +194,9 @@ fn move_waiters(table: &mut Table, now: Duration, key: Key) {
 
 impl Drop for Slot {
     fn drop(&mut self) {
+        if self.is_unread {
+            self.set_awaited(true);
+        }
         if let Some(fate) = self.fate {
             self.gates.counters.attempt(fate);
         }

@@ -27,7 +27,9 @@ pub(crate) struct Table {
     /// Lines that may have a waiter to admit, ordered by slots in use. The line with the fewest
     /// goes first, so that a slow origin cannot take all of the client's slots.
     ready: BTreeSet<(usize, Key)>,
-    free_slots: usize,
+    pub(super) free_slots: usize,
+    /// How many slots are in use beyond the concurrency.
+    pub(super) borrowed_slots: usize,
     /// Whether declared rates are a fleet's.
     #[cfg(feature = "fleet")]
     pub(super) shares_rates: bool,
@@ -219,6 +221,10 @@ impl Table {
             line.end_test(now, pass.number);
             line.note(Event::Ended { taken });
         });
+        if self.borrowed_slots > 0 && self.free_slots > 0 {
+            self.borrowed_slots -= 1;
+            self.free_slots -= 1;
+        }
     }
 
     /// How much longer the server has asked the calls of this line to stay away.

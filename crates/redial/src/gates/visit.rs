@@ -115,7 +115,12 @@ impl<'a> Visit<'a> {
             }
             let (_, reply) = self.place.as_mut().ok_or(Stop::GateShut)?;
             let Ok(reply) = timeout(start.elapsed().max(FIRST_LOOK), reply).await else {
-                let notice = self.gates.lock().notice(self.gates.now(), self.key, start.elapsed());
+                let mut notice = None;
+                self.gates.update(|table, now| {
+                    let abandoned = self.gates.unread.abandoned(now);
+                    let passed = table.pass_unread(now, self.key, rank, abandoned);
+                    notice = passed.or_else(|| table.notice(now, self.key, start.elapsed()));
+                });
                 notice.iter().for_each(|notice| self.gates.warn(notice));
                 continue;
             };

@@ -97,3 +97,32 @@ fn a_call_goes_though_the_runtime_of_the_call_before_it_is_no_longer_driven() {
     let call = async { timeout(Duration::from_secs(30), api.calls("/", 1)).await };
     assert!(all_served(&second.block_on(call).unwrap()));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_goes_and_says_why_when_unread_answers_hold_every_slot_but_not_behind_slow_ones() {
+    use http_body_util::{BodyExt, StreamBody};
+    use tower::{Layer, ServiceExt, service_fn};
+
+    for (concurrency, stated, is_read) in [(4, "9", false), (9, "4", false), (4, "9", true)] {
+        let (client, warnings) = listening(Client::builder().concurrency(concurrency));
+        let service = service_fn(move |_: Request<()>| async move {
+            let silence =
+                futures_util::stream::pending::<std::io::Result<http_body::Frame<redial::Bytes>>>();
+            http::Response::builder()
+                .header("concurrency-limit", stated)
+                .body(StreamBody::new(silence))
+        });
+        let service = redial::RetryLayer::new(client.build().unwrap()).layer(service);
+        let call = || service.clone().oneshot(Request::new(()));
+        let mut unread = Vec::new();
+        for _ in 0..4 {
+            match call().await.unwrap() {
+                answer if is_read => drop(tokio::spawn(answer.collect())),
+                answer => unread.push(answer),
+            }
+        }
+        assert_eq!(timeout(Duration::from_secs(20), call()).await.is_err(), is_read);
+        let is_told = warnings.lock().unwrap().iter().any(|it| it.contains("not being read"));
+        assert_eq!(is_told, !is_read);
+    }
+}
