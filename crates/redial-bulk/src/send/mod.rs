@@ -5,8 +5,8 @@ mod reply;
 mod requests;
 #[cfg(test)]
 mod tests;
+mod usage;
 
-pub use redial::Usage;
 use std::time::Duration;
 
 use redial::http::HeaderMap;
@@ -17,6 +17,7 @@ use redial::{
 
 pub use self::reply::Reply;
 pub use self::requests::{Request, Requests};
+pub use self::usage::Usage;
 use crate::{BadRow, Call, Headers, Job, Outcome, Uncalled, account_of};
 
 /// Sends each [`Request`] as it is, and makes a [`Reply`] of what comes back.

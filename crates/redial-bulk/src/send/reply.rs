@@ -33,7 +33,7 @@ pub struct Reply {
     #[serde(skip)]
     report: Option<Report>,
     #[serde(skip)]
-    usage: Option<Usage>,
+    usage: Option<redial::Usage>,
     #[serde(skip)]
     is_at_max_tokens: bool,
     #[serde(skip)]
@@ -71,7 +71,7 @@ impl Reply {
 
     /// The tokens that the answer states.
     pub fn usage(&self) -> Option<Usage> {
-        self.usage
+        self.usage.map(Usage::from)
     }
 
     /// What its request may be billed for, in a dry run or under a cap.
@@ -171,8 +171,9 @@ impl Reply {
             None => Some(format!("the server answered {}{refusal}", response.status())),
         };
         let is_at_max_tokens = response.judgement().is_some_and(|it| it.is_at_max_tokens);
-        let usage =
-            response.judgement().map_or_else(|| Usage::stated_in(response.body()), |it| it.usage);
+        let usage = response
+            .judgement()
+            .map_or_else(|| redial::Usage::stated_in(response.body()), |it| it.usage);
         Self { response: Some(answer), usage, is_at_max_tokens, ..self }
             .ended(response.report(), error)
     }
