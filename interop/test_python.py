@@ -355,7 +355,7 @@ def test_sockets_are_closed_once_other_options_have_taken_their_place():
         HOSTS["async"][0]().get(server.url)
         before = len(os.listdir("/proc/self/fd"))
         with ThreadPoolExecutor(8) as pool:
-            list(pool.map(lambda number: Awaited(retries=number).get(server.url).status_code, range(100)))
+            list(pool.map(lambda number: HOSTS["async"][0](retries=number).get(server.url).status_code, range(100)))
         for number in range(32):
             redial_http.Transport(retries=100 + number)
         eventually("they are closed", lambda: gc.collect() >= 0 and len(os.listdir("/proc/self/fd")) <= before, 10)

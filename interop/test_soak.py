@@ -1,6 +1,7 @@
 """Random refusals, resets and cancels leave nothing behind. SOAK_SECONDS sets the length."""
 
 import asyncio
+import gc
 import os
 import random
 import socket
@@ -133,6 +134,8 @@ def test_soak_of_the_python_transport():
             asyncio.run(load(api.url, SECONDS * 3 / 4))
             print(f"{warm:.1f} MiB warm, {memory_mib(me):.1f} MiB at the end")
             assert memory_mib(me) < warm + 5
+        # The tracebacks of cancelled calls keep their event loop, and its sockets, until they are collected.
+        gc.collect()
         eventually("the pooled connections are closed", lambda: open_files(me) <= files + 2)
         # This server answers only when every slot is in use, so none has been lost.
         asyncio.run(all_at_once(meeting.url))

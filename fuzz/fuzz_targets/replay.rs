@@ -2,28 +2,16 @@
 
 #![no_main]
 
-#[allow(dead_code)]
-#[path = "../../crates/redial-proxy/src/replay/entry.rs"]
-mod entry;
-
-/// What `entry` takes from its neighbour. Any key will do here.
-mod caller {
-    pub type Hash = [u8; 32];
-
-    pub fn hash<'a>(_: impl IntoIterator<Item = &'a [u8]>) -> Hash {
-        Hash::default()
-    }
-}
-
 use std::fs;
 
-use entry::{Kind, Reader, Writer};
+use redial_replay::entry::{Kind, Reader, Writer};
+use redial_replay::hashing::Hash;
 
 const RECORDS: [(Kind, &[u8]); 4] =
     [(Kind::Request, b"asked"), (Kind::Sending, b""), (Kind::Data, b"answered"), (Kind::End, b"")];
 
 libfuzzer_sys::fuzz_target!(|damage: (u8, Vec<(u8, u8)>, &[u8])| {
-    let ((length, changes, tail), secret) = (damage, caller::Hash::default());
+    let ((length, changes, tail), secret) = (damage, Hash::default());
     let file = tempfile::NamedTempFile::new().unwrap();
     let mut writer = Writer::new(file.reopen().unwrap(), &secret).unwrap();
     RECORDS.iter().for_each(|(kind, content)| writer.append(*kind, content).unwrap());
@@ -38,7 +26,7 @@ libfuzzer_sys::fuzz_target!(|damage: (u8, Vec<(u8, u8)>, &[u8])| {
 
     let Some(mut reader) = Reader::new(file.reopen().unwrap(), &secret).unwrap() else { return };
     let (_, mut written) = (reader.last_kind(), RECORDS.into_iter());
-    while let Ok(Some((kind, content))) = reader.next() {
+    while let Ok(Some((kind, content))) = reader.next_record() {
         assert_eq!(Some((kind, &content[..])), written.next());
     }
 });
