@@ -18,14 +18,14 @@ REPLAYED = 100_000
 
 # What is measured, its program, our client and the peer, the page, the calls of a run, and the target.
 RACES = [
-    ("`AsyncTransport`, beside httpx's own", PYTHON, "redial", "httpx", "page", 2_000, "at least 2"),
-    ("`AsyncTransport`, beside pyreqwest's transport", PYTHON, "redial", "pyreqwest", "page", 10_000, "at least 0.9"),
-    ("`createFetch`, beside Node's `fetch`", NODE, "redial", "node", "page", 20_000, "at least 0.8"),
-    ("Wrapped `httpx.AsyncClient`, JSON", PYTHON, "wrapped", "httpx", "page.json", 1_000, "at least 0.9"),
-    ("Wrapped `httpx.Client`, JSON", [*SYNC, "httpx"], "wrapped", "bare", "page.json", 3_000, "at least 0.9"),
-    ("Wrapped `requests.Session`, JSON", [*SYNC, "requests"], "wrapped", "bare", "page.json", 2_000, "at least 0.9"),
-    ("Wrapped `fetch`, text", NODE, "wrapped", "node", "page", 20_000, "at least 0.9"),
-    ("Wrapped `fetch`, JSON", NODE, "wrapped", "node", "page.json", 20_000, "at least 0.9"),
+    ("`AsyncTransport`, beside httpx's own", PYTHON, "redial", "httpx", "page", 500, "at least 2"),
+    ("`AsyncTransport`, beside pyreqwest's transport", PYTHON, "redial", "pyreqwest", "page", 3_000, "at least 0.9"),
+    ("`createFetch`, beside Node's `fetch`", NODE, "redial", "node", "page", 10_000, "at least 0.8"),
+    ("Wrapped `httpx.AsyncClient`, JSON", PYTHON, "wrapped", "httpx", "page.json", 500, "at least 0.9"),
+    ("Wrapped `httpx.Client`, JSON", [*SYNC, "httpx"], "wrapped", "bare", "page.json", 1_500, "at least 0.9"),
+    ("Wrapped `requests.Session`, JSON", [*SYNC, "requests"], "wrapped", "bare", "page.json", 1_000, "at least 0.9"),
+    ("Wrapped `fetch`, text", NODE, "wrapped", "node", "page", 10_000, "at least 0.9"),
+    ("Wrapped `fetch`, JSON", NODE, "wrapped", "node", "page.json", 10_000, "at least 0.9"),
 ]
 DOCUMENT = json.dumps({"text": "x" * 988})
 
@@ -41,7 +41,7 @@ def bindings(folder: Path) -> str:
         rows = []
         for what, program, ours, peer, page, calls, target in RACES:
             race = partial(rate, program, page, calls)
-            rows.append((what, in_turns(partial(race, ours), partial(race, peer)), target))
+            rows.append((what, in_turns(partial(race, ours), partial(race, peer), 3), target))
     return comparison("Peer", rows)
 
 
