@@ -1,17 +1,15 @@
 //! The two ends of a call: the host's, and that of the task that makes it.
 
 use std::collections::VecDeque;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex};
-use std::task::{Context, Wake, Waker};
-use std::time::{Duration, Instant};
+use std::future::poll_fn;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::task::{Context, Poll, Wake, Waker};
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use redial::{Bytes, CancellationToken};
 use tokio::runtime::Handle;
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::event::Message;
 use crate::{Event, Inbox, Reply, lock};
@@ -19,109 +17,109 @@ use crate::{Event, Inbox, Reply, lock};
 /// How much of a body is read before the host has taken it. Beyond that, the server must wait.
 const READ_AHEAD: u32 = 256 << 10;
 
-enum Queued {
-    /// Data comes with its share of what may be read ahead, which is free again when the host has it.
-    Event(Event, Option<OwnedSemaphorePermit>),
-    /// A task that the host drives can go on.
-    Woken,
-}
-
 /// The host's end of a call, which is cancelled when this is dropped.
 pub struct Call {
     process_id: u32,
-    /// Taken only to be leaked in a forked child.
-    events: Mutex<Option<mpsc::Receiver<Queued>>>,
-    driven: Mutex<Option<Driven>>,
+    /// A task that runs whenever the host asks for an event, on the host's thread. A host that sends by
+    /// itself would otherwise wait for another thread several times in each call.
+    driven: Mutex<Option<(BoxFuture<'static, ()>, Handle)>>,
     link: Arc<Link>,
 }
 
-/// A task that runs whenever the host asks for an event, on the host's thread. A host that sends by itself
-/// would otherwise wait for another thread several times in each call.
-struct Driven {
-    task: BoxFuture<'static, ()>,
-    runtime: Handle,
-    waker: Waker,
-}
-
-/// The task's end.
+/// The task's end. The call has ended when the last copy is dropped.
 #[derive(Clone)]
-pub(crate) struct Host {
-    events: mpsc::Sender<Queued>,
+pub(crate) struct Host(Arc<End>);
+
+struct End {
     link: Arc<Link>,
-    room: Arc<Semaphore>,
+    room: OnceLock<Arc<Semaphore>>,
 }
 
 #[derive(Default)]
 struct Link {
     cancel: CancellationToken,
     inbox: Option<(Arc<Inbox>, i64)>,
-    /// The host has found no event, and waits to hear of the next.
-    is_waiting: AtomicBool,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    /// Data comes with its share of what may be read ahead, which is free again when the host has it.
+    events: VecDeque<(Event, Option<OwnedSemaphorePermit>)>,
+    replies: VecDeque<Reply>,
+    /// Whoever waits for a reply.
+    asker: Option<Waker>,
+    /// A task that the host drives can go on.
+    is_woken: bool,
+    /// The host has found no event, and waits to hear of the next in its inbox.
+    is_waiting: bool,
+    /// The host's threads that wait for an event.
+    blocked: usize,
     /// The host gives the pieces of its response's body without being asked.
-    is_showing: AtomicBool,
-    replies: Mutex<VecDeque<Reply>>,
-    replied: Notify,
+    is_showing: bool,
+    has_ended: bool,
 }
 
 impl Call {
     pub(crate) fn new(process_id: u32, inbox: Option<(Arc<Inbox>, i64)>) -> (Self, Host) {
-        let ((sender, events), link) =
-            (mpsc::channel(), Arc::new(Link { inbox, ..Link::default() }));
-        let room = Semaphore::new(READ_AHEAD as usize).into();
-        (
-            Self {
-                process_id,
-                events: Some(events).into(),
-                driven: None.into(),
-                link: link.clone(),
-            },
-            Host { events: sender, link, room },
-        )
+        let link = Arc::new(Link { inbox, ..Link::default() });
+        let host = Host(Arc::new(End { link: link.clone(), room: OnceLock::new() }));
+        (Self { process_id, driven: None.into(), link }, host)
     }
 
-    pub(crate) fn drive(&self, task: BoxFuture<'static, ()>, runtime: Handle, host: Host) {
-        let waker = Waker::from(Arc::new(host));
-        waker.wake_by_ref();
-        *lock(&self.driven) = Some(Driven { task, runtime, waker });
+    pub(crate) fn drive(&self, task: BoxFuture<'static, ()>, runtime: Handle) {
+        *lock(&self.driven) = Some((task, runtime));
+        self.link.wake_by_ref();
     }
 
-    /// The next event, if it has come.
+    /// The next event, if it has come. If not, the inbox is told when one does.
     pub fn poll(&self) -> Option<Event> {
-        self.wait(Duration::ZERO).or_else(|| {
-            self.link.is_waiting.store(true, SeqCst);
-            self.wait(Duration::ZERO)
-        })
-    }
-
-    /// The next event, if it comes within this time.
-    pub fn wait(&self, limit: Duration) -> Option<Event> {
         if self.is_inherited() {
             return Some(
                 Message::lost("the call belongs to the process that this was forked from").into(),
             );
         }
-        // A caller that must not block may find another thread waiting here.
-        let events =
-            if limit.is_zero() { self.events.try_lock().ok()? } else { lock(&self.events) };
-        let started = Instant::now();
         loop {
-            match events.as_ref()?.recv_timeout(limit.saturating_sub(started.elapsed())) {
-                Ok(Queued::Event(event, _room)) => return Some(event),
-                Ok(Queued::Woken) => self.go_on(),
-                Err(RecvTimeoutError::Timeout) => return None,
-                Err(RecvTimeoutError::Disconnected) => {
-                    return Some(Message::lost("the call has ended").into());
-                }
+            let mut state = lock(&self.link.state);
+            if let Some((event, _room)) = state.events.pop_front() {
+                drop(state);
+                return Some(event);
             }
+            if state.has_ended {
+                return Some(Message::lost("the call has ended").into());
+            }
+            state.is_waiting = !std::mem::take(&mut state.is_woken);
+            if state.is_waiting {
+                return None;
+            }
+            drop(state);
+            self.go_on();
         }
+    }
+
+    /// Blocks until [`poll`](Self::poll) may find an event, for at most this time.
+    pub fn wait(&self, limit: Duration) {
+        let is_idle = |it: &mut State| it.events.is_empty() && !it.is_woken && !it.has_ended;
+        let mut state = lock(&self.link.state);
+        state.blocked += 1;
+        let waited = self.link.changed.wait_timeout_while(state, limit, is_idle);
+        waited.unwrap_or_else(PoisonError::into_inner).0.blocked -= 1;
     }
 
     /// Gives what an event has asked for, or the next piece of a body that is watched.
     pub fn reply(&self, reply: Reply) {
+        if self.is_inherited() {
+            return;
+        }
+        let mut state = lock(&self.link.state);
         // A host that replies is awake, and needs no news of what follows from that.
-        self.link.is_waiting.store(false, SeqCst);
-        lock(&self.link.replies).push_back(reply);
-        self.link.replied.notify_one();
+        state.is_waiting = false;
+        state.replies.push_back(reply);
+        if let Some(asker) = state.asker.take() {
+            drop(state);
+            asker.wake();
+        }
     }
 
     /// Ends the call, which then reports that it has failed, unless it was complete.
@@ -134,10 +132,10 @@ impl Call {
 
     fn go_on(&self) {
         let mut driven = lock(&self.driven);
-        let Some(Driven { task, runtime, waker }) = &mut *driven else { return };
-        let runtime = runtime.clone();
+        let Some((task, runtime)) = &mut *driven else { return };
+        let (runtime, waker) = (runtime.clone(), Waker::from(self.link.clone()));
         let _entered = runtime.enter();
-        if task.as_mut().poll(&mut Context::from_waker(waker)).is_ready() {
+        if task.as_mut().poll(&mut Context::from_waker(&waker)).is_ready() {
             *driven = None;
         }
     }
@@ -149,10 +147,11 @@ impl Call {
 
 impl Drop for Call {
     fn drop(&mut self) {
-        self.cancel();
         if self.is_inherited() {
-            std::mem::forget(self.events.get_mut().map(Option::take).ok());
-            std::mem::forget(self.driven.get_mut().map(Option::take).ok());
+            // A thread of the parent may have held the locks that these take as they are dropped.
+            std::mem::forget((self.link.clone(), self.driven.get_mut().map(Option::take).ok()));
+        } else {
+            self.cancel();
         }
     }
 }
@@ -165,59 +164,92 @@ impl std::fmt::Debug for Call {
 
 impl Host {
     pub(crate) fn cancel_token(&self) -> &CancellationToken {
-        &self.link.cancel
+        &self.0.link.cancel
     }
 
     pub(crate) fn tell(&self, message: Message) {
-        self.send(Queued::Event(message.into(), None));
+        self.send(message.into(), None);
     }
 
     /// Waits until the host has room for a piece of the response's body, or has left.
     pub(crate) async fn give(&self, data: Bytes) {
         let share = u32::try_from(data.len()).unwrap_or(u32::MAX).min(READ_AHEAD);
-        let room = self.room.clone().acquire_many_owned(share);
-        let room = self.link.cancel.run_until_cancelled(room).await;
-        self.send(Queued::Event(Event::Data(data), room.and_then(Result::ok)));
+        let room = self.0.room.get_or_init(|| Semaphore::new(READ_AHEAD as usize).into());
+        let room = room.clone().acquire_many_owned(share);
+        let room = self.cancel_token().run_until_cancelled(room).await;
+        self.send(Event::Data(data), room.and_then(Result::ok));
+    }
+
+    pub(crate) fn end_body(&self) {
+        self.send(Event::Data(Bytes::new()), None);
     }
 
     /// From now on, the host gives the pieces of its response's body as its caller reads them.
     pub(crate) fn expect_showing(&self) {
-        self.link.is_showing.store(true, SeqCst);
+        self.state().is_showing = true;
     }
 
     /// The host's reply to `question`, which is not asked if a reply is there or comes by itself.
     pub(crate) async fn ask(&self, question: Message) -> Reply {
-        if lock(&self.link.replies).is_empty() && !self.link.is_showing.load(SeqCst) {
+        let is_coming = |state: &State| state.is_showing || !state.replies.is_empty();
+        if !is_coming(&self.state()) {
             self.tell(question);
         }
         self.next_reply().await
     }
 
     pub(crate) async fn next_reply(&self) -> Reply {
-        loop {
-            if let Some(reply) = lock(&self.link.replies).pop_front() {
-                return reply;
-            }
-            self.link.replied.notified().await;
-        }
+        poll_fn(|context| {
+            let mut state = self.state();
+            let reply = state.replies.pop_front();
+            state.asker = reply.is_none().then(|| context.waker().clone());
+            reply.map_or(Poll::Pending, Poll::Ready)
+        })
+        .await
     }
 
-    fn send(&self, queued: Queued) {
-        let _ = self.events.send(queued);
-        if let Some((inbox, call)) = &self.link.inbox
-            && self.link.is_waiting.swap(false, SeqCst)
-        {
+    fn send(&self, event: Event, room: Option<OwnedSemaphorePermit>) {
+        self.0.link.announce(|state| state.events.push_back((event, room)));
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.0.link.state)
+    }
+}
+
+impl Drop for End {
+    fn drop(&mut self) {
+        let mut asker = None;
+        self.link.announce(|state| {
+            state.has_ended = true;
+            // The waker of a driven task holds the link, which would then never be freed.
+            asker = state.asker.take();
+        });
+    }
+}
+
+impl Link {
+    /// Makes a change, and wakes the host if it waits for one.
+    fn announce(&self, change: impl FnOnce(&mut State)) {
+        let mut state = lock(&self.state);
+        change(&mut state);
+        let (is_blocked, is_waiting) = (state.blocked > 0, std::mem::take(&mut state.is_waiting));
+        drop(state);
+        if is_blocked {
+            self.changed.notify_all();
+        }
+        if let Some((inbox, call)) = self.inbox.as_ref().filter(|_| is_waiting) {
             inbox.post(*call);
         }
     }
 }
 
-impl Wake for Host {
+impl Wake for Link {
     fn wake(self: Arc<Self>) {
         self.wake_by_ref();
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        self.send(Queued::Woken);
+        self.announce(|state| state.is_woken = true);
     }
 }

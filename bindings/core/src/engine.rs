@@ -46,7 +46,7 @@ impl Engine {
         let (call, host) = Call::new(shared.process_id, inbox);
         let (runtime, is_wrapped) = (shared.runtime.clone(), request.is_wrapped());
         match Task::new(shared, request, host.clone()) {
-            Ok(task) if is_wrapped => call.drive(Box::pin(task.run()), runtime, host),
+            Ok(task) if is_wrapped => call.drive(Box::pin(task.run()), runtime),
             Ok(task) => drop(runtime.spawn(task.run())),
             Err(end) => host.tell(end),
         }

@@ -20,7 +20,8 @@ impl Inbox {
         std::mem::take(&mut lock(&self.calls))
     }
 
-    pub(crate) fn post(&self, call: i64) {
+    /// Adds a number, and wakes the loop if it is the first.
+    pub fn post(&self, call: i64) {
         let is_first = {
             let mut calls = lock(&self.calls);
             calls.push(call);

@@ -9,6 +9,7 @@
 mod call;
 mod engine;
 mod event;
+mod headers;
 mod inbox;
 mod notice;
 mod options;
@@ -23,11 +24,12 @@ mod wrapped;
 pub use call::Call;
 pub use engine::Engine;
 pub use event::Event;
+pub use headers::{Headers, latin1};
 pub use inbox::Inbox;
 pub use outgoing::{Outgoing, Timeouts};
 pub use process::{flush_fleets, stats};
 pub use redial::{Bytes, InvalidInput};
-pub use wrapped::{Reply, valid_headers};
+pub use wrapped::Reply;
 
 /// No lock here guards anything that a panic could leave half done.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

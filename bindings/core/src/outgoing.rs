@@ -12,7 +12,7 @@ use redial::{Body, Bytes, Client, InvalidInput, Policy, Redirects, Request, Url}
 use crate::call::Host;
 use crate::event::Message;
 use crate::wrapped::HostClient;
-use crate::{Reply, valid_headers};
+use crate::{Headers, Reply};
 
 /// A request, as a host has it.
 #[derive(Debug)]
@@ -23,8 +23,8 @@ pub struct Outgoing {
     pub url: String,
     /// Its path and query as the host has spelt them, if the host sets all headers too.
     pub target: Option<String>,
-    /// Each header's name and value.
-    pub headers: Vec<(String, Vec<u8>)>,
+    /// The headers.
+    pub headers: Headers,
     /// The body, or its start.
     pub body: Option<Bytes>,
     /// Whether the rest of the body is to be asked for. Such a request is sent only once.
@@ -67,21 +67,16 @@ impl Outgoing {
         matches!(self.timeouts, Timeouts::OfClient)
     }
 
-    pub(crate) fn parse(&self) -> Result<Parsed, InvalidInput> {
+    /// Takes the headers.
+    pub(crate) fn parse(&mut self) -> Result<Parsed, InvalidInput> {
         let url = redial::parse_url(&self.url)?;
         let method = Method::from_bytes(self.method.as_bytes())
             .map_err(|_| InvalidInput::new(format!("{:?} is not a method", self.method)))?;
+        let Headers { valid: mut headers, problem } = std::mem::take(&mut self.headers);
         if self.is_wrapped() {
-            let mut headers = valid_headers(self.headers.iter().map(|(name, value)| (name, value)));
             headers.remove(HOST);
-            return Ok(Parsed { method, url, headers });
-        }
-        let mut headers = HeaderMap::new();
-        for (name, value) in &self.headers {
-            let (name, value) = redial::parse_header(name, value)?;
-            headers
-                .try_append(name, value)
-                .map_err(|_| InvalidInput::new("there are too many headers"))?;
+        } else if let Some(problem) = problem {
+            return Err(problem);
         }
         Ok(Parsed { method, url, headers })
     }

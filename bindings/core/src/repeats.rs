@@ -52,7 +52,8 @@ impl Repeats {
     fn id(&self, head: &Parsed, request: &Outgoing) -> u64 {
         let kind = head.headers.get(CONTENT_TYPE).map(|it| it.as_bytes());
         let body = hash_body(request.body.as_deref().unwrap_or_default(), kind);
-        let fields = request.headers.iter().map(|(name, value)| Field::header(name, value));
+        let fields =
+            head.headers.iter().map(|(name, it)| Field::header(name.as_str(), it.as_bytes()));
         let credentials: Vec<_> = fields.filter_map(Field::account).collect();
         self.hasher.hash_one((&request.method, &request.url, credentials, body))
     }

@@ -40,7 +40,7 @@ impl Task {
     /// Repeats of a request are counted here, in the order of the host's calls. The error is the call's end.
     pub(crate) fn new(
         shared: Arc<Shared>,
-        outgoing: Outgoing,
+        mut outgoing: Outgoing,
         host: Host,
     ) -> Result<Self, Message> {
         let parsed = outgoing.parse().map_err(|invalid| match outgoing.is_wrapped() {
@@ -100,7 +100,7 @@ impl Task {
                     tab.settle(response.report(), lock(&self.judgement).as_ref());
                     drop(response);
                     if relayed.is_ok() {
-                        self.host.give(Bytes::new()).await;
+                        self.host.end_body();
                     }
                     return Ok(relayed);
                 }

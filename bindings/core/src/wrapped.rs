@@ -9,11 +9,12 @@ use futures_util::stream;
 use http_body::Frame;
 use http_body_util::StreamBody;
 use redial::http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
-use redial::http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode};
+use redial::http::{HeaderMap, Method, Response, StatusCode};
 use redial::sender::{Attempted, Frames, Sender};
 use redial::{Bytes, Cause, Streaming};
 use serde::Serialize;
 
+use crate::Headers;
 use crate::call::Host;
 use crate::event::{Message, Redirected, lines_of};
 
@@ -44,26 +45,9 @@ pub enum Reply {
     /// The response's body has broken off, with this message.
     Cut(String),
     /// The status and the headers of the attempt's response.
-    Answered(u16, HeaderMap),
+    Answered(u16, Headers),
     /// The attempt has failed, with the name of a cause and a message.
     Failed(String, String),
-}
-
-/// The headers that HTTP allows. The host's client is the judge of the others.
-pub fn valid_headers<N, V>(lines: impl IntoIterator<Item = (N, V)>) -> HeaderMap
-where
-    N: AsRef<[u8]>,
-    V: AsRef<[u8]>,
-{
-    let mut headers = HeaderMap::new();
-    for (name, value) in lines {
-        if let Ok(name) = HeaderName::from_bytes(name.as_ref())
-            && let Ok(value) = HeaderValue::from_bytes(value.as_ref())
-        {
-            let _ = headers.try_append(name, value);
-        }
-    }
-    headers
 }
 
 pub(crate) struct HostClient {
@@ -89,7 +73,7 @@ impl HostClient {
         self.host.tell(Message::Send { to, timeout_ms: self.timeout.map(|it| it.as_millis()) });
         let (status, headers) = loop {
             match self.host.next_reply().await {
-                Reply::Answered(status, headers) => break (status, headers),
+                Reply::Answered(status, headers) => break (status, headers.valid),
                 Reply::Failed(cause, why) => {
                     let named = CAUSES.into_iter().find(|it| it.as_str() == cause);
                     return Err((named.unwrap_or(Cause::Dropped), why));

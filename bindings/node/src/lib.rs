@@ -7,7 +7,7 @@ use napi::bindgen_prelude::{Either3, Function, Null, Uint8Array, Uint8ArraySlice
 use napi::threadsafe_function::ThreadsafeFunctionCallMode::NonBlocking;
 use napi::{Env, Error, Result};
 use napi_derive::napi;
-use redial_binding::{Bytes, Event, InvalidInput, Outgoing, Reply, Timeouts, valid_headers};
+use redial_binding::{Bytes, Event, Headers, InvalidInput, Outgoing, Reply, Timeouts, latin1};
 
 /// Node's own `fetch` waits this long for a silent server.
 const SILENCE: Duration = Duration::from_secs(300);
@@ -44,7 +44,7 @@ impl Engine {
     #[napi(catch_unwind)]
     pub fn start(&self, request: Request, inbox: &Inbox, number: i64) -> Result<Call> {
         let request = Outgoing {
-            headers: lines_in(&request.headers).collect(),
+            headers: headers_in(&request.headers),
             method: request.method,
             url: request.url,
             target: None,
@@ -83,7 +83,7 @@ impl Call {
 
     #[napi(catch_unwind)]
     pub fn answered(&self, status: u16, headers: String) {
-        self.0.reply(Reply::Answered(status, valid_headers(lines_in(&headers))));
+        self.0.reply(Reply::Answered(status, headers_in(&headers)));
     }
 
     #[napi(catch_unwind)]
@@ -112,6 +112,11 @@ impl Inbox {
     }
 
     #[napi(catch_unwind)]
+    pub fn post(&self, number: i64) {
+        self.0.post(number);
+    }
+
+    #[napi(catch_unwind)]
     pub fn take(&self) -> Vec<i64> {
         self.0.take()
     }
@@ -127,11 +132,13 @@ pub fn stats() -> String {
     redial_binding::stats()
 }
 
-fn lines_in(headers: &str) -> impl Iterator<Item = (String, Vec<u8>)> {
-    let mut lines = headers.split('\n');
-    std::iter::from_fn(move || {
-        Some((lines.next()?.into(), lines.next()?.chars().map(|it| it as u8).collect()))
-    })
+fn headers_in(text: &str) -> Headers {
+    let (mut headers, bytes) = (Headers::default(), latin1(text));
+    let mut lines = bytes.split(|byte| *byte == b'\n');
+    while let Some((name, value)) = lines.next().zip(lines.next()) {
+        headers.add(name, value);
+    }
+    headers
 }
 
 fn thrown(error: InvalidInput) -> Error {

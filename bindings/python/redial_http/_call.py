@@ -5,7 +5,7 @@ import json
 import logging
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from inspect import isawaitable
-from typing import Any, NamedTuple, TypeAlias, cast
+from typing import Any, TypeAlias
 
 from . import _native
 from ._inbox import greenlet_inbox, task_inbox
@@ -23,24 +23,32 @@ _ANSWERS = ("head", "chosen", "unhandled")
 Message: TypeAlias = dict[str, Any]
 Headers: TypeAlias = Sequence[tuple[str | bytes, str | bytes]]
 
+# The path and the query, and the seconds to connect, to read and to write.
+Wire: TypeAlias = tuple[str, float | None, float | None, float | None]
+
 _log = logging.getLogger("redial_http")
 _numbers = itertools.count()
 
-
-class Outgoing(NamedTuple):
-    method: str
-    url: str
-    headers: Headers
-    # The path and the query, and the seconds to connect, to read and to write, unless the user's client sends.
-    wire: tuple[str, float | None, float | None, float | None] | None
-    on_retry: OnRetry | None
-    # Makes the host library's exception from a cause and a message.
-    error: Callable[[str, str], Exception]
+# json.loads would take longer to look for spaces around a message than to parse it.
+parse = json.JSONDecoder().raw_decode
 
 
 class BaseCall:
-    def __init__(self, request: Outgoing) -> None:
-        self._request, self._number = request, next(_numbers)
+    """`error` makes the host library's exception from a cause and a message. There is no `wire` if the user's
+    client sends."""
+
+    def __init__(
+        self,
+        method: str,
+        url: str,
+        headers: Headers,
+        on_retry: OnRetry | None,
+        error: Callable[[str, str], Exception],
+        wire: Wire | None = None,
+    ) -> None:
+        self._method, self._url, self._headers = method, url, headers
+        self._on_retry, self._new_error, self._wire = on_retry, error, wire
+        self._number = next(_numbers)
         self._has_ended = self._has_more = False
         self.report = Latest()
         self.held: bytes | None = None
@@ -51,21 +59,18 @@ class BaseCall:
         """All of a body that came as a stream, for the library to send again after a redirect."""
         return None if self._has_more else self.held
 
-    def cancel(self) -> None:
-        self._handle.cancel()
-
     def canceller(self) -> Callable[[], None]:
         """Cancels the call without keeping it, or its response, alive."""
         return self._handle.cancel
 
     def _start(self, engine: _native.Engine, body: bytes, inbox: _native.Inbox | None) -> None:
-        method, url, headers, wire, *_ = self._request
-        self._handle = engine.start((method, url, headers, body or None, self._has_more, wire), inbox, self._number)
+        request = self._method, self._url, self._headers, body or None, self._has_more, self._wire
+        self._handle = engine.start(request, inbox, self._number)
 
     def _hold(self, start: bytearray) -> bytes:
-        stated = [value for name, value in self._request.headers if name.lower() in _LENGTH]
+        stated = [value for name, value in self._headers if name.lower() in _LENGTH]
         if stated and not start and stated[0] not in ("0", b"0"):
-            raise self._request.error("invalid-request", "the body has a length, but its stream has been read already")
+            raise self._new_error("invalid-request", "the body has a length, but its stream has been read already")
         self.held, self._has_more = bytes(start), len(start) > _LARGEST_REPLAYED
         return self.held
 
@@ -81,13 +86,13 @@ class BaseCall:
             _log.warning("%s", message["message"])
         elif kind == "retry":
             _log.info("%s: %s", message["origin"], message["message"])
-            if self._request.on_retry:
+            if self._on_retry:
                 fields = {name: message[name] for name in ("origin", "number", "allowed", "message")}
-                return self._request.on_retry(Retry(attempt=Attempt(**message["attempt"]), **fields))
+                return self._on_retry(Retry(attempt=Attempt(**message["attempt"]), **fields))
         return None
 
     def _error(self, failure: Message) -> Exception:
-        return self._request.error(failure["cause"], failure["message"])
+        return self._new_error(failure["cause"], failure["message"])
 
 
 class Call(BaseCall):
@@ -99,26 +104,27 @@ class Call(BaseCall):
                 start += piece
             body = self._hold(start)
         self._start(engine, body, self._inbox.native if self._inbox else None)
-        return cast(Message, self._next())
+        answer: Message = self._next()
+        return answer
 
     def read(self) -> bytes:
         """The next piece of the body, which is empty at its end."""
-        piece = b"" if self._has_ended else cast(bytes, self._next())
+        piece: bytes = b"" if self._has_ended else self._next()
         self._has_ended = not piece
         return piece
 
     def close(self) -> None:
-        self.cancel()
+        self._handle.cancel()
 
-    def _next(self) -> object:
+    def _next(self) -> Any:
         try:
             while not isinstance(event := self._handle.poll() if self._inbox else self._handle.wait(), bytes):
                 if event is not None:
-                    message = json.loads(event)
-                    self._note(message)
+                    message = parse(event)[0]
                     if message["kind"] in _ANSWERS:
+                        self.report.text = message.get("report", "")
                         return message
-                    self._act(message["kind"])
+                    self._act(message)
                 elif self._inbox:
                     self._inbox.wait_for(self._number)
         except BaseException:
@@ -126,9 +132,11 @@ class Call(BaseCall):
             raise
         return event
 
-    def _act(self, kind: str) -> None:
-        if kind == "more":
+    def _act(self, message: Message) -> None:
+        if message["kind"] == "more":
             self._handle.write(bytes(next(self._upload, b"")))
+        else:
+            self._note(message)
 
 
 class AsyncCall(BaseCall):
@@ -140,37 +148,39 @@ class AsyncCall(BaseCall):
                 start += piece
             body = self._hold(start)
         self._start(engine, body, self._inbox.native)
-        return cast(Message, await self._next())
+        answer: Message = await self._next()
+        return answer
 
     async def read(self) -> bytes:
         """The next piece of the body, which is empty at its end."""
-        piece = b"" if self._has_ended else cast(bytes, await self._next())
+        piece: bytes = b"" if self._has_ended else await self._next()
         self._has_ended = not piece
         return piece
 
     async def close(self) -> None:
-        self.cancel()
+        self._handle.cancel()
 
-    async def _next(self) -> object:
+    async def _next(self) -> Any:
         try:
             while not isinstance(event := self._handle.poll(), bytes):
                 if event is None:
                     await self._inbox.news_of(self._number)
                     continue
-                message = json.loads(event)
-                if (result := self._note(message)) is not None and isawaitable(result):
-                    await result
+                message = parse(event)[0]
                 if message["kind"] in _ANSWERS:
+                    self.report.text = message.get("report", "")
                     return message
-                await self._act(message["kind"])
+                await self._act(message)
         except BaseException:
             await self.close()
             raise
         return event
 
-    async def _act(self, kind: str) -> None:
-        if kind == "more":
+    async def _act(self, message: Message) -> None:
+        if message["kind"] == "more":
             self._handle.write(await next_piece(self._upload))
+        elif isawaitable(result := self._note(message)):
+            await result
 
 
 async def next_piece(pieces: AsyncIterator[bytes]) -> bytes:

@@ -7,10 +7,10 @@ import sys
 import warnings
 from collections.abc import AsyncIterator, Callable, Iterator
 from functools import cache, partial, wraps
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from . import _native
-from ._call import AsyncCall, Call, Message, Outgoing
+from ._call import AsyncCall, BaseCall, Call, Message
 from ._options import USE_WRAP, OnRetry, Options, engine_for
 from ._report import KEY, Latest
 from ._wrapped import is_within_attempt
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 else:
     _Base = _AsyncBase = object
 
+_Call = TypeVar("_Call", bound=BaseCall)
 
 _ONLY_SENDING: Options = {"retries": 0, "no_gate": True, "replay": None, "replay_age": None}
 
@@ -63,7 +64,7 @@ class Transport(_Native, _Base):
 
     def handle_request(self, request: Any) -> Any:
         library = library_of(request.__class__)
-        call = Call(library.outgoing(request, self._on_retry))
+        call = library.call(Call, request, self._on_retry)
         body = library.body_in_memory(request)
         head = call.send(self._engine_now(), iter(request.stream) if body is None else body)
         library.keep_body(request, call.whole_body)
@@ -84,7 +85,7 @@ class AsyncTransport(_Native, _AsyncBase):
 
     async def handle_async_request(self, request: Any) -> Any:
         library = library_of(request.__class__)
-        call = AsyncCall(library.outgoing(request, self._on_retry))
+        call = library.call(AsyncCall, request, self._on_retry)
         body = library.body_in_memory(request)
         head = await call.send(self._engine_now(), aiter(request.stream) if body is None else body)
         library.keep_body(request, call.whole_body)
@@ -115,9 +116,13 @@ class _AsyncBody:
     def __init__(self, call: AsyncCall) -> None:
         self._call = call
 
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        while piece := await self._call.read():
-            yield piece
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self
+
+    async def __anext__(self) -> bytes:
+        if piece := await self._call.read():
+            return piece
+        raise StopAsyncIteration
 
     async def aclose(self) -> None:
         await self._call.close()
@@ -154,7 +159,7 @@ class Library:
         if body is not None:
             request.stream = self.module.ByteStream(body)
 
-    def outgoing(self, request: Any, on_retry: OnRetry | None) -> Outgoing:
+    def call(self, kind: type[_Call], request: Any, on_retry: OnRetry | None) -> _Call:
         url, timeouts = str(request.url), request.extensions.get("timeout", {})
         if not url.startswith(("http://", "https://")):
             raise self.module.UnsupportedProtocol("the URL must start with http:// or https://", request=request)
@@ -163,7 +168,7 @@ class Library:
             raise ValueError(f"this transport cannot apply sni_hostname; {USE_WRAP}")
         target = request.extensions.get("target", request.url.raw_path).decode()
         wire = target, timeouts.get("connect"), timeouts.get("read"), timeouts.get("write")
-        return Outgoing(request.method, url, request.headers.raw, wire, on_retry, error)
+        return kind(request.method, url, request.headers.raw, on_retry, error, wire)
 
     def response(self, head: Message, body: object, report: Latest) -> Any:
         return self.module.Response(

@@ -1,9 +1,9 @@
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import TypeAlias, final
 
 __all__ = ["Call", "Engine", "Inbox", "flush_fleets", "stats"]
 
-_Headers: TypeAlias = Sequence[tuple[str | bytes, str | bytes]]
+_Headers: TypeAlias = Iterable[tuple[str | bytes, str | bytes]]
 
 # The path and the query, and the seconds to connect, to read and to write.
 _Wire: TypeAlias = tuple[str, float | None, float | None, float | None]

@@ -16,11 +16,10 @@ KEY = "redial_report"
 _LONGEST_CHAIN = 16
 
 
-@dataclass
 class Latest:
     """A response's report as JSON, which is replaced if the body turns out to hold no answer."""
 
-    text: str = ""
+    text = ""
 
     def __str__(self) -> str:
         return self.text

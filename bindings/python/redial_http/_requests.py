@@ -14,7 +14,7 @@ from requests.adapters import HTTPAdapter
 from requests.utils import prepend_scheme_if_needed, select_proxy
 
 from . import _native
-from ._call import Call, Message, Outgoing
+from ._call import Call, Message
 from ._options import USE_WRAP, Options, engine_for
 from ._report import KEY
 
@@ -67,7 +67,7 @@ class Adapter(HTTPAdapter):
         on_retry, error = self._options.get("on_retry"), partial(error_for, request)
 
         wire = (request.path_url, *_seconds(timeout))
-        call = Call(Outgoing(request.method or "GET", url, headers, wire, on_retry, error))
+        call = Call(request.method or "GET", url, headers, on_retry, error, wire)
         head = call.send(engine, pieces_of(request.body))
         # requests rewinds a file by itself.
         if call.whole_body is not None and not hasattr(request.body, "seek"):
@@ -131,8 +131,10 @@ def _as_bytes(data: str | bytes | bytearray | memoryview, encoding: str = "utf-8
 
 
 def pieces_of(body: Any) -> bytes | Iterator[bytes]:
-    if body is None or isinstance(body, str | bytes | bytearray | memoryview):
-        return _as_bytes(body or b"")
+    if body is None:
+        return b""
+    if isinstance(body, (str, bytes, bytearray, memoryview)):
+        return _as_bytes(body)
     if hasattr(body, "read"):
         return iter(lambda: _as_bytes(body.read(PIECE)), b"")
     return map(_as_bytes, body)
@@ -141,10 +143,8 @@ def pieces_of(body: Any) -> bytes | Iterator[bytes]:
 class _Wire(io.BufferedIOBase):
     """Stands in for the response of http.client, from which urllib3 reads and requests takes cookies."""
 
-    def __init__(self, call: Call, headers: list[tuple[str, str]]) -> None:
-        self._call, self._piece, self.msg = call, memoryview(b""), HTTPMessage()
-        for name, value in headers:
-            self.msg[name] = value
+    def __init__(self, call: Call, msg: HTTPMessage) -> None:
+        self._call, self._piece, self.msg = call, memoryview(b""), msg
 
     def read1(self, size: int = -1, /) -> bytes:
         piece = self._piece or memoryview(self._call.read())
@@ -172,12 +172,19 @@ class Raw(urllib3.HTTPResponse):
     """The response of urllib3, with a body that is read through a call."""
 
     def __init__(
-        self, call: Call, status: int, version: int, reason: str, headers: list[tuple[str, str]], method: str | None
+        self,
+        call: Call,
+        status: int,
+        version: int,
+        reason: str,
+        headers: urllib3.HTTPHeaderDict,
+        msg: HTTPMessage,
+        method: str | None,
     ) -> None:
-        wire: Any = _Wire(call, headers)
+        wire: Any = _Wire(call, msg)
         super().__init__(
             wire,
-            urllib3.HTTPHeaderDict(headers),
+            headers,
             status,
             version=version,
             reason=reason,
@@ -190,7 +197,17 @@ class Raw(urllib3.HTTPResponse):
     @classmethod
     def of_head(cls, call: Call, head: Message, method: str | None) -> "Raw":
         version = {"HTTP/1.0": 10, "HTTP/2": 20}.get(head["version"], 11)
-        return cls(call, head["status"], version, head["reason"], head["headers"], method)
+        headers, msg = urllib3.HTTPHeaderDict(head["headers"]), HTTPMessage()
+        for name, value in head["headers"]:
+            msg[name] = value
+        return cls(call, head["status"], version, head["reason"], headers, msg, method)
+
+    @classmethod
+    def like(cls, call: Call, raw: Any, method: str | None) -> "Raw":
+        msg = getattr(raw._original_response, "msg", None)
+        return cls(
+            call, raw.status, raw.version, raw.reason, raw.headers, HTTPMessage() if msg is None else msg, method
+        )
 
     def stream(self, amt: int | None = PIECE, decode_content: bool | None = None) -> Generator[bytes, None, None]:
         """Gives each piece as it comes, where urllib3 would wait until it had `amt` bytes."""

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from ._call import Message, Outgoing
 from ._httpx import AsyncTransport, Library, Transport, library_of
 from ._report import KEY
 from ._wrapped import (
@@ -18,6 +17,7 @@ from ._wrapped import (
     Wrapping,
     connect_cause,
     decoded,
+    has_own_headers,
     is_within_attempt,
 )
 
@@ -36,84 +36,82 @@ _CAUSES = {
 # These call an app in this process, whose own calls are the ones to handle.
 _IN_PROCESS = ("ASGITransport", "WSGITransport", "_TestClientTransport")
 
+_NATIVE = (Transport, AsyncTransport)
+
 # The pools whose own retries have been turned off, with how many they had.
 silenced_pools: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
 
 
 def send(wrapping: Wrapping, own_send: Callable[[Any, Any], Any], client: Any, request: Any) -> Any:
-    if _is_handled(client, request):
+    library, headers = library_of(request.__class__), request.headers.raw
+    body = library.body_in_memory(request)
+    if _is_handled(client, request) or (body is None and not hasattr(request.stream, "__iter__")):
         return own_send(client, request)
-    library = library_of(request.__class__)
 
     def attempt(call: WrappedCall) -> Received:
-        with _AsSent(request, None if call.held is None else library.stream(call.stream)):
+        if call.held is None and not has_own_headers(headers):
             response = own_send(client, request)
-        if response.is_closed:
-            return Received(response, response.status_code, decoded(response.headers), iter([response.content]), tuple)
-        return Received(
-            response, response.status_code, response.headers.raw, iter(response.stream), response.stream.close
-        )
-
-    call = WrappedCall(_outgoing(library, request, wrapping), partial(_cause_of, library))
-    body = library.body_in_memory(request)
-    if body is None and not hasattr(request.stream, "__iter__"):
-        return own_send(client, request)
-    message = call.run(wrapping, iter(request.stream) if body is None else body, attempt)
-    if not call.received:
-        if message["kind"] == "unhandled":
-            return own_send(client, request)
-        return _replayed(client, request, library.response(message, library.body(call), call.report))
-    response = call.received.response
-    if _hand_over(call, message, response):
-        if response.is_closed:
-            while call.read():
-                pass
         else:
-            response.stream = library.body(call)
+            with _AsSent(request, None if call.held is None else library.stream(call.stream)):
+                response = own_send(client, request)
+        if response.is_closed:
+            return response, response.status_code, decoded(response.headers), iter([response.content]), tuple
+        return response, response.status_code, response.headers.raw, iter(response.stream), response.stream.close
+
+    call = WrappedCall(request.method, str(request.url), headers, wrapping.on_retry, partial(library.error, request))
+    message = call.run(wrapping, iter(request.stream) if body is None else body, attempt, partial(_cause_of, library))
+    if message["kind"] == "unhandled":
+        return own_send(client, request)
+    if message["kind"] == "head":
+        return _replayed(client, request, library.response(message, library.body(call), call.report))
+    response, is_read_here = call.hand_over(message)
+    response.extensions[KEY] = call.report
+    if is_read_here and response.is_closed:
+        while call.read():
+            pass
+    elif is_read_here:
+        response.stream = library.body(call)
     return response
 
 
 async def send_async(
     wrapping: Wrapping, own_send: Callable[[Any, Any], Awaitable[Any]], client: Any, request: Any
 ) -> Any:
-    if _is_handled(client, request):
+    library, headers = library_of(request.__class__), request.headers.raw
+    body = library.body_in_memory(request)
+    if _is_handled(client, request) or (body is None and not hasattr(request.stream, "__aiter__")):
         return await own_send(client, request)
-    library = library_of(request.__class__)
 
     async def attempt(call: AsyncWrappedCall) -> Received:
-        with _AsSent(request, None if call.held is None else library.async_stream(call.stream)):
+        if call.held is None and not has_own_headers(headers):
             response = await own_send(client, request)
-        if response.is_closed:
-            pieces = _once(response.content)
-            return Received(response, response.status_code, decoded(response.headers), pieces, response.aclose)
-        return Received(
-            response, response.status_code, response.headers.raw, aiter(response.stream), response.stream.aclose
-        )
-
-    call = AsyncWrappedCall(_outgoing(library, request, wrapping), partial(_cause_of, library))
-    body = library.body_in_memory(request)
-    if body is None and not hasattr(request.stream, "__aiter__"):
-        return await own_send(client, request)
-    message = await call.run(wrapping, aiter(request.stream) if body is None else body, attempt)
-    if not call.received:
-        if message["kind"] == "unhandled":
-            return await own_send(client, request)
-        return _replayed(client, request, library.response(message, library.async_body(call), call.report))
-    response = call.received.response
-    if _hand_over(call, message, response):
-        if response.is_closed:
-            while await call.read():
-                pass
         else:
-            response.stream = library.async_body(call)
+            with _AsSent(request, None if call.held is None else library.async_stream(call.stream)):
+                response = await own_send(client, request)
+        if response.is_closed:
+            return response, response.status_code, decoded(response.headers), _once(response.content), response.aclose
+        return response, response.status_code, response.headers.raw, aiter(response.stream), response.stream.aclose
+
+    error, cause_of = partial(library.error, request), partial(_cause_of, library)
+    call = AsyncWrappedCall(request.method, str(request.url), headers, wrapping.on_retry, error)
+    message = await call.run(wrapping, aiter(request.stream) if body is None else body, attempt, cause_of)
+    if message["kind"] == "unhandled":
+        return await own_send(client, request)
+    if message["kind"] == "head":
+        return _replayed(client, request, library.response(message, library.async_body(call), call.report))
+    response, is_read_here = call.hand_over(message)
+    response.extensions[KEY] = call.report
+    if is_read_here and response.is_closed:
+        while await call.read():
+            pass
+    elif is_read_here:
+        response.stream = library.async_body(call)
     return response
 
 
 def _is_handled(client: Any, request: Any) -> bool:
     transport = client._transport_for_url(request.url)
-    if is_within_attempt() or isinstance(transport, Transport | AsyncTransport):
-        return True
-    if type(transport).__name__ in _IN_PROCESS:
+    if is_within_attempt() or isinstance(transport, _NATIVE) or type(transport).__name__ in _IN_PROCESS:
         return True
     # HTTPTransport(retries=...) would connect several times for each of our attempts.
     pool: Any = getattr(transport, "_pool", None)
@@ -143,23 +141,11 @@ class _AsSent:
             self._request.stream = stream
 
 
-def _outgoing(library: Library, request: Any, wrapping: Wrapping) -> Outgoing:
-    error = partial(library.error, request)
-    return Outgoing(request.method, str(request.url), request.headers.raw, None, wrapping.on_retry, error)
-
-
 def _cause_of(library: Library, error: Exception) -> str:
     if isinstance(error, library.module.ConnectError):
         return connect_cause(error)
     names = (base.__name__ for base in type(error).__mro__ if isinstance(error, library.module.TransportError))
     return next(filter(None, map(_CAUSES.get, names)), "cancelled")
-
-
-def _hand_over(call: WrappedCall | AsyncWrappedCall, chosen: Message, response: Any) -> bool:
-    response.extensions[KEY] = call.report
-    if chosen["added"]:
-        response.headers.update([chosen["added"]])
-    return call.hand_over(chosen)
 
 
 def _replayed(client: Any, request: Any, response: Any) -> Any:

@@ -9,11 +9,21 @@ from typing import Any
 import requests
 import urllib3
 from requests.adapters import HTTPAdapter
+from requests.structures import CaseInsensitiveDict
 
-from ._call import Message, Outgoing
+from ._call import Headers, Message
 from ._report import KEY
 from ._requests import PIECE, Adapter, Raw, error_for, pieces_of
-from ._wrapped import OWN_HEADERS, Received, WrappedCall, Wrapping, connect_cause, decoded, is_within_attempt
+from ._wrapped import (
+    OWN_HEADERS,
+    Received,
+    WrappedCall,
+    Wrapping,
+    connect_cause,
+    decoded,
+    has_own_headers,
+    is_within_attempt,
+)
 
 
 def stand_in_for(adapter: Any, wrapping: Wrapping) -> Any:
@@ -30,25 +40,23 @@ class _StandIn:
     def send(self, request: Any, **settings: Any) -> Any:
         if not str(request.url).lower().startswith(("http://", "https://")):
             return self._adapter.send(request, **settings)
-        headers, error = list(request.headers.items()), partial(error_for, request)
-        call = WrappedCall(
-            Outgoing(request.method, request.url, headers, None, self._wrapping.on_retry, error), _cause_of
-        )
-        attempt = partial(_attempt, _without_retries(self._adapter), request, settings)
-        message = call.run(self._wrapping, pieces_of(request.body), attempt)
-        if call.received:
-            response = _hand_over(call, message, call.received.response)
+        headers = _lines(request.headers)
+        call = WrappedCall(request.method, request.url, headers, self._wrapping.on_retry, partial(error_for, request))
+        attempt = partial(_attempt, _without_retries(self._adapter), request, has_own_headers(headers), settings)
+        message = call.run(self._wrapping, pieces_of(request.body), attempt, _cause_of)
+        if message["kind"] == "chosen":
+            response = _hand_over(call, message)
             response.request = request if call.held is not None else response.request
         elif message["kind"] == "unhandled":
-            return attempt(call).response
+            return attempt(call)[0]
         else:
             response = HTTPAdapter.build_response(self._adapter, request, Raw.of_head(call, message, request.method))
         setattr(response, KEY, call.report)
         return response
 
 
-def _attempt(adapter: Any, request: Any, settings: dict[str, Any], call: WrappedCall) -> Received:
-    if call.held is not None or any(name in request.headers for name in OWN_HEADERS):
+def _attempt(adapter: Any, request: Any, has_own: bool, settings: dict[str, Any], call: WrappedCall) -> Received:
+    if call.held is not None or has_own:
         request = request.copy()
         for name in OWN_HEADERS:
             request.headers.pop(name, None)
@@ -56,16 +64,20 @@ def _attempt(adapter: Any, request: Any, settings: dict[str, Any], call: Wrapped
             request.body = call.stream() if call.whole_body is None else call.whole_body
     response = adapter.send(request, **settings)
     if not _is_on_wire(response):
-        return Received(response, response.status_code, decoded(response.headers), _content(response), tuple)
+        return response, response.status_code, decoded(response.headers), _content(response), tuple
     raw = response.raw
     pieces = iter(partial(raw.read1, PIECE, decode_content=False), b"")
-    return Received(response, response.status_code, list(response.headers.items()), pieces, partial(_close, raw))
+    return response, response.status_code, _lines(response.headers), pieces, partial(_close, raw)
 
 
-def _hand_over(call: WrappedCall, chosen: Message, response: Any) -> Any:
-    if chosen["added"]:
-        response.headers.update([chosen["added"]])
-    if not call.hand_over(chosen):
+def _lines(headers: Any) -> Headers:
+    """`items` would look each name up again."""
+    return list(headers.lower_items() if type(headers) is CaseInsensitiveDict else headers.items())
+
+
+def _hand_over(call: WrappedCall, chosen: Message) -> Any:
+    response, is_read_here = call.hand_over(chosen)
+    if not is_read_here:
         return response
     raw = response.raw
     if not (chosen["wants"] == "body" or call.ahead):
@@ -73,9 +85,7 @@ def _hand_over(call: WrappedCall, chosen: Message, response: Any) -> Any:
         if getattr(raw, "connection", None) and _is_on_wire(response):
             raw.release_conn = partial(_release, weakref.ref(raw), call.canceller())
     elif _is_on_wire(response):
-        response.raw = Raw(
-            call, raw.status, raw.version, raw.reason, list(raw.headers.items()), response.request.method
-        )
+        response.raw = Raw.like(call, raw, response.request.method)
     else:
         while call.read():
             pass

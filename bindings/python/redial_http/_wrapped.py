@@ -1,20 +1,21 @@
 """A call whose attempts the user's own client sends, when the engine asks for one."""
 
-import json
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from itertools import chain
 from socket import gaierror
 from ssl import SSLEOFError, SSLError
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
-from ._call import AsyncCall, BaseCall, Call, Headers, Message, Outgoing, next_piece
+from ._call import AsyncCall, BaseCall, Call, Headers, Message, next_piece, parse
 from ._options import OnRetry, Options, engine_for
 from ._report import KEY, chain_of
 
 # By these a caller speaks to redial. They are not sent.
 OWN_HEADERS = ("redial-scope", "redial-cost")
+
+_OWN_NAMES = {*OWN_HEADERS, *map(str.encode, OWN_HEADERS)}
 
 # They no longer hold for a body that the library has decoded.
 _OF_THE_WIRE = ("content-encoding", "content-length")
@@ -46,15 +47,13 @@ class Wrapping:
         self.on_retry: OnRetry | None = options.get("on_retry")
 
 
-class Received(NamedTuple):
-    """The response to one attempt."""
+# The response to one attempt, its status and its headers, the pieces of its body as those describe it, and what
+# closes it.
+Received: TypeAlias = tuple[Any, int, Iterable[tuple[str | bytes, str | bytes]], Any, Callable[[], Any]]
 
-    response: Any
-    status: int
-    headers: Headers
-    # Of its body, as `headers` describe it.
-    pieces: Any
-    close: Callable[[], Any]
+
+def has_own_headers(headers: Headers) -> bool:
+    return not _OWN_NAMES.isdisjoint([name.lower() for name, _ in headers])
 
 
 def decoded(headers: Mapping[str, str]) -> Headers:
@@ -74,27 +73,31 @@ def connect_cause(error: BaseException) -> str:
 
 
 class _Attempts(BaseCall):
-    """`cause_of` names the cause of the library's exception. It says "cancelled" of one that is none of the
-    network's, which ends the call as maybe served."""
+    # Names the cause of the library's exception. It says "cancelled" of one that is none of the network's, which
+    # ends the call as maybe served.
+    _cause_of: Callable[[Exception], str]
 
-    def __init__(self, request: Outgoing, cause_of: Callable[[Exception], str]) -> None:
-        super().__init__(request)
-        self._cause_of = cause_of
-        self._failure: tuple[str, Exception] | None = None
-        self._is_open = self._is_watched = False
-        self.received: Received | None = None
-        # What the engine has seen of the body, and the caller has not.
-        self.ahead: deque[bytes | Exception] = deque()
+    _failure: tuple[str, Exception] | None = None
+    _response: Any = None
+    _pieces: Any = None
+    _close: Callable[[], Any] | None = None
+    _is_handed_over = _is_watched = False
 
-    def hand_over(self, chosen: Message) -> bool:
-        """Returns whether the caller must read the body through this call."""
-        self._is_watched = chosen["wants"] == "body"
-        return chosen["wants"] != "nothing" or bool(self.ahead)
+    # What the engine has seen of the body, and the caller has not.
+    ahead: deque[bytes | Exception]
+
+    def hand_over(self, chosen: Message) -> tuple[Any, bool]:
+        """Gives up the last attempt's response, and says whether its body must be read through this call."""
+        response, self._response = self._response, None
+        self._is_handed_over, self._is_watched = True, chosen["wants"] == "body"
+        if chosen["added"]:
+            response.headers.update([chosen["added"]])
+        return response, chosen["wants"] != "nothing" or bool(self.ahead)
 
     def _answered(self, received: Received) -> None:
-        self.received, self._is_open, self._failure = received, True, None
-        self.ahead.clear()
-        self._handle.answered(received.status, received.headers)
+        self._response, status, headers, self._pieces, self._close = received
+        self._failure, self.ahead = None, deque()
+        self._handle.answered(status, headers)
 
     def _failed(self, error: Exception) -> None:
         self._failure = self._cause_of(error), error
@@ -113,31 +116,34 @@ class _Attempts(BaseCall):
 
     def _show(self, piece: bytes | Exception) -> None:
         """Has the engine see a piece before the caller does."""
-        if self._is_watched or isinstance(piece, Exception):
-            self._tell(piece)
-            while (event := self._handle.poll()) is not None:
-                message = json.loads(event) if isinstance(event, str) else None
-                if not message or message["kind"] == "failed":
-                    self.report.text = (message and message["report"]) or self.report.text
-                    self._is_watched = False
-                    break
-                self._note(message)
+        self._tell(piece)
+        while isinstance(event := self._handle.poll(), str):
+            message = parse(event)[0]
+            if message["kind"] == "failed":
+                self.report.text = message["report"] or self.report.text
+                break
+            self._note(message)
+        if event is not None:
+            self._is_watched = False
 
-    def _give(self, piece: bytes | Exception) -> bytes:
-        if not (isinstance(piece, bytes) and piece):
-            self._has_ended = True
-            self.cancel()
-        if isinstance(piece, Exception):
-            setattr(piece, KEY, self.report.text)
-            raise piece
-        return piece
+    def _end(self, last: bytes | Exception) -> bytes:
+        self._has_ended = True
+        self._handle.cancel()
+        if isinstance(last, Exception):
+            setattr(last, KEY, self.report.text)
+            raise last
+        return last
 
 
 class WrappedCall(_Attempts, Call):
     def run(
-        self, wrapping: Wrapping, body: bytes | Iterator[bytes], attempt: Callable[["WrappedCall"], Received]
+        self,
+        wrapping: Wrapping,
+        body: bytes | Iterator[bytes],
+        attempt: Callable[["WrappedCall"], Received],
+        cause_of: Callable[[Exception], str],
     ) -> Message:
-        self._attempt = attempt
+        self._attempt, self._cause_of = attempt, cause_of
         try:
             return self.send(wrapping.engine, body)
         finally:
@@ -148,21 +154,26 @@ class WrappedCall(_Attempts, Call):
         return chain([self.held or b""], self._upload if self._has_more else ())
 
     def read(self) -> bytes:
-        if not self.received or self._has_ended:
+        if self._has_ended or not self._is_handed_over:
             return super().read()
         if self.ahead:
-            return self._give(self.ahead.popleft())
-        piece = self._take(self.received)
-        self._show(piece)
-        return self._give(piece)
+            piece = self.ahead.popleft()
+        else:
+            piece = self._take()
+            if self._is_watched or not isinstance(piece, bytes):
+                self._show(piece)
+        return piece if isinstance(piece, bytes) and piece else self._end(piece)
 
     def close(self) -> None:
-        self.cancel()
-        self._release()
-
-    def _act(self, kind: str) -> None:
-        if kind == "send":
+        if not self._has_ended:
+            self._handle.cancel()
+        if self._close:
             self._release()
+
+    def _act(self, message: Message) -> None:
+        if message["kind"] == "send":
+            if self._close:
+                self._release()
             token = _attempt.set(lasts := [True])
             try:
                 self._answered(self._attempt(self))
@@ -171,24 +182,28 @@ class WrappedCall(_Attempts, Call):
             finally:
                 lasts.clear()
                 _attempt.reset(token)
-        elif kind == "read" and self.received:
-            self.ahead.append(self._take(self.received))
+        elif message["kind"] == "read":
+            self.ahead.append(self._take())
             self._tell(self.ahead[-1])
+        else:
+            self._note(message)
 
-    def _take(self, received: Received) -> bytes | Exception:
-        piece: bytes | Exception
+    def _take(self) -> bytes | Exception:
+        last: bytes | Exception = b""
         try:
-            piece = bytes(next(filter(None, received.pieces), b""))
+            for piece in self._pieces:
+                if piece:
+                    return bytes(piece)
         except Exception as error:
-            piece = error
-        if not (isinstance(piece, bytes) and piece):
-            self._release()
-        return piece
+            last = error
+        self._release()
+        return last
 
     def _release(self) -> None:
-        if self.received and self._is_open:
-            self._is_open = False
-            self.received.close()
+        # It refers to the response, which refers to this call. Both are freed at once when it is gone.
+        close, self._close = self._close, None
+        if close:
+            close()
 
 
 class AsyncWrappedCall(_Attempts, AsyncCall):
@@ -197,8 +212,9 @@ class AsyncWrappedCall(_Attempts, AsyncCall):
         wrapping: Wrapping,
         body: bytes | AsyncIterator[bytes],
         attempt: Callable[["AsyncWrappedCall"], Awaitable[Received]],
+        cause_of: Callable[[Exception], str],
     ) -> Message:
-        self._attempt = attempt
+        self._attempt, self._cause_of = attempt, cause_of
         try:
             return await self.send(wrapping.engine, body)
         finally:
@@ -211,21 +227,26 @@ class AsyncWrappedCall(_Attempts, AsyncCall):
             yield piece
 
     async def read(self) -> bytes:
-        if not self.received or self._has_ended:
+        if self._has_ended or not self._is_handed_over:
             return await super().read()
         if self.ahead:
-            return self._give(self.ahead.popleft())
-        piece = await self._take(self.received)
-        self._show(piece)
-        return self._give(piece)
+            piece = self.ahead.popleft()
+        else:
+            piece = await self._take()
+            if self._is_watched or not isinstance(piece, bytes):
+                self._show(piece)
+        return piece if isinstance(piece, bytes) and piece else self._end(piece)
 
     async def close(self) -> None:
-        self.cancel()
-        await self._release()
-
-    async def _act(self, kind: str) -> None:
-        if kind == "send":
+        if not self._has_ended:
+            self._handle.cancel()
+        if self._close:
             await self._release()
+
+    async def _act(self, message: Message) -> None:
+        if message["kind"] == "send":
+            if self._close:
+                await self._release()
             token = _attempt.set(lasts := [True])
             try:
                 self._answered(await self._attempt(self))
@@ -234,21 +255,24 @@ class AsyncWrappedCall(_Attempts, AsyncCall):
             finally:
                 lasts.clear()
                 _attempt.reset(token)
-        elif kind == "read" and self.received:
-            self.ahead.append(await self._take(self.received))
+        elif message["kind"] == "read":
+            self.ahead.append(await self._take())
             self._tell(self.ahead[-1])
+        else:
+            await super()._act(message)
 
-    async def _take(self, received: Received) -> bytes | Exception:
-        piece: bytes | Exception
+    async def _take(self) -> bytes | Exception:
+        last: bytes | Exception = b""
         try:
-            piece = await next_piece(received.pieces)
+            async for piece in self._pieces:
+                if piece:
+                    return bytes(piece)
         except Exception as error:
-            piece = error
-        if not (isinstance(piece, bytes) and piece):
-            await self._release()
-        return piece
+            last = error
+        await self._release()
+        return last
 
     async def _release(self) -> None:
-        if self.received and self._is_open:
-            self._is_open = False
-            await self.received.close()
+        close, self._close = self._close, None
+        if close:
+            await close()

@@ -1,5 +1,6 @@
 //! `redial_http._native`. Its types are described in `_native.pyi`.
 
+use std::borrow::Cow;
 use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,7 +8,7 @@ use std::time::Duration;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString};
-use redial_binding::{Bytes, Event, InvalidInput, Outgoing, Reply, Timeouts, valid_headers};
+use redial_binding::{Bytes, Event, Headers, InvalidInput, Outgoing, Reply, Timeouts, latin1};
 
 /// Python handles Ctrl-C only between two waits, so a wait is no longer than this.
 const SIGNAL_CHECK: Duration = Duration::from_millis(50);
@@ -22,31 +23,26 @@ struct Call(redial_binding::Call);
 struct Inbox(Arc<redial_binding::Inbox>);
 
 #[derive(FromPyObject)]
-struct Request<'py>(
-    String,
-    String,
-    Vec<(Text, Text)>,
-    Option<Bound<'py, PyBytes>>,
-    bool,
-    Option<Wire>,
-);
+struct Request<'py>(String, String, Lines, Option<Bound<'py, PyBytes>>, bool, Option<Wire>);
 
 /// The path and the query, and the seconds to connect, to read and to write. The host's own client sends a
 /// request that has none.
 #[derive(FromPyObject)]
 struct Wire(String, Option<f64>, Option<f64>, Option<f64>);
 
-/// `bytes`, or a `str` in which each character stands for one byte.
-struct Text(Vec<u8>);
+/// Any iterable of names with their values.
+struct Lines(Headers);
 
-impl<'py> FromPyObject<'_, 'py> for Text {
+impl<'py> FromPyObject<'_, 'py> for Lines {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        Ok(Self(match object.cast::<PyBytes>() {
-            Ok(bytes) => bytes.as_bytes().into(),
-            Err(_) => object.str()?.to_string_lossy().chars().map(|it| it as u8).collect(),
-        }))
+        let mut headers = Headers::default();
+        for line in object.try_iter()? {
+            let (name, value) = line?.extract()?;
+            headers.add(&bytes_of(&name)?, &bytes_of(&value)?);
+        }
+        Ok(Self(headers))
     }
 }
 
@@ -67,10 +63,7 @@ impl Engine {
         let request = Outgoing {
             method,
             url,
-            headers: headers
-                .into_iter()
-                .map(|(name, value)| (String::from_utf8_lossy(&name.0).into(), value.0))
-                .collect(),
+            headers: headers.0,
             body: body.map(|body| Bytes::copy_from_slice(body.as_bytes())),
             has_more,
             follows_redirects: false,
@@ -100,14 +93,12 @@ impl Call {
     }
 
     fn wait<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        // Another thread would take the GIL, and be slow to give it back.
-        if let Some(event) = self.0.wait(Duration::ZERO) {
-            return Ok(to_python(py, &event));
-        }
         loop {
-            if let Some(event) = py.detach(|| self.0.wait(SIGNAL_CHECK)) {
-                return Ok(to_python(py, &event));
+            // The GIL is kept if there is an event, since another thread would be slow to give it back.
+            if let Some(event) = self.poll(py) {
+                return Ok(event);
             }
+            py.detach(|| self.0.wait(SIGNAL_CHECK));
             py.check_signals()?;
         }
     }
@@ -116,9 +107,8 @@ impl Call {
         self.0.reply(Reply::Piece(Bytes::copy_from_slice(piece)));
     }
 
-    fn answered(&self, status: u16, headers: Vec<(Text, Text)>) {
-        let lines = headers.into_iter().map(|(name, value)| (name.0, value.0));
-        self.0.reply(Reply::Answered(status, valid_headers(lines)));
+    fn answered(&self, status: u16, headers: Lines) {
+        self.0.reply(Reply::Answered(status, headers.0));
     }
 
     fn failed(&self, cause: String, message: String) {
@@ -180,6 +170,17 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Inbox>()?;
     module.add_function(wrap_pyfunction!(stats, module)?)?;
     module.add_function(wrap_pyfunction!(flush_fleets, module)?)
+}
+
+/// Of `bytes`, or of a `str` in which each character stands for one byte.
+fn bytes_of<'a>(text: &'a Bound<'_, PyAny>) -> PyResult<Cow<'a, [u8]>> {
+    if let Ok(bytes) = text.cast::<PyBytes>() {
+        return Ok(bytes.as_bytes().into());
+    }
+    Ok(match text.cast::<PyString>().map(|it| it.to_str()) {
+        Ok(Ok(text)) => latin1(text),
+        _ => latin1(&text.str()?.to_string_lossy()).into_owned().into(),
+    })
 }
 
 fn to_python<'py>(py: Python<'py>, event: &Event) -> Bound<'py, PyAny> {
