@@ -6,6 +6,7 @@ use redial_replay::Head;
 use serde::Serialize;
 use serde_json::json;
 
+use crate::replay::REDIRECTED_TO;
 use crate::wrapped::Wants;
 
 /// One thing that has happened in a call. The last is empty data, or a message that it has failed.
@@ -141,13 +142,15 @@ impl Message {
 
     pub(crate) fn replayed(head: &Head) -> Self {
         let mut headers = lines_of(&head.headers);
+        let url = headers.iter().position(|(name, _)| name == REDIRECTED_TO);
+        let url = url.map(|at| headers.remove(at).1);
         headers.push(("redial-replayed".into(), "true".into()));
         let Head { status, fate, worst_fate, .. } = *head;
         Self::Head {
             status: status.as_u16(),
             reason: status.canonical_reason().unwrap_or_default().into(),
             version: "HTTP/1.1",
-            url: None,
+            url,
             headers,
             report: report_without_attempts(status.is_success(), fate, worst_fate, Stop::Served),
         }
@@ -216,7 +219,7 @@ pub(crate) fn lines_of(headers: &HeaderMap) -> Vec<(String, String)> {
     headers.iter().map(|(name, value)| (name.as_str().to_owned(), text(value.as_bytes()))).collect()
 }
 
-fn is_redirected(report: &Report) -> bool {
+pub(crate) fn is_redirected(report: &Report) -> bool {
     let was_followed =
         |it: &Attempt| it.wait.is_none() && it.status.is_some_and(|it| it.is_redirection());
     report.attempts().iter().rev().skip(1).any(was_followed)

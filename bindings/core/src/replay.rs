@@ -9,11 +9,14 @@ use redial_replay::{Found, Head, Playback, Recording, Turn};
 use tokio::time::{Instant, sleep};
 
 use crate::call::Host;
-use crate::event::{Message, Unanswered};
+use crate::event::{Message, Unanswered, is_redirected};
 use crate::lock;
 
 /// How often a call looks whether the same one has ended in another thread or process.
 const LOOK_AGAIN: Duration = Duration::from_millis(50);
+
+/// Under this name a kept head has the address that redirects have led to.
+pub(crate) const REDIRECTED_TO: &str = "redial-redirected-to";
 
 const SHARED: &str = "another process has just asked the same, and both get one answer; for two \
     samples, give each an Idempotency-Key";
@@ -98,7 +101,7 @@ impl Keeper {
             }
             return false;
         }
-        let head = Head { status, headers: without_cookies(response), fate, worst_fate };
+        let head = Head { status, headers: headers_to_keep(response), fate, worst_fate };
         self.write(host, |recording| recording.head(&head));
         true
     }
@@ -150,14 +153,20 @@ async fn give(mut body: Playback, host: &Host) -> io::Result<()> {
     while let Some(piece) = body.piece()?.filter(|_| !host.cancel_token().is_cancelled()) {
         host.give(piece.into()).await;
     }
-    host.give(redial::Bytes::new()).await;
+    host.end_body();
     Ok(())
 }
 
-/// A cookie is a credential, and a stale one by the next run.
-fn without_cookies(response: &Response<Streaming>) -> redial::http::HeaderMap {
+fn headers_to_keep(response: &Response<Streaming>) -> redial::http::HeaderMap {
     let mut headers = response.headers().clone();
+    // A cookie is a credential, and a stale one by the next run.
     headers.remove(redial::http::header::SET_COOKIE);
+    headers.remove(REDIRECTED_TO);
+    if is_redirected(response.report())
+        && let Ok(url) = response.blank(response.url().as_str()).try_into()
+    {
+        let _ = headers.try_insert(REDIRECTED_TO, url);
+    }
     headers
 }
 
