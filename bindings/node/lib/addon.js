@@ -40,6 +40,21 @@ function newsOf(call) {
   return new Promise((resolve) => waiting.set(call, resolve));
 }
 
+/** No call has this number. */
+const TURN = 0;
+
+/** @type {Promise<void> | undefined} */
+let turn;
+
+/** Ends at the event loop's next turn. Unlike `setImmediate`, it also does under a test's fake timers. */
+function nextTurn() {
+  if (!waiting.has(TURN)) {
+    turn = newsOf(TURN);
+    inbox.post(TURN);
+  }
+  return turn;
+}
+
 process.once("exit", () => native.flushFleets());
 
-module.exports = { Engine: native.Engine, inbox, newsOf, stats: native.stats };
+module.exports = { Engine: native.Engine, inbox, newsOf, nextTurn, stats: native.stats };

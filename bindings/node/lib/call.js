@@ -92,9 +92,16 @@ class Call {
     if (message.kind === "notice") process.emitWarning(message.message, "RedialWarning");
   }
 
-  /** @param {Message} message */
-  async act(message) {
-    if (message.kind === "more") this.handle.write((await this.#upload?.next())?.value ?? new Uint8Array());
+  /**
+   * @param {Message} message
+   * @returns {Promise<unknown> | undefined}
+   */
+  act(message) {
+    if (message.kind === "more") return this.#uploadMore();
+  }
+
+  async #uploadMore() {
+    this.handle.write((await this.#upload?.next())?.value ?? new Uint8Array());
   }
 
   close() {

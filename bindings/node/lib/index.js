@@ -28,7 +28,7 @@ function createFetch(options = {}) {
   if (unfit) throw new TypeError(`${unfit[0]} cannot apply when your own fetch sends; give that a dispatcher`);
   const engine = engineFor(settings);
 
-  return async function fetch(input, init) {
+  return async function fetch(input, init = undefined) {
     if (isAttempt(init)) return (given ?? ownFetch)(input, init);
     // Its fields are getters, which a spread would lose.
     if (init instanceof Request) return fetch(new Request(input, init), {});
@@ -37,11 +37,12 @@ function createFetch(options = {}) {
     if (needsNode) return fetchBy(engine, ownFetch, onRetry, input, init);
     warnOfGlobalDispatcher();
     const signal = (init?.signal === undefined && input instanceof Request ? input.signal : init?.signal) ?? undefined;
+    // Node's own rejects, and cancels the body's stream.
+    if (signal?.aborted) return ownFetch(input, init);
     // Text needs no stream, which would take longer to make than the rest of the request.
     const text = typeof init?.body === "string" ? init.body : undefined;
     const request = new Request(input, { ...init, signal: null, body: text === undefined ? init?.body : undefined });
     if (/^(data|blob):/.test(request.url)) return ownFetch(request, { signal });
-    signal?.throwIfAborted();
 
     /** @type {Partial<Awaited<ReturnType<typeof readStart>>>} */
     let body = {};

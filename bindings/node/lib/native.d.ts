@@ -71,6 +71,7 @@ export class Call {
 
 export class Inbox {
   constructor(wake: () => void);
+  post(number: number): void;
   take(): number[];
 }
 

@@ -1,8 +1,10 @@
 // What became of a call, kept beside its response or its error.
 "use strict";
 
-/** @type {WeakMap<object, { report: string }>} */
-const reports = new WeakMap();
+const { hiddenField } = require("./hidden.js");
+
+/** @type {ReturnType<typeof hiddenField<{ report: string }>>} */
+const reports = hiddenField();
 
 /** More links than any SDK puts between its own error and ours. */
 const LONGEST_CHAIN = 16;
@@ -28,7 +30,8 @@ function parse(json) {
 function withReport(outcome, holder) {
   if (holder.report && typeof outcome === "object" && outcome !== null) {
     // The calls that one signal has aborted share one error, so it keeps a report that may have been served.
-    if (!/"worst_fate":"(maybe-)?served"/.test(reports.get(outcome)?.report ?? "")) {
+    const earlier = reports.get(outcome);
+    if (!(earlier && /"worst_fate":"(maybe-)?served"/.test(earlier.report))) {
       reports.set(outcome, /** @type {{ report: string }} */ (holder));
     }
   }

@@ -25,14 +25,12 @@ function responseTo(call, head, request) {
   if (problem) throw withReport(networkError(problem, "bad-response"), head);
 
   const response = new Response(hasBody ? bodyOf(call) : null, { status, statusText: reason, headers });
-  return asFetched(response, (head.url ?? request.url).split("#")[0], head.url !== null, head);
+  const url = (head.url ?? request.url).split("#")[0];
+  return asFetched(response, { url, redirected: head.url !== null, type: "basic" }, head);
 }
 
-/**
- * @param {Call} call
- * @param {number} [highWaterMark] The bytes to read before they are asked for.
- */
-function bodyOf(call, highWaterMark) {
+/** @param {Call} call */
+function bodyOf(call) {
   let isCancelled = false;
   /** @type {import("node:stream/web").UnderlyingByteSource} */
   const source = {
@@ -49,26 +47,23 @@ function bodyOf(call, highWaterMark) {
       call.close();
     },
   };
-  return new ReadableStream(/** @type {any} */ (source), { highWaterMark });
+  return new ReadableStream(/** @type {any} */ (source));
 }
 
 /**
  * Adds what only `fetch` itself can give a response.
  * @param {Response} response
- * @param {string} url
- * @param {boolean} isRedirected
+ * @param {Partial<Response>} fields
  * @param {{ report: string }} head
  * @returns {Response}
  */
-function asFetched(response, url, isRedirected, head) {
+function asFetched(response, fields, head) {
+  const clone = () => asFetched(Response.prototype.clone.call(response), fields, head);
+  Object.defineProperty(response, "clone", { value: clone, configurable: true });
+  for (const [name, value] of Object.entries(fields)) Object.defineProperty(response, name, { value, configurable: true });
   // OpenAI's errors keep the headers and not the response.
   withReport(response.headers, head);
-  return Object.defineProperties(response, {
-    url: { value: url, configurable: true },
-    redirected: { value: isRedirected, configurable: true },
-    type: { value: "basic", configurable: true },
-    clone: { value: () => asFetched(Response.prototype.clone.call(response), url, isRedirected, head), configurable: true },
-  });
+  return response;
 }
 
 module.exports = { BODILESS, asFetched, bodyOf, responseTo };

@@ -1,7 +1,9 @@
 // A call whose attempts the user's own `fetch` sends, when the engine asks for one.
 "use strict";
 
+const { nextTurn } = require("./addon.js");
 const { Call } = require("./call.js");
+const { hiddenField } = require("./hidden.js");
 const { withReport } = require("./report.js");
 const { BODILESS, asFetched, bodyOf, responseTo } = require("./response.js");
 const { readStart, snapshotOf } = require("./upload.js");
@@ -17,6 +19,9 @@ const OWN_HEADERS = ["redial-scope", "redial-cost"];
 const READ_AHEAD = 256 << 10;
 
 const END = new Uint8Array();
+
+/** `fetch` closes the connection of a response that is dropped unread, but not while a reader has its body. */
+const dropped = new FinalizationRegistry((/** @type {ReadableStreamDefaultReader} */ it) => it.cancel().catch(() => {}));
 
 /**
  * The causes behind the codes of errors. Any other error is none of the network's, and ends the call as maybe served.
@@ -44,6 +49,13 @@ class WrappedCall extends Call {
    * @type {PromiseSettledResult<Uint8Array>[]}
    */
   #ahead = [];
+  #bytesAhead = 0;
+  /** Whether the last of those is the body's end, or its failure. */
+  #isDrained = false;
+  #isReading = false;
+  #hasStalled = false;
+  /** @type {((value: void) => void) | undefined} */
+  #onArrival;
   /** @type {{ cause: string, error: unknown } | undefined} */
   #failure;
   /** @type {Chosen | undefined} */
@@ -74,31 +86,64 @@ class WrappedCall extends Call {
     this.#chosen = chosen;
     this.#isWatched = chosen.wants === "body";
     if (!hasBody) this.#show({ status: "fulfilled", value: END });
-    if (!isRead) super.close();
-    // No Response can be made with such a status.
-    if (!(isRead || chosen.added || chosen.is_redirected) || response.status > 599) {
+    if (isRead) this.#readAhead();
+    else super.close();
+    if (!(isRead || chosen.added || chosen.is_redirected)) {
       withReport(response.headers, chosen);
       return response;
     }
-    const { status, statusText, headers, url } = response;
-    const twin = new Response(isRead ? bodyOf(this, READ_AHEAD) : response.body, { status, statusText, headers });
-    if (chosen.added) twin.headers.set(...chosen.added);
-    return asFetched(twin, url, chosen.is_redirected || response.redirected, chosen);
+    const { status, statusText, url, type } = response;
+    const headers = chosen.added ? new Headers(response.headers) : response.headers;
+    if (chosen.added) headers.set(...chosen.added);
+    // The twin shows the head as it is, which the constructor would be slow to copy and might refuse.
+    const twin = new Response(isRead ? bodyOf(this) : response.body, { status: Math.min(status, 599) });
+    const kind = headers.get("content-type");
+    // Only `blob` and `formData` look at its own headers.
+    if (kind !== null) twin.headers.set("content-type", kind);
+    const redirected = chosen.is_redirected || response.redirected;
+    return asFetched(twin, { status, statusText, headers, url, redirected, type }, chosen);
   }
 
-  async next() {
-    if (!this.#chosen) return super.next();
-    const piece = this.#ahead.shift() ?? this.#show(await this.#take());
-    if (piece.status === "rejected" || piece.value.length === 0) this.close();
-    if (piece.status === "rejected") throw withReport(piece.reason, this.#chosen);
+  next() {
+    return this.#chosen ? this.#read(this.#chosen) : super.next();
+  }
+
+  /** @param {Chosen} chosen */
+  async #read(chosen) {
+    if (this.#ahead.length === 0) await new Promise((resolve) => (this.#onArrival = resolve));
+    if (this.#signal?.aborted) throw withReport(this.#signal.reason, chosen);
+    const piece = /** @type {PromiseSettledResult<Uint8Array>} */ (this.#ahead.shift());
+    if (piece.status === "rejected") throw withReport(piece.reason, chosen);
+    this.#bytesAhead -= piece.value.length;
+    if (!(this.#isReading || this.#isDrained)) this.#readAhead();
     // A stream of bytes takes the memory of a piece, which its maker may share with others.
     return piece.value.byteLength === piece.value.buffer.byteLength ? piece.value : new Uint8Array(piece.value);
   }
 
+  async #readAhead() {
+    this.#isReading = true;
+    while (!this.#isDrained && this.#bytesAhead < READ_AHEAD) {
+      this.#keep(this.#show(await this.#take()));
+      this.#onArrival?.();
+    }
+    this.#isReading = false;
+    if (this.#isDrained) return super.close();
+    if (this.#reader && !this.#hasStalled) dropped.register(this, this.#reader);
+    this.#hasStalled = true;
+  }
+
+  /** @param {PromiseSettledResult<Uint8Array>} piece */
+  #keep(piece) {
+    const length = piece.status === "fulfilled" ? piece.value.length : 0;
+    this.#ahead.push(piece);
+    this.#bytesAhead += length;
+    this.#isDrained = length === 0;
+  }
+
   /** @param {Message} message */
-  async act(message) {
+  act(message) {
     if (message.kind === "send") return this.#send(message);
-    if (message.kind === "read") this.#ahead.push(this.#tell(await this.#take()));
+    if (message.kind === "read") return this.#take().then((piece) => this.#keep(this.#tell(piece)));
   }
 
   close() {
@@ -113,12 +158,20 @@ class WrappedCall extends Call {
 
   /** @param {Send} send */
   async #send(send) {
-    this.#release();
-    [this.response, this.#reader, this.#failure, this.#ahead] = [undefined, undefined, undefined, []];
+    if (this.response) {
+      this.#release();
+      this.response = this.#reader = undefined;
+      this.#ahead = [];
+      this.#bytesAhead = 0;
+      this.#isDrained = false;
+    }
+    this.#failure = undefined;
     const timer = send.timeout_ms === null ? undefined : AbortSignal.timeout(send.timeout_ms);
     try {
       const response = await this.#attempt(send, timer && AbortSignal.any([timer, this.#signal ?? timer]));
       this.response = response;
+      // The answers of one turn then take each step together, while its code is in the processor's cache.
+      await nextTurn();
       this.handle.answered(response.status, linesOf(response.headers));
     } catch (error) {
       const { code, syscall } = /** @type {any} */ (error)?.cause ?? error ?? {};
@@ -210,7 +263,7 @@ async function* chain(start, rest) {
 }
 
 /** The options of attempts, which a wrapper may pass on to another `createFetch`. */
-const attempts = new WeakSet();
+const attempts = hiddenField();
 let isSending = false;
 
 /**
@@ -219,7 +272,7 @@ let isSending = false;
  * @param {object} init
  */
 function sendBy(ownFetch, input, init) {
-  attempts.add(init);
+  attempts.set(init, true);
   isSending = true;
   try {
     return ownFetch(input, init);
@@ -233,7 +286,7 @@ function sendBy(ownFetch, input, init) {
  * @param {object | undefined} init
  */
 function isAttempt(init) {
-  return isSending || (init !== undefined && attempts.has(init));
+  return isSending || attempts.get(init) === true;
 }
 
 /**
