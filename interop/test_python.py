@@ -221,6 +221,8 @@ def test_a_bad_option_is_named(name, value):
 def test_settings_of_requests_that_cannot_be_honoured_are_refused():
     with pytest.raises(ValueError, match="SOCKS.*wrap"):
         session().get("http://127.0.0.1:9", proxies={"http": "socks5://127.0.0.1:9"})
+    with pytest.raises(requests.exceptions.InvalidProxyURL):
+        session().get("http://127.0.0.1:9", proxies={"http": "http:/no-host"})
     with pytest.raises(ValueError, match="Timeout value"):
         session().get("http://127.0.0.1:9", timeout="0.5")
 

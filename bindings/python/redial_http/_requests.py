@@ -98,6 +98,8 @@ def _changes_for(url: str, verify: bool | str, cert: object, proxies: dict[str, 
     # The session has merged the environment's proxies into these, as requests reads them.
     proxy = select_proxy(url, proxies)
     proxy = prepend_scheme_if_needed(proxy, "http") if proxy else ""
+    if proxy and not urllib3.util.parse_url(proxy).host:
+        raise requests.exceptions.InvalidProxyURL("the proxy's URL has no host")
     if proxy.lower().startswith("socks"):
         raise ValueError(f"this adapter does not support SOCKS; {USE_WRAP}")
     yield "_proxy", proxy
