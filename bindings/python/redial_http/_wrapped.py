@@ -14,8 +14,7 @@ from ._report import KEY, chain_of
 
 # By these a caller speaks to redial. They are not sent.
 OWN_HEADERS = ("redial-scope", "redial-cost")
-
-_OWN_NAMES = {*OWN_HEADERS, *map(str.encode, OWN_HEADERS)}
+_OWN_BYTES = tuple(map(str.encode, OWN_HEADERS))
 
 # They no longer hold for a body that the library has decoded.
 _OF_THE_WIRE = ("content-encoding", "content-length")
@@ -53,7 +52,7 @@ Received: TypeAlias = tuple[Any, int, Iterable[tuple[str | bytes, str | bytes]],
 
 
 def has_own_headers(headers: Headers) -> bool:
-    return not _OWN_NAMES.isdisjoint([name.lower() for name, _ in headers])
+    return any(name.lower() in (_OWN_BYTES if isinstance(name, bytes) else OWN_HEADERS) for name, _ in headers)
 
 
 def decoded(headers: Mapping[str, str]) -> Headers:
