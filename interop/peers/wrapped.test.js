@@ -180,9 +180,11 @@ test("a response that is dropped unread closes its connection", { timeout: 20_00
   }
 });
 
-test("a call ends under fake timers", { timeout: 20_000 }, async (context) => {
+test("calls end under fake timers", { timeout: 20_000 }, async (context) => {
   context.mock.timers.enable();
-  assert.equal(await (await createFetch({ fetch: async () => Response.json(1) })("http://127.0.0.1:8")).json(), 1);
+  const ours = createFetch({ fetch: async () => Response.json(1) });
+  const call = async () => (await ours("http://127.0.0.1:8")).json();
+  assert.deepEqual(await Promise.all([call(), call()]), [1, 1]);
 });
 
 test("a dispatcher is used, also without the option fetch", async () => {

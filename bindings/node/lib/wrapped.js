@@ -37,6 +37,9 @@ const CAUSES = [
   [/^(ECONNRESET|ECONNABORTED|EPIPE|ETIMEDOUT|EHOSTUNREACH|UND_ERR_SOCKET|ERR_HTTP2_|HPE_)/, "dropped"],
 ];
 
+/** The attempts whose answers the engine has yet to see. */
+let underWay = 0;
+
 class WrappedCall extends Call {
   #attempt;
   #signal;
@@ -167,11 +170,12 @@ class WrappedCall extends Call {
     }
     this.#failure = undefined;
     const timer = send.timeout_ms === null ? undefined : AbortSignal.timeout(send.timeout_ms);
+    underWay++;
     try {
       const response = await this.#attempt(send, timer && AbortSignal.any([timer, this.#signal ?? timer]));
       this.response = response;
       // The answers of one turn then take each step together, while its code is in the processor's cache.
-      await nextTurn();
+      if (underWay > 1) await nextTurn();
       this.handle.answered(response.status, linesOf(response.headers));
     } catch (error) {
       const { code, syscall } = /** @type {any} */ (error)?.cause ?? error ?? {};
@@ -179,6 +183,8 @@ class WrappedCall extends Call {
       if (timer?.aborted) return this.handle.failed("timeout", "the option timeout has passed");
       this.#failure = { cause: named, error };
       this.handle.failed(named, String(code ?? /** @type {any} */ (error)?.name));
+    } finally {
+      underWay--;
     }
   }
 
