@@ -30,7 +30,7 @@ impl Proxies {
             (Self::Variables(_), [http, https, all])
                 if [&http, &https, &all].iter().any(|it| !it.is_empty()) =>
             {
-                Matcher::builder().http(http).https(https).all(all).build()
+                Matcher::builder().http(http).https(https).all(all).build_lossy()
             }
             (Self::Variables(variables), _) if !variables.is_empty() => return None,
             _ => Matcher::from_system(),
@@ -41,7 +41,7 @@ impl Proxies {
     }
 }
 
-/// hyper-util knows domains and networks, but neither ports nor that `*` takes in addresses too.
+/// hyper-util knows domains and networks, but not ports.
 fn is_exempt(uri: &Uri, list: &str) -> bool {
     let port = uri.port_u16().unwrap_or(if uri.scheme_str() == Some("https") { 443 } else { 80 });
     let hosts: Vec<_> = (list.split([',', ' ']))
@@ -53,8 +53,9 @@ fn is_exempt(uri: &Uri, list: &str) -> bool {
         })
         .map(|host| host.trim_matches(['[', ']']).trim_start_matches("*."))
         .collect();
-    let any_proxy = Matcher::builder().all("http://proxy.invalid").no(hosts.join(",")).build();
-    hosts.contains(&"*") || any_proxy.intercept(uri).is_none()
+    let any_proxy =
+        Matcher::builder().all("http://proxy.invalid").no(hosts.join(",")).build_lossy();
+    any_proxy.intercept(uri).is_none()
 }
 
 /// Leaves out the variables, which may hold a password.
