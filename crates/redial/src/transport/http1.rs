@@ -5,7 +5,7 @@ use std::fmt;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use http::{Request, Response};
@@ -17,6 +17,7 @@ use tokio::time::timeout;
 
 use super::connect::Io;
 use super::pool::{Host, IDLE_LIFE};
+use super::wakeups::Wakeups;
 use super::{Outgoing, Unanswered};
 use crate::failure::BoxError;
 
@@ -25,6 +26,7 @@ pub(super) struct Http1 {
     /// Gone once it has closed.
     connection: Option<Connection<Io, Outgoing>>,
     error: Option<hyper::Error>,
+    wakeups: Wakeups,
 }
 
 /// The body of a response from a [`Transport`](super::Transport).
@@ -38,7 +40,12 @@ impl Http1 {
     pub(super) fn new(
         (sender, connection): (SendRequest<Outgoing>, Connection<Io, Outgoing>),
     ) -> Box<Self> {
-        Box::new(Self { sender, connection: Some(connection), error: None })
+        Box::new(Self {
+            sender,
+            connection: Some(connection),
+            error: None,
+            wakeups: Wakeups::new(),
+        })
     }
 
     pub(super) async fn send(
@@ -47,10 +54,7 @@ impl Http1 {
         host: &Arc<Host>,
     ) -> Result<Response<Download>, Unanswered> {
         let mut sending = pin!(self.sender.try_send_request(request));
-        let sent = poll_fn(|context| {
-            self.drive(context);
-            sending.as_mut().poll(context)
-        });
+        let sent = poll_fn(|task| self.drive_for(task, |context| sending.as_mut().poll(context)));
         match sent.await.map_err(Unanswered::from) {
             Ok(response) => Ok(response.map(|body| {
                 let mut download =
@@ -67,7 +71,7 @@ impl Http1 {
 
     /// Whether it can take a request, as far as the runtime has heard.
     pub(super) fn is_usable(&mut self) -> bool {
-        self.drive(&mut Context::from_waker(Waker::noop()));
+        self.drive();
         self.is_ready()
     }
 
@@ -75,7 +79,20 @@ impl Http1 {
         self.connection.is_some() && self.sender.is_ready()
     }
 
-    fn drive(&mut self, context: &mut Context<'_>) {
+    /// Drives the connection, and then looks for what it should have handed over.
+    fn drive_for<T>(
+        &mut self,
+        task: &Context<'_>,
+        receive: impl FnOnce(&mut Context<'_>) -> Poll<T>,
+    ) -> Poll<T> {
+        self.drive();
+        let received = receive(&mut self.wakeups.muted());
+        if received.is_ready() { received } else { self.wakeups.wait(task) }
+    }
+
+    fn drive(&mut self) {
+        let context = &mut self.wakeups.muted();
+        self.wakeups.forget();
         if let Some(Poll::Ready(ending)) =
             self.connection.as_mut().map(|it| Pin::new(it).poll(context))
         {
@@ -114,11 +131,14 @@ impl Body for Download {
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let Self { body: Some(body), connection } = &mut *self else { return Poll::Ready(None) };
-        let mut frame = Pin::new(&mut *body).poll_frame(context);
-        if let (Poll::Pending, Some((connection, _))) = (&frame, connection) {
-            connection.drive(context);
-            frame = Pin::new(body).poll_frame(context);
-        }
+        let mut receive = |context: &mut Context<'_>| Pin::new(&mut *body).poll_frame(context);
+        let frame = match connection {
+            None => receive(context),
+            Some((connection, _)) => match receive(&mut connection.wakeups.muted()) {
+                Poll::Pending => connection.drive_for(context, receive),
+                ready => ready,
+            },
+        };
         self.release_at_end(matches!(frame, Poll::Ready(None)));
         frame.map_err(Into::into)
     }

@@ -7,6 +7,7 @@ mod outgoing;
 mod pool;
 mod proxies;
 mod tls;
+mod wakeups;
 
 use std::fmt;
 use std::sync::Arc;
