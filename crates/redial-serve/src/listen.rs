@@ -1,5 +1,6 @@
 use std::convert::Infallible;
 use std::error::Error;
+use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -21,7 +22,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::task::TaskTracker;
 
 use crate::Calls;
-use crate::socket::Socket;
+use crate::socket::{Peer, Socket};
 
 /// How long a connection may be idle or take over its headers. Clients keep theirs for up to 90 s,
 /// and a request that crosses our close would look dropped.
@@ -150,17 +151,26 @@ fn converse(
     handler: Handler,
     keeps_header_case: bool,
 ) -> BoxFuture<'static, ()> {
-    let service = service_fn(handler);
+    let (service, peer) = (service_fn(handler), socket.peer.clone());
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(BUFFER);
-    builder.preserve_header_case(keeps_header_case);
+    // A hang-up still ends the connection, through `Peer`.
+    builder.preserve_header_case(keeps_header_case).half_close(true);
     let mut connection = builder.serve_connection(TokioIo::new(socket), service);
     Box::pin(async move {
-        if stop.run_until_cancelled(&mut connection).await.is_none() {
+        if stop.run_until_cancelled(until_hung_up(&peer, &mut connection)).await.is_none() {
             Pin::new(&mut connection).graceful_shutdown();
-            let _ = connection.await;
+            until_hung_up(&peer, &mut connection).await;
         }
         drop(place);
+    })
+}
+
+/// The peer is asked first, so that a call whose turn has come sends nothing for a client that has left.
+fn until_hung_up(peer: &Peer, connection: &mut (impl Future + Unpin)) -> impl Future<Output = ()> {
+    poll_fn(|context| match peer.has_hung_up(context) {
+        true => Poll::Ready(()),
+        false => connection.poll_unpin(context).map(drop),
     })
 }
 
@@ -194,5 +204,29 @@ impl<B: Body<Error: Into<BoxError>>> Body for AsBytes<B> {
 
     fn size_hint(&self) -> SizeHint {
         self.body.size_hint()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+    use std::net::{Shutdown, TcpStream};
+
+    use http::StatusCode;
+
+    use super::*;
+
+    #[test]
+    fn a_request_is_not_begun_if_its_client_has_hung_up_already() {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let mut client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        client.write_all(b"POST / HTTP/1.1\r\nhost: a\r\ncontent-length: 1\r\n\r\nx").unwrap();
+        client.shutdown(Shutdown::Write).unwrap();
+
+        let answer = |_| async { crate::reply(StatusCode::OK, "text/plain", "begun") };
+        runtime.spawn(serve(listener, CancellationToken::new(), answer));
+        let reading = runtime.spawn_blocking(move || client.read(&mut [0]).unwrap_or(0));
+        assert_eq!(runtime.block_on(reading).unwrap(), 0);
     }
 }

@@ -1,8 +1,9 @@
-//! A client's socket, which fails once the client has stopped reading.
+//! A client's socket, which fails once the client has stopped reading or has hung up.
 
 use std::io::{self, ErrorKind, IoSlice};
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
@@ -10,10 +11,39 @@ use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep};
 
 pub(crate) struct Socket {
-    stream: TcpStream,
+    pub(crate) peer: Peer,
     patience: Duration,
     /// Runs from the first write that could not be made.
     stall: Option<Pin<Box<Sleep>>>,
+}
+
+/// Watches for a hang-up while hyper is not reading. hyper could do so itself, but it would take a
+/// second buffer for each request. The lock is never contended.
+#[derive(Clone)]
+pub(crate) struct Peer(Arc<Mutex<Watched>>);
+
+struct Watched {
+    stream: TcpStream,
+    /// Whether hyper's last read is still waiting or has found the end, so that it needs no telling.
+    is_left_to_hyper: bool,
+}
+
+impl Peer {
+    /// If it has not, the task is woken when it does, unless unread bytes come before that.
+    pub(crate) fn has_hung_up(&self, context: &mut Context<'_>) -> bool {
+        self.lock().has_hung_up(context)
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Watched> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Watched {
+    fn has_hung_up(&self, context: &mut Context<'_>) -> bool {
+        let mut peek = || self.stream.poll_peek(context, &mut ReadBuf::new(&mut [0]));
+        !self.is_left_to_hyper && matches!(peek(), Poll::Ready(Ok(0) | Err(_)))
+    }
 }
 
 impl Socket {
@@ -22,17 +52,27 @@ impl Socket {
         // Otherwise Linux queues megabytes, and a slow reader's progress shows only once they are gone.
         #[cfg(target_os = "linux")]
         let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(crate::BUFFER as u32);
-        Self { stream, patience, stall: None }
+        let peer = Peer(Mutex::new(Watched { stream, is_left_to_hyper: true }).into());
+        Self { peer, patience, stall: None }
     }
 }
 
 impl AsyncRead for Socket {
     fn poll_read(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(context, buffer)
+        let (mut peer, room) = (self.peer.lock(), buffer.remaining());
+        peer.is_left_to_hyper = true;
+        ready!(Pin::new(&mut peer.stream).poll_read(context, buffer))?;
+        peer.is_left_to_hyper = buffer.remaining() == room;
+        // A request whose client has left already must not be made, since it may be paid for.
+        Poll::Ready(if peer.has_hung_up(context) {
+            Err(ErrorKind::UnexpectedEof.into())
+        } else {
+            Ok(())
+        })
     }
 }
 
@@ -50,8 +90,8 @@ impl AsyncWrite for Socket {
         context: &mut Context<'_>,
         pieces: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let Self { stream, patience, stall } = &mut *self;
-        let written = Pin::new(stream).poll_write_vectored(context, pieces);
+        let Self { peer, patience, stall } = &mut *self;
+        let written = Pin::new(&mut peer.lock().stream).poll_write_vectored(context, pieces);
         if written.is_ready() {
             *stall = None;
             return written;
@@ -65,11 +105,11 @@ impl AsyncWrite for Socket {
         true
     }
 
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(context)
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
     }
 
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(context)
+    fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.peer.lock().stream).poll_shutdown(context)
     }
 }
