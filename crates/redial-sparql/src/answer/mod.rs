@@ -1,5 +1,6 @@
 //! Reads and checks a response inside its attempt, so that only a whole one counts.
 
+mod batch;
 mod blank_nodes;
 mod ntriples;
 mod rdf;

@@ -7,20 +7,16 @@ use std::panic::resume_unwind;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::{mem, thread};
 
+use oxrdf::TermRef;
 use oxrdf::vocab::xsd;
-use oxrdf::{Quad, QuadRef, TermRef};
 use oxrdfio::{RdfFormat, RdfParseError, RdfParser};
 
+use super::batch::Batch;
 use super::blank_nodes::BlankNodes;
 use super::readers::{CONTEXT, Download, Tail};
 use super::validity::{self, Invalid};
 use super::{ERROR_TEXT, Reading, decoded, ntriples, signs};
 use crate::{Error, ErrorKind, Graph, Mend, fingerprint, short_hash};
-
-/// The triples that the parser hands over at a time, unless their terms have this many bytes first.
-/// Waking the other thread for less costs more than it saves.
-const BATCH: usize = 1024;
-const BATCH_BYTES: usize = 128 << 10;
 
 /// How much is written to the spool at a time.
 const BLOCK: usize = 256 << 10;
@@ -67,44 +63,27 @@ pub(super) fn fill(
 }
 
 /// Stops at a syntax error, or when the other thread has.
-fn parse(
-    parser: RdfParser,
-    body: impl Read,
-    batches: SyncSender<Vec<Quad>>,
-) -> Option<RdfParseError> {
-    let (mut batch, mut bytes, mut fault) = (Vec::new(), 0, None);
+fn parse(parser: RdfParser, body: impl Read, batches: SyncSender<Batch>) -> Option<RdfParseError> {
+    let (mut batch, mut fault) = (Batch::new(), None);
     // Strict parsing is slower, and would drop the good triples in a statement with a bad one.
     for quad in parser.lenient().for_reader(body) {
         match quad {
-            Ok(quad) => {
-                bytes += size_of_terms(quad.as_ref());
-                batch.push(quad);
-            }
+            Ok(quad) => batch.push(quad.as_ref()),
             Err(error) => {
                 fault = Some(error);
                 break;
             }
         }
-        if batch.len() == BATCH || bytes >= BATCH_BYTES {
-            batches.send(mem::replace(&mut batch, Vec::with_capacity(BATCH))).ok()?;
-            bytes = 0;
+        if batch.is_full() {
+            batches.send(mem::replace(&mut batch, Batch::new())).ok()?;
         }
     }
     batches.send(batch).ok().and(fault)
 }
 
-fn size_of_terms(quad: QuadRef<'_>) -> usize {
-    let size = |term| match term {
-        TermRef::NamedNode(node) => node.as_str().len(),
-        TermRef::BlankNode(node) => node.as_str().len(),
-        TermRef::Literal(literal) => literal.value().len() + literal.datatype().as_str().len(),
-    };
-    size(quad.subject.into()) + size(quad.predicate.into()) + size(quad.object)
-}
-
 /// Stops at the first invalid term, unless those are skipped.
 fn check_and_write(
-    batches: Receiver<Vec<Quad>>,
+    batches: Receiver<Batch>,
     mut spool: &File,
     reading: &Reading,
     graph: &mut Graph,
@@ -115,28 +94,29 @@ fn check_and_write(
     };
     let (mut lines, mut seen, mut blank_nodes) =
         (Vec::new(), HashSet::new(), BlankNodes::default());
-    for quad in batches.into_iter().flatten() {
-        let quad = quad.as_ref();
-        let start = lines.len();
-        ntriples::write(quad, &scope, &mut lines);
-        let is_new =
-            !(reading.verify || reading.drops_repeats) || seen.insert(fingerprint(&lines[start..]));
-        if !is_new && reading.drops_repeats {
-            lines.truncate(start);
-            graph.repeats += 1;
-            continue;
-        }
-        blank_nodes.note(quad);
-        graph.has_floats |= matches!(quad.object, TermRef::Literal(it) if [xsd::DOUBLE, xsd::FLOAT].contains(&it.datatype()));
-        match validity::check(quad) {
-            Ok(()) => graph.len += 1,
-            Err(term) if !reading.skip_invalid => return Ok(Some(term)),
-            Err(_) => {
-                if graph.invalid.len() < MOST_INVALID {
-                    graph.invalid.push(short_hash(&lines[start..]));
-                }
+    for batch in batches {
+        for quad in batch.iter() {
+            let start = lines.len();
+            ntriples::write(quad, &scope, &mut lines);
+            let is_new = !(reading.verify || reading.drops_repeats)
+                || seen.insert(fingerprint(&lines[start..]));
+            if !is_new && reading.drops_repeats {
                 lines.truncate(start);
-                graph.skipped += 1;
+                graph.repeats += 1;
+                continue;
+            }
+            blank_nodes.note(quad);
+            graph.has_floats |= matches!(quad.object, TermRef::Literal(it) if [xsd::DOUBLE, xsd::FLOAT].contains(&it.datatype()));
+            match validity::check(quad) {
+                Ok(()) => graph.len += 1,
+                Err(term) if !reading.skip_invalid => return Ok(Some(term)),
+                Err(_) => {
+                    if graph.invalid.len() < MOST_INVALID {
+                        graph.invalid.push(short_hash(&lines[start..]));
+                    }
+                    lines.truncate(start);
+                    graph.skipped += 1;
+                }
             }
         }
         if lines.len() >= BLOCK {
