@@ -19,6 +19,9 @@ const MOST_TROUBLED: usize = 65_536;
 /// How many extra calls a lane may start from its backlog to probe an apparent outage.
 const MOST_SCOUTS: usize = 200;
 
+/// So many calls beyond the concurrency keep the slots busy until more are started.
+pub(crate) const SPARE_CALLS: usize = 16;
+
 /// A row that is to be called.
 #[derive(Debug)]
 pub(crate) struct Task<T> {
@@ -57,7 +60,7 @@ impl<T> Lanes<T> {
     /// With `is_wary`, no more calls start than there are slots. A queued call would otherwise be
     /// sent before the previous failure had counted towards `--stop-after`.
     pub(crate) fn new(concurrency: usize, is_wary: bool) -> Self {
-        let most_in_lane = if is_wary { concurrency } else { 2 * concurrency + 16 };
+        let most_in_lane = if is_wary { concurrency } else { 2 * concurrency + SPARE_CALLS };
         Self {
             lanes: HashMap::new(),
             most_in_lane,

@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 use std::path::Path;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -9,14 +10,14 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::task::{JoinError, JoinSet};
-use tokio::time::interval;
+use tokio::time::{Instant, interval, sleep};
 
 use crate::account::{Account, Accounts};
 use crate::call::{Shared, Trail};
 use crate::folder::Earlier;
 use crate::history::{Entry, Trace};
 use crate::id::Id;
-use crate::lanes::{Lanes, Task};
+use crate::lanes::{Lanes, SPARE_CALLS, Task};
 use crate::past::Past;
 use crate::roll::Roll;
 use crate::run::Settings;
@@ -24,6 +25,10 @@ use crate::{BadRow, Call, Ending, Event, Folder, Halt, Input, Job, Outcome, Row,
 
 /// How long a site may end no call before a row from far down its list is tried.
 const SCOUT_AFTER: Duration = Duration::from_secs(1);
+
+/// How long ended calls are left to gather while [`SPARE_CALLS`] wait for a slot. Waking this loop for
+/// each, and then a worker for its successor, is a good part of what a quick call costs.
+const GATHER: Duration = Duration::from_millis(1);
 
 pub(crate) struct Running<J: Job, O> {
     pub(crate) job: Arc<J>,
@@ -84,11 +89,20 @@ impl<J: Job, O: FnMut(Event<'_, J::Record>) -> ControlFlow<()>> Running<J, O> {
     pub(crate) async fn call_all(&mut self, Input(rows): &mut Input<J::Item>) {
         let (wind_down, mut clock) = (self.shared.wind_down.clone(), interval(SCOUT_AFTER));
         let mut has_input = true;
+        let (mut gathering, mut is_gathering) = (pin!(sleep(GATHER)), false);
         while has_input || !self.calls.is_empty() {
             tokio::select! {
                 biased;
                 () = wind_down.cancelled() => break,
-                Some(ended) = self.calls.join_next() => self.end(ended),
+                () = &mut gathering, if is_gathering => is_gathering = false,
+                Some(ended) = self.calls.join_next(), if !is_gathering => {
+                    self.end(ended);
+                    if self.calls.len() >= self.settings.concurrency + SPARE_CALLS {
+                        self.end_gathered();
+                        gathering.as_mut().reset(Instant::now() + GATHER);
+                        is_gathering = true;
+                    }
+                }
                 row = rows.recv(), if has_input && self.lanes.have_room() => match row {
                     Some(row) => self.take(row),
                     None => has_input = false,
@@ -114,6 +128,14 @@ impl<J: Job, O: FnMut(Event<'_, J::Record>) -> ControlFlow<()>> Running<J, O> {
 
     pub(crate) async fn drain(&mut self) {
         while let Some(ended) = self.calls.join_next().await {
+            self.end(ended);
+        }
+    }
+
+    /// It is bounded, since successors may end as fast as they start and an interrupt must be heard.
+    fn end_gathered(&mut self) {
+        for _ in 0..self.calls.len() {
+            let Some(ended) = self.calls.try_join_next() else { break };
             self.end(ended);
         }
     }
