@@ -125,6 +125,10 @@ impl Payload {
         Self { start: Bytes::new(), rest: Rest::Upstream(upstream.into()) }
     }
 
+    pub(crate) fn is_upstreams(&self) -> bool {
+        matches!(self.rest, Rest::Upstream(_))
+    }
+
     /// One that is made of what is sent to it.
     pub(crate) fn relayed() -> (mpsc::Sender<Result<Frame<Bytes>, BoxError>>, Self) {
         let (sender, frames) = mpsc::channel(1);

@@ -10,6 +10,7 @@ use http::{
 };
 use http_body::Body;
 use redial::{Cause, Client, Hooks, InvalidInput, Policy, Report, RetryLayer, SendOnce, Stop};
+use redial::{Download, ResponseBody};
 use redial_zenrows::Inspector;
 use tower::{Layer, Service, service_fn};
 
@@ -66,7 +67,9 @@ impl Api {
     }
 
     /// Makes the call for a request whose URI is the upstream's already.
-    pub(crate) async fn call(self: Arc<Self>, request: Request<Kept>) -> Answer {
+    ///
+    /// The request is used up before the future is made, which then holds no room for it.
+    pub(crate) fn call(self: Arc<Self>, request: Request<Kept>) -> impl Future<Output = Answer> {
         let (mut head, body) = request.into_parts();
         head.version = Version::HTTP_11;
         let was_chunked = head.headers.contains_key(TRANSFER_ENCODING);
@@ -102,29 +105,38 @@ impl Api {
             async move { api.upstream.send(request).await }
         });
 
-        let (mut answer, report) =
-            match self.layer.layer(upstream).call(Request::from_parts(head, body)).await {
-                Ok(mut response) => {
-                    strip_hop_by_hop(response.headers_mut());
-                    *response.version_mut() = Version::HTTP_11;
-                    let report = response.extensions_mut().remove::<Report>();
-                    let summary = report.as_ref().map(Summary::of).unwrap_or_default();
-                    let silence = self.policy.timeouts().whole;
-                    let response = response.map(|body| Payload::upstream(body, silence));
-                    let mut answer = Answer { response, summary };
-                    if let Some(is_broken) = is_broken {
-                        answer = Box::pin(self.if_whole(answer, &is_broken)).await;
-                    }
-                    (answer, report)
-                }
-                Err(error) => (self.failure(&error), Some(error.report().clone())),
-            };
-        if answer.response.status().as_u16() >= 400
-            && report.is_some_and(|it| it.forbids_repeat(is_idempotent))
-        {
-            self.forbid_retry(&mut answer.response);
+        let calling = self.layer.layer(upstream).call(Request::from_parts(head, body));
+        async move {
+            let (mut answer, forbids_repeat) = self.answer(calling.await, is_idempotent);
+            if let Some(is_broken) = is_broken.filter(|_| answer.response.body().is_upstreams()) {
+                Box::pin(self.check_whole(&mut answer, &is_broken)).await;
+            }
+            if answer.response.status().as_u16() >= 400 && forbids_repeat {
+                self.forbid_retry(&mut answer.response);
+            }
+            answer
         }
-        answer
+    }
+
+    /// The answer for a call that has `ended`, and whether its client must not repeat it.
+    fn answer(
+        &self,
+        ended: Result<Response<ResponseBody<Download>>, redial::Error>,
+        is_idempotent: bool,
+    ) -> (Answer, bool) {
+        let mut response = match ended {
+            Ok(response) => response,
+            Err(error) => {
+                return (self.failure(&error), error.report().forbids_repeat(is_idempotent));
+            }
+        };
+        strip_hop_by_hop(response.headers_mut());
+        *response.version_mut() = Version::HTTP_11;
+        let report = response.extensions().get::<Report>();
+        let summary = report.map(Summary::of).unwrap_or_default();
+        let forbids_repeat = report.is_some_and(|it| it.forbids_repeat(is_idempotent));
+        let response = response.map(|body| Payload::upstream(body, self.policy.timeouts().whole));
+        (Answer { response, summary }, forbids_repeat)
     }
 
     /// Tells an SDK not to send the request again, unless the upstream has said whether it may.
@@ -134,16 +146,15 @@ impl Api {
         }
     }
 
-    async fn if_whole(&self, mut answer: Answer, is_broken: &AtomicBool) -> Answer {
+    async fn check_whole(&self, answer: &mut Answer, is_broken: &AtomicBool) {
         let kind = answer.response.headers().get(CONTENT_TYPE);
         let is_json = kind.is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
         let is_cut =
             is_json && answer.response.body_mut().read_ahead(HELD_BYTES, HELD_TIME).await.is_err();
         if is_cut || is_broken.load(Relaxed) {
             let why = "the upstream did the work, and its answer was cut short or corrupt";
-            return Answer::own(Some(self), StatusCode::BAD_GATEWAY, why, answer.summary);
+            *answer = Answer::own(Some(self), StatusCode::BAD_GATEWAY, why, answer.summary);
         }
-        answer
     }
 
     fn failure(&self, error: &redial::Error) -> Answer {

@@ -59,9 +59,6 @@ impl Keeper {
         mut body: Incoming,
         patience: Duration,
     ) -> Result<Kept, Unread> {
-        if body.is_end_stream() {
-            return Ok(Kept::default());
-        }
         let (deadline, length) = (Instant::now() + UPLOAD_TIME, body.size_hint().exact());
         let (mut start, mut trailers, mut share) = (Vec::new(), None, None);
         let rest = loop {

@@ -1,8 +1,10 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use futures_util::future::BoxFuture;
-use http::{Method, Request, Response, StatusCode, Uri};
+use futures_util::future::{BoxFuture, Either};
+use http::request::Parts;
+use http::{Method, Request, Response, StatusCode};
+use http_body::Body;
 use hyper::body::Incoming;
 use redial::{CancellationToken, Client, InvalidInput};
 use redial_serve::{Calls, Holding, Limits, Memory};
@@ -10,7 +12,7 @@ use tokio::net::TcpListener;
 use tokio::sync::OwnedSemaphorePermit;
 
 use crate::answer::{Answer, Payload};
-use crate::body::{Keeper, Unread};
+use crate::body::{Keeper, Kept, Unread};
 use crate::headers::{add_summary, request_id};
 use crate::{Api, Replay, links, mount};
 
@@ -141,66 +143,52 @@ impl Drop for Unanswered<'_> {
 }
 
 impl Serving {
-    async fn respond(
+    /// Not `async`, since such a future would hold the request twice while it waits.
+    fn respond(
         self: Arc<Self>,
-        mut request: Request<Incoming>,
-    ) -> Response<Holding<Payload, Option<Place>>> {
-        let (start, method) = (Instant::now(), request.method().clone());
-        let place = self.settings.calls.enter().map(Arc::new);
-        let (api, Answer { mut response, summary }) = match self.route(&request) {
-            Ok((api, uri)) => {
-                let own = api.rewrites_links.then(|| links::own_origin(request.headers()));
-                *request.uri_mut() = uri;
-                let mut unanswered = Unanswered(Some((api, &method, start)));
-                let mut answer = self.answer(api, request, place.as_ref()).await;
-                unanswered.0 = None;
-                if let Some(own) = own {
-                    let own = format!("{own}/{}", api.name);
-                    links::rewrite(
-                        answer.response.headers_mut(),
-                        &api.upstream.url,
-                        own.trim_end_matches('/'),
-                    );
+        request: Request<Incoming>,
+    ) -> impl Future<Output = Response<Holding<Payload, Option<Place>>>> {
+        let (mut head, body) = request.into_parts();
+        let (start, method) = (Instant::now(), head.method.clone());
+        async move {
+            let place = self.settings.calls.enter().map(Arc::new);
+            let api = match self.route(&mut head) {
+                Ok(api) => api,
+                Err((api, status, why)) => {
+                    return finish("", &method, start, Answer::refusal(api, status, why), place);
                 }
-                (api.name.as_str(), answer)
+            };
+            let own = api.rewrites_links.then(|| links::own_origin(&head.headers));
+            let mut unanswered = Unanswered(Some((api, &method, start)));
+            let mut answer = match self.admit(body, place.as_ref()).await {
+                Ok((body, place)) => self.call(api, Request::from_parts(head, body), place).await,
+                Err((status, why)) => Answer::refusal(Some(api), status, why),
+            };
+            unanswered.0 = None;
+            if let Some(own) = own {
+                let (own, headers) = (format!("{own}/{}", api.name), answer.response.headers_mut());
+                links::rewrite(headers, &api.upstream.url, own.trim_end_matches('/'));
             }
-            Err((api, status, why)) => ("", Answer::refusal(api, status, why)),
-        };
-
-        let id = request_id();
-        tracing::info!(
-            target: "redial",
-            api = Some(api).filter(|name| !name.is_empty()),
-            method = method.as_str(),
-            status = response.status().as_u16(),
-            fate = summary.fate.as_str(),
-            worst_fate = summary.worst_fate.as_str(),
-            attempts = summary.attempts,
-            stop = summary.stop.map(|stop| stop.as_str()),
-            duration_ms = start.elapsed().as_millis() as u64,
-            held_ms = summary.held.as_millis() as u64,
-            request_id = id.to_str().unwrap_or_default(),
-            "call",
-        );
-        add_summary(response.headers_mut(), &summary, id);
-        response.map(|body| Holding(body, place))
+            finish(&api.name, &method, start, answer, place)
+        }
     }
 
-    /// The API that a request is for, and its URI there. Whatever host it names is ignored.
-    fn route(&self, request: &Request<Incoming>) -> Result<(&Arc<Api>, Uri), Unroutable<'_>> {
+    /// The API that a request is for. It is given its URI there, whatever host it names.
+    fn route(&self, head: &mut Parts) -> Result<&Arc<Api>, Unroutable<'_>> {
         let only = self.apis.first().filter(|api| api.name.is_empty());
         let no_path = (
             only.map(Arc::as_ref),
             StatusCode::BAD_REQUEST,
             "this is a reverse proxy: ask it for a path",
         );
-        let target = request
-            .uri()
+        let target = head
+            .uri
             .path_and_query()
-            .filter(|it| it.path().starts_with('/') && request.method() != Method::CONNECT);
+            .filter(|it| it.path().starts_with('/') && head.method != Method::CONNECT);
         let target = target.ok_or(no_path)?;
         if let Some(api) = only {
-            return Ok((api, api.upstream.uri_for(target, target.as_str()).ok_or(no_path)?));
+            head.uri = api.upstream.uri_for(target, target.as_str()).ok_or(no_path)?;
+            return Ok(api);
         }
         let (name, rest) = mount::split(target.as_str());
         let unknown = (
@@ -216,35 +204,68 @@ impl Serving {
                 "a path with .. in it could leave this API, so it is not served",
             ));
         }
-        Ok((api, api.upstream.uri_for(target, rest).ok_or(no_path)?))
+        head.uri = api.upstream.uri_for(target, rest).ok_or(no_path)?;
+        Ok(api)
     }
 
-    async fn answer(
+    /// Reads the body of a request that has a place. `Err` is what to refuse it with.
+    async fn admit<'a>(
         &self,
-        api: &Arc<Api>,
-        request: Request<Incoming>,
-        place: Option<&Place>,
-    ) -> Answer {
-        let refusal = |status, why| Answer::refusal(Some(api), status, why);
-        let Some(place) = place else {
-            return refusal(StatusCode::SERVICE_UNAVAILABLE, "the proxy's queue is full");
-        };
-        let (head, body) = request.into_parts();
-        let request = match self.settings.keeper.read(body, self.limits.patience()).await {
-            Ok(body) => Request::from_parts(head, body),
+        body: Incoming,
+        place: Option<&'a Place>,
+    ) -> Result<(Kept, &'a Place), (StatusCode, &'static str)> {
+        let place = place.ok_or((StatusCode::SERVICE_UNAVAILABLE, "the proxy's queue is full"))?;
+        if body.is_end_stream() {
+            return Ok((Kept::default(), place));
+        }
+        match Box::pin(self.settings.keeper.read(body, self.limits.patience())).await {
+            Ok(body) => Ok((body, place)),
             Err(Unread::Broken) => {
-                return refusal(StatusCode::BAD_REQUEST, "the request's body did not arrive whole");
+                Err((StatusCode::BAD_REQUEST, "the request's body did not arrive whole"))
             }
-            Err(Unread::NoRoom) => {
-                return refusal(
-                    StatusCode::SERVICE_UNAVAILABLE,
-                    "the proxy's memory for request bodies is full",
-                );
-            }
-        };
-        match self.settings.replay.as_ref().filter(|_| Replay::is_for(&request)) {
-            Some(replay) => Box::pin(replay.answer(api, request, place)).await,
-            None => api.clone().call(request).await,
+            Err(Unread::NoRoom) => Err((
+                StatusCode::SERVICE_UNAVAILABLE,
+                "the proxy's memory for request bodies is full",
+            )),
         }
     }
+
+    fn call<'a>(
+        &'a self,
+        api: &'a Arc<Api>,
+        request: Request<Kept>,
+        place: &'a Place,
+    ) -> impl Future<Output = Answer> {
+        match self.settings.replay.as_ref().filter(|_| Replay::is_for(&request)) {
+            Some(replay) => Either::Left(Box::pin(replay.answer(api, request, place))),
+            None => Either::Right(api.clone().call(request)),
+        }
+    }
+}
+
+/// Logs the call, and adds its summary to the response.
+fn finish(
+    api: &str,
+    method: &Method,
+    start: Instant,
+    Answer { mut response, summary }: Answer,
+    place: Option<Place>,
+) -> Response<Holding<Payload, Option<Place>>> {
+    let id = request_id();
+    tracing::info!(
+        target: "redial",
+        api = Some(api).filter(|name| !name.is_empty()),
+        method = method.as_str(),
+        status = response.status().as_u16(),
+        fate = summary.fate.as_str(),
+        worst_fate = summary.worst_fate.as_str(),
+        attempts = summary.attempts,
+        stop = summary.stop.map(|stop| stop.as_str()),
+        duration_ms = start.elapsed().as_millis() as u64,
+        held_ms = summary.held.as_millis() as u64,
+        request_id = id.to_str().unwrap_or_default(),
+        "call",
+    );
+    add_summary(response.headers_mut(), &summary, id);
+    response.map(|body| Holding(body, place))
 }

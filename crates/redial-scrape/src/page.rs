@@ -220,7 +220,8 @@ impl Page {
                 chunk
             }
             Source::Ended => None,
-            _ => Some(self.read_bytes().await?),
+            // Boxed, since it would make this future several times as large.
+            _ => Some(Box::pin(self.read_bytes()).await?),
         })
     }
 

@@ -76,7 +76,9 @@ impl Scraper {
             Route::ZenRows(zenrows) => {
                 let request = zenrows_request(zenrows, job, url)?.hooks(hooks);
                 let reading = Reading::of_main(job)?.zip(redial::parse_url(url).ok());
-                Ok(Page::from_zenrows(request.stream().await?, reading).await)
+                let response = request.stream().await?;
+                // Boxed, so that a call which waits for its response holds no room for this.
+                Ok(Box::pin(Page::from_zenrows(response, reading)).await)
             }
             Route::Direct(client, robots) => {
                 let reading = Reading::of(job)?;
@@ -95,7 +97,8 @@ impl Scraper {
                     Some(partial) => request.continuing(partial),
                     None => request,
                 };
-                Ok(Page::from_site(request.stream().await?, reading).await)
+                let response = request.stream().await?;
+                Ok(Box::pin(Page::from_site(response, reading)).await)
             }
         }
     }

@@ -116,14 +116,14 @@ impl Request {
     /// If the input is bad or there is no response. An error status is not an error.
     pub async fn stream(self) -> Result<Response<Streaming>, Error> {
         let (params, headers) = self.prepare()?;
-        let mut response = self.call(&params, &headers, None).await?;
-        let may_fall_back = self.fallback && params.get("extract") == Some("auto");
-        if !(may_fall_back && response.peek_api_error().await.is_some_and(is_extract_refusal)) {
-            return Ok(response);
-        }
-
-        let refused = response.report().clone();
-        drop(response);
+        let refused = {
+            let mut response = self.call(&params, &headers, None).await?;
+            let may_fall_back = self.fallback && params.get("extract") == Some("auto");
+            if !(may_fall_back && response.peek_api_error().await.is_some_and(is_extract_refusal)) {
+                return Ok(response);
+            }
+            response.report().clone()
+        };
         let params = params.without("extract").without("extract_fields").autoparse(true);
         self.call(&params, &headers, Some(refused)).await
     }

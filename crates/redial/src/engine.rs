@@ -170,8 +170,9 @@ impl<'a> Call<'a> {
                 Some(start) if !held.is_zero() && visit.is_excused() => *start += held,
                 start => _ = start.get_or_insert(sent),
             }
+            // Boxed, so that the many calls that wait at a gate do not each hold room for it.
             let (mut result, outcome) =
-                self.attempt(target, exchange, &mut visit, &mut slot, sent).await;
+                Box::pin(self.attempt(target, exchange, &mut visit, &mut slot, sent)).await;
             let ended = Instant::now();
             let mut progress = self.progress(ended);
             if outcome.fate != Fate::Served {
@@ -201,7 +202,7 @@ impl<'a> Call<'a> {
             if let Ok(response) = &mut result {
                 let reading =
                     timeout(RELEASE_TIME.min(wait.duration), response.body.fill(RELEASE_BYTES));
-                unless_cancelled(&self.hooks.cancel, Box::pin(reading)).await;
+                Box::pin(unless_cancelled(&self.hooks.cancel, Box::pin(reading))).await;
                 response.body.release();
             }
             previous = Some(Box::new(result.map(|response| (response, None))));
@@ -263,7 +264,7 @@ impl<'a> Call<'a> {
         self.spent.retries += u32::from(spends_retry);
         let attempt = self.report.flawed(cause, Some(wait))?;
         self.announce(target, &attempt, wait, self.spent.counted_retries());
-        if let Err(stop) = self.unless_stopped(sleep(wait.duration)).await {
+        if let Err(stop) = self.unless_stopped(pin!(sleep(wait.duration))).await {
             self.report.stop = stop;
             return None;
         }
@@ -277,7 +278,7 @@ impl<'a> Call<'a> {
         visit: &mut Visit<'_>,
         retry_due: Option<Instant>,
     ) -> Result<Slot, Stop> {
-        let waiting = async {
+        let waiting = pin!(async {
             let rank = match retry_due {
                 None => Rank::First,
                 Some(due) => {
@@ -289,15 +290,14 @@ impl<'a> Call<'a> {
             let timed = rank != Rank::First || policy.budget_spans_call();
             let start = self.spent.budget_start.filter(|_| timed);
             visit.turn(rank, start.map(|start| start + policy.budget())).await
-        };
+        });
         self.unless_stopped(waiting).await?
     }
 
     pub(crate) async fn unless_stopped<T>(
         &self,
-        waiting: impl Future<Output = T>,
+        waiting: impl Future<Output = T> + Unpin,
     ) -> Result<T, Stop> {
-        let waiting = pin!(waiting);
         let waiting = pin!(unless_cancelled(self.wind_down, waiting));
         unless_cancelled(&self.hooks.cancel, waiting)
             .await

@@ -53,8 +53,8 @@ impl Caller {
     }
 
     /// Reads the body into the record.
-    pub(super) async fn inline(&self, mut page: Page, record: &mut Record) {
-        match self.whole_body(&mut page, record).await {
+    pub(super) async fn inline(&self, page: &mut Page, record: &mut Record) {
+        match Box::pin(self.whole_body(page, record)).await {
             Ok(bytes) => record.content = Some(Content::inline(&bytes)),
             Err(error) => return record.fail_reading(&error),
         }
@@ -64,7 +64,7 @@ impl Caller {
     /// Writes the body as it arrives, and returns its last byte.
     pub(super) async fn copy(
         &self,
-        mut page: Page,
+        page: &mut Page,
         out: &mut impl Write,
         record: &mut Record,
     ) -> Result<Option<u8>, Trouble> {
@@ -73,8 +73,8 @@ impl Caller {
             last = bytes.last().copied().or(last);
             out.write_all(bytes).and_then(|()| out.flush()).map_err(Trouble::Writing)
         };
-        if self.wants_data(&page) {
-            let json = self.whole_body(&mut page, record).await.map_err(Trouble::Reading)?;
+        if self.wants_data(page) {
+            let json = Box::pin(self.whole_body(page, record)).await.map_err(Trouble::Reading)?;
             write(&[&json[..], b"\n"].concat())?;
         }
         while let Some(chunk) = page.chunk().await.map_err(Trouble::Reading)? {

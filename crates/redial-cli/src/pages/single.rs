@@ -56,7 +56,7 @@ pub(super) async fn run(
                     Err(trouble) => _ = trouble.note_in(&mut record, name),
                 }
             }
-            (Some(page), None) if args.json => caller.inline(page, &mut record).await,
+            (Some(mut page), None) if args.json => caller.inline(&mut page, &mut record).await,
             (Some(page), None) => {
                 if let Err(trouble) = show(caller, page, has_more, &mut record).await {
                     reader = trouble.note_in(&mut record, "to stdout");
@@ -115,12 +115,12 @@ fn asks_for_binary(job: &Job) -> bool {
 /// Writes a page, and ends it with a newline if another page follows.
 async fn copy(
     caller: &Caller,
-    page: Page,
+    mut page: Page,
     out: &mut impl Write,
     has_more: bool,
     record: &mut Record,
 ) -> Result<(), Trouble> {
-    match caller.copy(page, out, record).await? {
+    match caller.copy(&mut page, out, record).await? {
         Some(last) if has_more && last != b'\n' => writeln!(out).map_err(Trouble::Writing),
         _ => Ok(()),
     }
@@ -144,7 +144,7 @@ async fn save(
 
 async fn show(
     caller: &Caller,
-    page: Page,
+    mut page: Page,
     has_more: bool,
     record: &mut Record,
 ) -> Result<(), Trouble> {
@@ -153,7 +153,7 @@ async fn show(
         return copy(caller, page, &mut &stdout, has_more, record).await;
     }
     let mut screen = Screen::Blank(&stdout);
-    caller.copy(page, &mut screen, record).await?;
+    caller.copy(&mut page, &mut screen, record).await?;
     screen.finish().map_err(Trouble::Writing)
 }
 

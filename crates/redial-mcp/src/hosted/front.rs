@@ -294,7 +294,8 @@ impl Front {
         if !self.running.cancel(id) {
             #[cfg(feature = "fleet")]
             if let Some(fleet) = &self.hosted.fleet {
-                fleet.cancel(id).await;
+                // Boxed, since it is larger than all the rest of a request's future.
+                Box::pin(fleet.cancel(id)).await;
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use http::StatusCode;
 use redial::{Bytes, Cause, Fate, Report, Stop};
-use redial_scrape::{Error, Head, Job};
+use redial_scrape::{Error, Head, Job, Page};
 use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::json;
 
@@ -36,12 +36,20 @@ impl Outcome {
     }
 
     async fn get(call: &Call, job: &Job, url: &str) -> Self {
-        let Means { scraper, settings, memory, .. } = &call.means;
-        let direct = scraper.is_direct();
-        let network_error = |error: &redial::Error| match error.cause() {
+        let means = &call.means;
+        match means.scraper.get(job, url, call.hooks.clone()).await {
+            // Boxed, so that a call which waits for its page holds no room for reading it.
+            Ok(page) => Box::pin(Self::read(page, means)).await,
+            Err(error) => Self::failed(&error, None, means),
+        }
+    }
+
+    fn failed(error: &redial::Error, credits: Option<u64>, means: &Means) -> Self {
+        let direct = means.scraper.is_direct();
+        let why = match error.cause() {
             Cause::PrivateAddress => format!(
                 "Refused: {error}. Only the server's operator can allow it {}",
-                (settings.how_to_lift)(Guard::PrivateAddress)
+                (means.settings.how_to_lift)(Guard::PrivateAddress)
             ),
             Cause::Forbidden => format!("Refused, and {error}"),
             Cause::Held if direct => {
@@ -50,17 +58,12 @@ impl Outcome {
             _ if direct => format!("Network error contacting the site: {error}"),
             _ => format!("Network error contacting Zenrows: {error}"),
         };
-        let mut page = match scraper.get(job, url, call.hooks.clone()).await {
-            Ok(page) => page,
-            Err(error) => {
-                return Self {
-                    answer: Err(network_error(&error)),
-                    report: error.report().clone(),
-                    credits: None,
-                    direct,
-                };
-            }
-        };
+        Self { answer: Err(why), report: error.report().clone(), credits, direct }
+    }
+
+    async fn read(mut page: Page, means: &Means) -> Self {
+        let Means { scraper, memory, .. } = means;
+        let direct = scraper.is_direct();
         let (credits, report) = (page.head.credits, page.head.report.clone());
         if let Some(memory) = memory {
             let (mut room, largest) = (SMALL_PAGE, scraper.engine().body_limit());
@@ -73,12 +76,7 @@ impl Outcome {
             Ok(body) => {
                 Self { answer: Ok(Answer { head: page.head, body }), report, credits, direct }
             }
-            Err(Error::Call(error)) => Self {
-                answer: Err(network_error(&error)),
-                report: error.report().clone(),
-                credits,
-                direct,
-            },
+            Err(Error::Call(error)) => Self::failed(&error, credits, means),
             Err(error) => Self {
                 answer: Err(format!("Cannot read the page: {error}")),
                 report,

@@ -1,6 +1,6 @@
 use std::any::Any;
 use std::fmt;
-use std::future::poll_fn;
+use std::future::{poll_fn, ready};
 use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
@@ -14,6 +14,7 @@ use tower::{Layer, Service};
 use super::{Adapted, Foreign, ResponseBody, given_in, hooks_in, target_of};
 use crate::failure::{BoxError, Failure};
 use crate::inspect::AnyInspect;
+use crate::target::Target;
 use crate::{Bytes, Cause, Client, Error, Inspect, InvalidInput, UploadProgress, Url};
 
 /// Gives any `http` service the policy and the gates of a [`Client`].
@@ -108,24 +109,34 @@ where
     }
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
-        let Self { layer: RetryLayer { client, new_inspector, first_origin }, inner } =
-            self.clone();
+        let RetryLayer { client, new_inspector, first_origin } = &self.layer;
+        let (client, inspector) = (client.clone(), new_inspector.as_ref().map(|new| new()));
+        // Whatever is moved inside the future takes room in it twice, so these are made out here.
+        let url = match url_of(request.uri(), first_origin) {
+            Ok(url) => url,
+            Err(invalid) => return Box::pin(ready(Err(invalid.into()))),
+        };
+        let mut sending = Sending { inner: self.inner.clone(), request };
         Box::pin(async move {
-            let (url, hooks) =
-                (url_of(request.uri(), &first_origin)?, hooks_in(request.extensions()));
-            let (mut head, body) = request.into_parts();
-            let given = given_in(&mut head.headers, &head.extensions)?;
-            let request = Request::from_parts(head, body);
-            let target =
-                target_of(&client, &url, (request.method(), request.headers()), &given, || {
-                    request.extensions().get().cloned().or_else(|| bytes_of(request.body()))
-                });
-            let mut sending = Sending { inner, request };
+            let target = take_target(&client, &url, &mut sending.request)?;
+            let hooks = hooks_in(sending.request.extensions());
             let mut adapted = Adapted::new(&client, target.policy, &url, &mut sending);
-            adapted.inspector = new_inspector.map(|new| new());
+            adapted.inspector = inspector;
             Ok(adapted.call(&target, hooks).await?.map(ResponseBody::new))
         })
     }
+}
+
+/// Takes the headers that speak to redial out of the request.
+fn take_target<'a, In: 'static>(
+    client: &'a Client,
+    url: &'a Url,
+    request: &mut Request<In>,
+) -> Result<Target<'a>, InvalidInput> {
+    let mut given = given_in(request.extensions());
+    given.take_from(request.headers_mut())?;
+    let body = || request.extensions().get().cloned().or_else(|| bytes_of(request.body()));
+    Ok(target_of(client, url, (request.method(), request.headers()), &given, body))
 }
 
 fn bytes_of(body: &dyn Any) -> Option<Bytes> {

@@ -47,7 +47,9 @@ impl Middleware for RetryMiddleware {
         next: Next<'_>,
     ) -> reqwest_middleware::Result<reqwest::Response> {
         let url = request.url().clone();
-        let given = given_in(request.headers_mut(), extensions)
+        let mut given = given_in(extensions);
+        given
+            .take_from(request.headers_mut())
             .map_err(|invalid| reqwest_middleware::Error::middleware(Error::from(invalid)))?;
         let body = || request.body()?.as_bytes().map(Bytes::copy_from_slice);
         let target = target_of(&self.0, &url, (request.method(), request.headers()), &given, body);

@@ -21,7 +21,7 @@ use crate::engine::{Call, Exchange};
 use crate::failure::{BoxError, Failure};
 use crate::inspect::AnyInspect;
 use crate::target::{Given, Target};
-use crate::{Bytes, Client, Error, Hooks, InvalidInput, Policy, Report, Response, Streaming};
+use crate::{Bytes, Client, Error, Hooks, Policy, Report, Response, Streaming};
 use crate::{UploadProgress, Url, Verdict};
 
 /// A request, and the user's own client or service that sends it.
@@ -49,8 +49,7 @@ struct Adapted<'a, F> {
 
 impl<F: Foreign> Exchange for Adapted<'_, F> {
     async fn send(&mut self, now: Instant) -> Result<Box<Response<Streaming>>, Failure> {
-        // Boxed, so that the many calls that wait at a gate do not each hold room for it.
-        let (head, body) = Box::pin(self.foreign.send()).await?.into_parts();
+        let (head, body) = self.foreign.send().await?.into_parts();
         let mut body = Streaming::new(Box::pin(body.map_err(Into::into)), self.client.0.body_limit);
         // The deadline covers reads during the attempt. The caller reads the rest with no limit.
         let moved = self.progress().and_then(|progress| progress.last()).map(|mark| mark.at);
@@ -76,10 +75,8 @@ impl<F: Foreign> Exchange for Adapted<'_, F> {
     }
 }
 
-fn given_in(headers: &mut HeaderMap, extensions: &Extensions) -> Result<Given, InvalidInput> {
-    let (scope, cost) = (extensions.get().cloned(), extensions.get().copied());
-    let mut given = Given { scope, cost, ..Given::default() };
-    given.take_from(headers).map(|()| given)
+fn given_in(extensions: &Extensions) -> Given {
+    Given { scope: extensions.get().cloned(), cost: extensions.get().copied(), ..Given::default() }
 }
 
 /// `body` is asked for only if the policy needs it.
@@ -106,12 +103,12 @@ impl<'a, F: Foreign> Adapted<'a, F> {
 
     /// Makes the call. The response carries its [`Report`] as an extension.
     async fn call(
-        mut self,
+        &mut self,
         target: &Target<'_>,
         hooks: Hooks,
     ) -> Result<http::Response<Streaming>, Error> {
         let mut call = Call::new(&self.client.0.engine, hooks);
-        let (mut response, slot) = match call.run(target, &mut self).await {
+        let (mut response, slot) = match call.run(target, self).await {
             Ok(answer) => answer,
             Err(failure) => return Err(Error::new(failure, call.report)),
         };
@@ -121,7 +118,7 @@ impl<'a, F: Foreign> Adapted<'a, F> {
         let Response { status, version, headers, body, .. } = *response;
         let (mut head, ()) = http::Response::new(()).into_parts();
         (head.status, head.version, head.headers) = (status, version, headers);
-        head.extensions = self.extensions;
+        head.extensions = std::mem::take(&mut self.extensions);
         Ok(http::Response::from_parts(head, body))
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use http::HeaderMap;
+use http::header::CONTENT_ENCODING;
 use redial::{Charge, Client, Fate, Hooks, Reservation, Stop, Url, without_credentials};
 use redial_bulk::{Call, Draft, Headers, Job, Outcome, Uncalled, account_of};
 use redial_scrape::Page;
@@ -63,7 +64,7 @@ impl Job for Pages {
                 reservation => reservation,
             },
         };
-        let (mut record, page) = self.start(url, call, reservation.as_ref()).await;
+        let (mut record, mut page) = self.start(url, call, reservation.as_ref()).await;
         record.line = Some(call.line());
         let api_error = page.as_ref().and_then(|page| page.head.api_error.as_ref());
         if let Some(reservation) = reservation {
@@ -81,7 +82,7 @@ impl Job for Pages {
             call.halt(error.to_string());
             return (record, Outcome::Unanswered);
         }
-        if let Some(page) = page {
+        if let Some(page) = &mut page {
             let report = &page.head.report;
             let (is_hopeless, denial) = (report.is_refused_for_good(), report.denial());
             self.caller.keep(page, url, call, &mut record).await;
@@ -151,8 +152,9 @@ impl Pages {
             return (denied, page);
         };
         drop(page);
+        // Boxed, since it is rare and would add its size to the future of every row.
         let (mut record, page) =
-            self.start_with(&renewed, url, hooks(url, call, reservation)).await;
+            Box::pin(self.start_with(&renewed, url, hooks(url, call, reservation))).await;
         record.attempts.splice(..0, denied.attempts);
         (record, page)
     }
@@ -201,9 +203,9 @@ impl Pages {
 
 impl Caller {
     /// Puts a good body in the run's folder, if it has one, and any other in the record.
-    async fn keep(&self, page: Page, url: &str, call: &Call, record: &mut Record) {
+    async fn keep(&self, page: &mut Page, url: &str, call: &Call, record: &mut Record) {
         let draft =
-            record.ok.then(|| call.draft(&words_of(url), &self.extension(&page, url))).flatten();
+            record.ok.then(|| call.draft(&words_of(url), &self.extension(page, url))).flatten();
         let Some(draft) = draft else { return self.inline(page, record).await };
         match self.save(page, draft, call, record).await {
             Ok(content) => record.content = Some(content),
@@ -218,7 +220,7 @@ impl Caller {
 
     async fn save(
         &self,
-        page: Page,
+        page: &mut Page,
         draft: std::io::Result<Draft>,
         call: &Call,
         record: &mut Record,
@@ -229,16 +231,17 @@ impl Caller {
     }
 
     fn extension(&self, page: &Page, url: &str) -> String {
-        let in_url = extension_in_url(url);
-        let is_encoded = page.headers().any(|(name, _)| name == "content-encoding");
+        let in_url = || extension_in_url(url);
+        let is_encoded =
+            page.as_download().is_some_and(|it| it.headers().contains_key(CONTENT_ENCODING));
         let by_type = match self.job.params.get("response_type") {
             _ if self.job.extract => Some("json"),
             Some("markdown") if !self.scraper.is_direct() => Some("md"),
             // Under --raw the type is that of the bytes once they are decoded.
-            _ if is_encoded && in_url.as_ref().is_some_and(|it| it.ends_with("gz")) => None,
+            _ if is_encoded && in_url().is_some_and(|it| it.ends_with("gz")) => None,
             _ => page.head.content_type.as_deref().and_then(extension_of_type),
         };
-        by_type.map(str::to_owned).or(in_url).unwrap_or_else(|| "bin".into())
+        by_type.map(str::to_owned).or_else(in_url).unwrap_or_else(|| "bin".into())
     }
 }
 
