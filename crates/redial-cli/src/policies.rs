@@ -94,10 +94,10 @@ impl PolicyFlags {
         let parts = Some(&self.gate_by).filter(|parts| !parts.is_empty());
         let token_rates = Some(&self.token_rate).filter(|rates| !rates.is_empty());
         let with_flags = |policy| {
-            let policy = set(retry.change(policy), PolicyBuilder::gate_by, parts.cloned());
+            let policy = set(policy, PolicyBuilder::gate_by, parts.cloned());
             set(policy, PolicyBuilder::token_rates, token_rates.cloned())
         };
-        Ok(policies.adjust(with_flags).map_err(InvalidInput::from)?)
+        Ok(retry.apply_to_all(policies)?.adjust(with_flags).map_err(InvalidInput::from)?)
     }
 }
 

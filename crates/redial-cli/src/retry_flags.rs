@@ -1,7 +1,8 @@
 use std::time::Duration;
 
-use clap::{Args, ValueEnum};
-use redial::{Client, ClientBuilder, PolicyBuilder, Rate, RateBy, Resend};
+use clap::Args;
+use redial::{Client, ClientBuilder, Policies, Policy, Rate};
+use serde_json::json;
 
 use crate::console::note;
 use crate::exit::Usage;
@@ -16,8 +17,8 @@ pub(crate) struct RetryFlags {
     rate: Vec<Rate>,
 
     /// Whether each credential has the rates to itself, or all at an origin share them [default: account]
-    #[arg(long, value_name = "WHOSE", ignore_case = true)]
-    rate_by: Option<RateByFlag>,
+    #[arg(long, value_name = "WHOSE", value_parser = ["account", "origin"], ignore_case = true)]
+    rate_by: Option<String>,
 
     /// How many times a call may be sent again
     #[arg(long, value_name = "N", value_parser = values::count, allow_negative_numbers = true)]
@@ -45,25 +46,13 @@ pub(crate) struct RetryFlags {
     retry_budget: Option<Duration>,
 
     /// Whether to send again a request that may have been served
-    #[arg(long, value_name = "WHEN", ignore_case = true)]
-    resend: Option<ResendFlag>,
+    #[arg(long, value_name = "WHEN", value_parser = ["never", "idempotent", "always"])]
+    #[arg(ignore_case = true)]
+    resend: Option<String>,
 
     /// Retry each call on its own, without sharing what the others learn of the server's limits
     #[arg(long)]
     no_gate: bool,
-}
-
-#[derive(Clone, Copy, Debug, ValueEnum)]
-enum ResendFlag {
-    Never,
-    Idempotent,
-    Always,
-}
-
-#[derive(Clone, Copy, Debug, ValueEnum)]
-enum RateByFlag {
-    Account,
-    Origin,
 }
 
 impl RetryFlags {
@@ -77,31 +66,31 @@ impl RetryFlags {
         }
     }
 
-    pub(crate) fn apply(&self, preset: redial::Policy) -> Result<redial::Policy, Usage> {
-        self.change(preset.into_builder()).build().map_err(|error| Usage::new(error.to_string()))
+    pub(crate) fn apply(&self, preset: Policy) -> Result<Policy, Usage> {
+        Ok(self.apply_to_all(preset.into())?.fallback().clone())
     }
 
-    /// Sets what the flags set, and leaves the rest.
-    pub(crate) fn change(&self, mut policy: PolicyBuilder) -> PolicyBuilder {
-        let resend = self.resend.map(|flag| match flag {
-            ResendFlag::Never => Resend::Never,
-            ResendFlag::Idempotent => Resend::Idempotent,
-            ResendFlag::Always => Resend::Regardless,
-        });
-        let rate_by = self.rate_by.map(|flag| match flag {
-            RateByFlag::Account => RateBy::Account,
-            RateByFlag::Origin => RateBy::Origin,
-        });
-        policy = set(policy, PolicyBuilder::rate_by, rate_by);
-        policy = set(policy, PolicyBuilder::gate, self.no_gate.then_some(false));
-        policy =
-            set(policy, PolicyBuilder::rates, Some(self.rate.clone()).filter(|it| !it.is_empty()));
-        policy = set(policy, PolicyBuilder::retries, self.retries);
-        policy = set(policy, PolicyBuilder::max_wait, self.retry_max_wait);
-        policy = set(policy, PolicyBuilder::max_hint, self.retry_max_hint.map(Some));
-        policy = set(policy, PolicyBuilder::budget, self.retry_budget);
-        policy = set(policy, PolicyBuilder::resend, resend);
-        set(policy, |it, limit| it.timeout(limit).idle_timeout(None), self.timeout)
+    /// A flag means what the key of `redial.toml` with its name does, so that file's parser applies it.
+    pub(crate) fn apply_to_all(&self, mut policies: Policies) -> Result<Policies, Usage> {
+        let seconds = |time: Option<Duration>| json!(time.map(|it| it.as_secs_f64()));
+        let word = |word: &Option<String>| json!(word.as_deref().map(str::to_lowercase));
+        let rates: Vec<_> = self.rate.iter().map(Rate::to_string).collect();
+        let settings = [
+            ("rate", json!(Some(rates).filter(|it| !it.is_empty()))),
+            ("rate-by", word(&self.rate_by)),
+            ("retries", json!(self.retries)),
+            ("timeout", seconds(self.timeout)),
+            ("retry-max-wait", seconds(self.retry_max_wait)),
+            ("retry-max-hint", seconds(self.retry_max_hint)),
+            ("retry-budget", seconds(self.retry_budget)),
+            ("resend", word(&self.resend)),
+            ("no-gate", json!(self.no_gate.then_some(true))),
+        ];
+        for (key, value) in settings.iter().filter(|(_, value)| !value.is_null()) {
+            policies = (policies.with_key(key, &value.to_string()))
+                .map_err(|error| Usage::new(format!("--{key}: {error}")))?;
+        }
+        Ok(policies)
     }
 }
 
