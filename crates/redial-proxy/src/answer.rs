@@ -8,10 +8,9 @@ use std::time::Duration;
 use http::header::RETRY_AFTER;
 use http::{Response, StatusCode};
 use http_body::{Body, Frame, SizeHint};
-use http_body_util::BodyExt;
 use redial::{Bytes, Cause, Download, Fate, Report, ResponseBody, Stop};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, Sleep, sleep, timeout_at};
+use tokio::time::{Sleep, sleep, timeout};
 
 use crate::Api;
 
@@ -67,10 +66,7 @@ impl Answer {
         if status == StatusCode::SERVICE_UNAVAILABLE {
             response.headers_mut().insert(RETRY_AFTER, 1.into());
         }
-        Self {
-            response: response.map(|_| Payload { start: body.into(), rest: Rest::None }),
-            summary,
-        }
+        Self { response: response.map(|_| Payload::Own(body.into())), summary }
     }
 
     /// For a request that is not passed on.
@@ -80,21 +76,14 @@ impl Answer {
 }
 
 /// The body of an [`Answer`].
-pub(crate) struct Payload {
-    start: Bytes,
-    rest: Rest,
-}
-
-enum Rest {
-    None,
-    /// A frame that was read ahead and is no data.
-    Last(Box<Frame<Bytes>>),
+pub(crate) enum Payload {
+    Own(Bytes),
     Upstream(Box<Upstream>),
     /// It is read by a task of its own.
     Relayed(mpsc::Receiver<Result<Frame<Bytes>, BoxError>>),
 }
 
-struct Upstream {
+pub(crate) struct Upstream {
     body: ResponseBody<Download>,
     longest_silence: Option<Duration>,
     /// It runs only while the upstream is waited for, so that a slow client is not taken for silence.
@@ -102,6 +91,11 @@ struct Upstream {
 }
 
 impl Upstream {
+    /// Whether it breaks off within so many `bytes` and this much `time`. Nothing is consumed.
+    pub(crate) async fn is_cut_within(&mut self, bytes: usize, time: Duration) -> bool {
+        timeout(time, self.body.read_ahead(bytes, self.longest_silence)).await == Ok(true)
+    }
+
     fn poll_frame(
         &mut self,
         context: &mut Context<'_>,
@@ -121,40 +115,13 @@ impl Payload {
         body: ResponseBody<Download>,
         longest_silence: Option<Duration>,
     ) -> Self {
-        let upstream = Upstream { body, longest_silence, timer: None };
-        Self { start: Bytes::new(), rest: Rest::Upstream(upstream.into()) }
+        Self::Upstream(Upstream { body, longest_silence, timer: None }.into())
     }
 
-    pub(crate) fn is_upstreams(&self) -> bool {
-        matches!(self.rest, Rest::Upstream(_))
-    }
-
-    /// One that is made of what is sent to it.
+    /// A body that is made of what is sent to it.
     pub(crate) fn relayed() -> (mpsc::Sender<Result<Frame<Bytes>, BoxError>>, Self) {
         let (sender, frames) = mpsc::channel(1);
-        (sender, Self { start: Bytes::new(), rest: Rest::Relayed(frames) })
-    }
-
-    /// Reads until it ends, fails, has so many `bytes` or has taken this `long`.
-    pub(crate) async fn read_ahead(
-        &mut self,
-        bytes: usize,
-        long: Duration,
-    ) -> Result<(), BoxError> {
-        let (deadline, mut start) = (Instant::now() + long, Vec::new());
-        while start.len() < bytes
-            && let Ok(Some(frame)) = timeout_at(deadline, self.frame()).await
-        {
-            match frame?.into_data() {
-                Ok(data) => start.extend_from_slice(&data),
-                Err(trailers) => {
-                    self.rest = Rest::Last(trailers.into());
-                    break;
-                }
-            }
-        }
-        self.start = start.into();
-        Ok(())
+        (sender, Self::Relayed(frames))
     }
 }
 
@@ -163,37 +130,30 @@ impl Body for Payload {
     type Error = BoxError;
 
     fn poll_frame(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        if !self.start.is_empty() {
-            return Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.start)))));
+        match self.get_mut() {
+            Self::Own(bytes) if bytes.is_empty() => Poll::Ready(None),
+            Self::Own(bytes) => Poll::Ready(Some(Ok(Frame::data(std::mem::take(bytes))))),
+            Self::Upstream(upstream) => upstream.poll_frame(context),
+            Self::Relayed(frames) => frames.poll_recv(context),
         }
-        Poll::Ready(match &mut self.rest {
-            Rest::Upstream(upstream) => ready!(upstream.poll_frame(context)),
-            Rest::Relayed(frames) => ready!(frames.poll_recv(context)),
-            rest => match std::mem::replace(rest, Rest::None) {
-                Rest::Last(frame) => Some(Ok(*frame)),
-                _ => None,
-            },
-        })
     }
 
     fn is_end_stream(&self) -> bool {
-        let has_ended = match &self.rest {
-            Rest::None => true,
-            Rest::Upstream(upstream) => upstream.body.is_end_stream(),
-            Rest::Last(_) | Rest::Relayed(_) => false,
-        };
-        has_ended && self.start.is_empty()
+        match self {
+            Self::Own(bytes) => bytes.is_empty(),
+            Self::Upstream(upstream) => upstream.body.is_end_stream(),
+            Self::Relayed(_) => false,
+        }
     }
 
     fn size_hint(&self) -> SizeHint {
-        let rest = match &self.rest {
-            Rest::None => Some(0),
-            Rest::Upstream(upstream) => upstream.body.size_hint().exact(),
-            Rest::Last(_) | Rest::Relayed(_) => None,
-        };
-        rest.map_or_else(SizeHint::new, |rest| SizeHint::with_exact(rest + self.start.len() as u64))
+        match self {
+            Self::Own(bytes) => SizeHint::with_exact(bytes.len() as u64),
+            Self::Upstream(upstream) => upstream.body.size_hint(),
+            Self::Relayed(_) => SizeHint::new(),
+        }
     }
 }

@@ -108,7 +108,7 @@ impl Api {
         let calling = self.layer.layer(upstream).call(Request::from_parts(head, body));
         async move {
             let (mut answer, forbids_repeat) = self.answer(calling.await, is_idempotent);
-            if let Some(is_broken) = is_broken.filter(|_| answer.response.body().is_upstreams()) {
+            if let Some(is_broken) = is_broken {
                 Box::pin(self.check_whole(&mut answer, &is_broken)).await;
             }
             if answer.response.status().as_u16() >= 400 && forbids_repeat {
@@ -149,8 +149,8 @@ impl Api {
     async fn check_whole(&self, answer: &mut Answer, is_broken: &AtomicBool) {
         let kind = answer.response.headers().get(CONTENT_TYPE);
         let is_json = kind.is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
-        let is_cut =
-            is_json && answer.response.body_mut().read_ahead(HELD_BYTES, HELD_TIME).await.is_err();
+        let Payload::Upstream(body) = answer.response.body_mut() else { return };
+        let is_cut = is_json && body.is_cut_within(HELD_BYTES, HELD_TIME).await;
         if is_cut || is_broken.load(Relaxed) {
             let why = "the upstream did the work, and its answer was cut short or corrupt";
             *answer = Answer::own(Some(self), StatusCode::BAD_GATEWAY, why, answer.summary);

@@ -21,6 +21,21 @@ impl<B> ResponseBody<B> {
     pub(super) fn new(body: Streaming) -> Self {
         Self { body: Some(body), inner: PhantomData }
     }
+
+    /// Buffers the body until it ends, has so many `bytes` or is silent for too long. Returns whether
+    /// it has broken off. Nothing is consumed, and dropping the future loses nothing.
+    #[doc(hidden)]
+    #[cfg(feature = "tower")]
+    pub async fn read_ahead(
+        &mut self,
+        bytes: usize,
+        longest_silence: Option<std::time::Duration>,
+    ) -> bool {
+        let Some(body) = &mut self.body else { return false };
+        (body.deadline, body.idle) = (None, longest_silence);
+        body.fill(bytes).await;
+        body.failure().is_some()
+    }
 }
 
 impl<B: Body<Data = Bytes, Error: Into<BoxError>>> Body for ResponseBody<B> {
