@@ -6,8 +6,10 @@ use redial_replay::Head;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::replay::REDIRECTED_TO;
 use crate::wrapped::Wants;
+
+/// Under this name a kept head has the address that redirects have led to.
+pub(crate) const REDIRECTED_TO: &str = "redial-redirected-to";
 
 /// One thing that has happened in a call. The last is empty data, or a message that it has failed.
 #[derive(Debug)]

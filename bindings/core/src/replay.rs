@@ -9,14 +9,11 @@ use redial_replay::{Found, Head, Playback, Recording, Turn};
 use tokio::time::{Instant, sleep};
 
 use crate::call::Host;
-use crate::event::{Message, Unanswered, is_redirected};
+use crate::event::{Message, REDIRECTED_TO, Unanswered, is_redirected};
 use crate::lock;
 
 /// How often a call looks whether the same one has ended in another thread or process.
 const LOOK_AGAIN: Duration = Duration::from_millis(50);
-
-/// Under this name a kept head has the address that redirects have led to.
-pub(crate) const REDIRECTED_TO: &str = "redial-redirected-to";
 
 const SHARED: &str = "another process has just asked the same, and both get one answer; for two \
     samples, give each an Idempotency-Key";

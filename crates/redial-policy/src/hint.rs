@@ -7,8 +7,8 @@ use http::{HeaderMap, HeaderName};
 use serde_json::Value;
 
 use crate::quota::{self, Quota};
-use crate::times::{Clock, http_date, in_sentence, number, unix_time};
-use crate::{Answer, Policy};
+use crate::times::{Clock, http_date, in_sentence, number, texts, unix_time};
+use crate::{Answer, HintForm, Policy};
 
 /// A wait that a server asked for, before the policy's limits are applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,50 +18,6 @@ pub struct Hint {
     pub duration: Duration,
     /// How the server said so.
     pub form: HintForm,
-}
-
-/// A way in which servers say how long to wait.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum HintForm {
-    /// `Retry-After: 3`
-    Seconds,
-    /// `Retry-After: Sun, 06 Nov 1994 08:49:37 GMT`, or either older date form.
-    Date,
-    /// `Retry-After: 1.5`
-    Fraction,
-    /// `retry-after-ms: 1500`
-    Milliseconds,
-    /// `RateLimit: "default";r=0;t=30`, or the fields of earlier drafts.
-    RateLimit,
-    /// `X-RateLimit-Reset`, as seconds to wait or as a Unix time.
-    XRateLimitReset,
-    /// `Retry-After: 1800000000`, `Retry-After: 90s`, or a time in ISO 8601.
-    Unofficial,
-    /// Another spelling of a quota, such as `x-ratelimit-reset-tokens: 6m0s`.
-    Quota,
-    /// A header that the policy names.
-    Header,
-    /// A field of the body that the policy names.
-    Body,
-    /// What the policy knows to wait for this answer, which states nothing. It doubles with each retry.
-    Known,
-}
-
-impl HintForm {
-    /// The header that carries this form, in lower case, or a word for where else it comes from.
-    pub fn header(self) -> &'static str {
-        match self {
-            Self::Seconds | Self::Date | Self::Fraction | Self::Unofficial => "retry-after",
-            Self::Milliseconds => "retry-after-ms",
-            Self::RateLimit => "ratelimit",
-            Self::XRateLimitReset => "x-ratelimit-reset",
-            Self::Quota => "quota",
-            Self::Header => "header",
-            Self::Body => "body",
-            Self::Known => "policy",
-        }
-    }
 }
 
 /// A place where a policy looks for a wait.
@@ -160,11 +116,4 @@ fn explicit(answer: &Answer<'_>, policy: &Policy) -> Option<Hint> {
 
 fn milliseconds(headers: &HeaderMap, name: &str) -> Option<Duration> {
     texts(headers, name).filter_map(number).max().map(|thousands| thousands / 1000)
-}
-
-pub(crate) fn texts<'a>(
-    headers: &'a HeaderMap,
-    name: &str,
-) -> impl Iterator<Item = &'a str> + use<'a> {
-    headers.get_all(name).into_iter().filter_map(|value| Some(value.to_str().ok()?.trim()))
 }

@@ -4,7 +4,7 @@
 //! breaks off may still end as HTTP wants it to. A policy's signs say what that looks like.
 
 use crate::findings::{Findings, SHOWN_BYTES};
-use crate::hint::texts;
+use crate::times::texts;
 use crate::{Answer, Policy, Usage};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();

@@ -4,8 +4,9 @@ use std::time::SystemTime;
 
 use http::{HeaderMap, StatusCode};
 
-use crate::hint::{self, texts};
+use crate::hint::{self};
 use crate::rule::Rule;
+use crate::times::texts;
 use crate::{Answer, Cause, Covers, Fate, Hint, HintForm, Policy};
 
 /// How one attempt ended.

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use crate::hint::{self, texts};
+use crate::hint::{self};
 use crate::pattern::Pattern;
+use crate::times::texts;
 use crate::{Answer, Fate, Policy};
 
 /// How far a refusal reaches, and so which calls wait for it.

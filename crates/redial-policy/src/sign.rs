@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use crate::Answer;
 use crate::answer::values_at;
-use crate::hint::texts;
 use crate::pattern::Pattern;
+use crate::times::texts;
 
 /// Every condition that is set must hold.
 #[derive(Clone, Debug, PartialEq)]

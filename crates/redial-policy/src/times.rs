@@ -6,10 +6,16 @@ use http::HeaderMap;
 use http::header::DATE;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::hint::texts;
-
 /// A number of seconds above this is a Unix time (2001), since nobody asks for 31 years' wait.
 const SMALLEST_UNIX_TIME: Duration = Duration::from_secs(1_000_000_000);
+
+/// The values of a header, trimmed.
+pub(crate) fn texts<'a>(
+    headers: &'a HeaderMap,
+    name: &str,
+) -> impl Iterator<Item = &'a str> + use<'a> {
+    headers.get_all(name).into_iter().filter_map(|value| Some(value.to_str().ok()?.trim()))
+}
 
 /// `digits[.digits]` as seconds. A float parser alone would also take `NaN`, `-1` and `1e3`.
 pub(crate) fn number(text: &str) -> Option<Duration> {

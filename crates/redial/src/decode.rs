@@ -16,7 +16,7 @@ use http_body_util::{BodyExt, StreamBody};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio_util::io::{ReaderStream, StreamReader};
 
-use crate::stream::Frames;
+use crate::sender::Frames;
 
 /// What `Accept-Encoding` may ask for.
 pub(crate) const ALL: HeaderValue = HeaderValue::from_static("gzip, deflate, br, zstd");

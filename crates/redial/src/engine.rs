@@ -8,16 +8,18 @@ use http::HeaderMap;
 use redial_policy::{Answer as Received, Decision, Outcome, Progress, Rank};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
+use self::silence::send_in_time;
+use crate::cancel::{is_cancelled, unless_cancelled};
 use crate::failure::Failure;
 use crate::gates::{Gates, Slot, Visit};
 use crate::retry::Observer;
-use crate::silence::send_in_time;
 use crate::target::Target;
 use crate::{
     Attempt, CancellationToken, Cause, Fate, Hooks, Policies, Policy, Report, Retry, Stop,
 };
 use crate::{Response, Streaming, UploadProgress, Verdict, Wait};
 
+mod silence;
 #[cfg(test)]
 mod tests;
 
@@ -121,7 +123,9 @@ impl<'a> Call<'a> {
     }
 
     fn tell_worst_fate(&self) {
-        self.hooks.on_worst_fate.iter().for_each(|observer| observer(self.report.worst_fate()));
+        if let Some(observer) = &self.hooks.on_worst_fate {
+            observer(self.report.worst_fate());
+        }
     }
 
     /// Sends the request until the policy says stop, and returns the last response or failure.
@@ -312,7 +316,9 @@ impl<'a> Call<'a> {
             if is_cancelled(self.wind_down) {
                 return Err(Stop::WindingDown);
             }
-            self.hooks.on_send.iter().for_each(|on_send| on_send());
+            if let Some(on_send) = &self.hooks.on_send {
+                on_send();
+            }
         }
         if is_cancelled(&self.hooks.cancel) {
             self.tell_worst_fate();
@@ -417,22 +423,4 @@ async fn peek(response: &mut Response<Streaming>, verdict: Verdict) -> (Vec<u8>,
         && (timeout(PEEK_TIME, response.body.fill(Received::BODY_BYTES)).await.is_err()
             || response.body.failure().is_some());
     (response.decoded_start(Received::BODY_BYTES).into_owned(), is_lacking)
-}
-
-fn is_cancelled(token: &Option<CancellationToken>) -> bool {
-    token.as_ref().is_some_and(CancellationToken::is_cancelled)
-}
-
-/// The token is asked first, so that a call which is already cancelled starts nothing. `work` is
-/// pinned by the caller, so that its state is not copied.
-pub(crate) async fn unless_cancelled<T>(
-    token: &Option<CancellationToken>,
-    work: impl Future<Output = T> + Unpin,
-) -> Option<T> {
-    let Some(token) = token else { return Some(work.await) };
-    tokio::select! {
-        biased;
-        () = token.cancelled() => None,
-        output = work => Some(output),
-    }
 }

@@ -56,6 +56,7 @@
 #[cfg(any(feature = "middleware", feature = "tower"))]
 mod adapters;
 mod body;
+mod cancel;
 mod client;
 mod cookies;
 pub mod credentials;
@@ -72,6 +73,7 @@ mod hooks;
 mod input;
 mod inspect;
 mod judging;
+mod key;
 mod partial;
 mod plan;
 mod public;
@@ -81,10 +83,10 @@ mod request;
 mod response;
 mod resume;
 mod retry;
+mod route;
 mod secrets;
 #[doc(hidden)]
 pub mod sender;
-mod silence;
 mod spend;
 mod stats;
 #[cfg(feature = "serde")]

@@ -1,15 +1,11 @@
-//! Maps a request's route to the gate of the limit that earlier responses have named for it.
+//! The names and keys by which a request's method and path are matched to a limit.
 
-use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use http::Method;
 use redial_policy::Counted;
 
-use super::Key;
-
-/// The most routes that are remembered. Beyond it, all are learnt anew.
-const MOST_ROUTES: usize = 16_384;
+use crate::key::Key;
 
 /// A request's method and path, within its scope.
 #[derive(Clone, Copy, Debug)]
@@ -21,7 +17,7 @@ pub(crate) struct Route<'a> {
 
 /// Hashes by which a route is looked up, most specific first: the route itself, its kind (the
 /// first segment plus the last that is not an id), and its branch (the first segment).
-pub(super) type Names = [u64; 3];
+pub(crate) type Names = [u64; 3];
 
 impl Route<'_> {
     /// Without the `/api/v10` that every path of an API may start with.
@@ -39,27 +35,27 @@ impl Route<'_> {
         })
     }
 
-    pub(super) fn itself(&self) -> u64 {
+    pub(crate) fn itself(&self) -> u64 {
         hash((self.scope, self.method, self.template().collect::<Vec<_>>()))
     }
 
-    pub(super) fn names(&self) -> Names {
+    pub(crate) fn names(&self) -> Names {
         let (first, last) =
             (self.segments().next(), self.segments().filter(|it| !is_id(it)).last());
         [self.itself(), hash((self.scope, first, last)), self.branch()]
     }
 
-    pub(super) fn branch(&self) -> u64 {
+    pub(crate) fn branch(&self) -> u64 {
         hash((self.scope, self.segments().next()))
     }
 
     /// The gate that its branch has if that is found to have a limit of its own.
-    pub(super) fn branch_key(&self) -> Key {
+    pub(crate) fn branch_key(&self) -> Key {
         self.scope.within(["branch", self.segments().next().unwrap_or_default()])
     }
 
     /// What to call the gate of [`key`](Self::key), or else of its branch. Ids are left out.
-    pub(super) fn name(&self, counted: Option<Counted<'_>>, is_apart: bool) -> String {
+    pub(crate) fn name(&self, counted: Option<Counted<'_>>, is_apart: bool) -> String {
         let shown = self.segments().map(|it| if is_id(it) { "*" } else { it });
         match counted {
             Some(Counted::Resource(name) | Counted::Bucket(name)) => {
@@ -71,7 +67,7 @@ impl Route<'_> {
     }
 
     /// The gate of the limit that an answer has named, or else of this route alone.
-    pub(super) fn key(&self, counted: Option<Counted<'_>>) -> Key {
+    pub(crate) fn key(&self, counted: Option<Counted<'_>>) -> Key {
         match counted {
             Some(Counted::Resource(name)) => self.scope.within([b"resource", name]),
             Some(Counted::Bucket(name)) => {
@@ -91,53 +87,4 @@ fn is_id(segment: &str) -> bool {
 
 fn hash(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
-}
-
-/// The gates that routes have been found to belong to.
-#[derive(Debug, Default)]
-pub(super) struct Routes {
-    gates: HashMap<u64, Key>,
-    /// For each branch and resource, the first kind of route that was seen to link the two.
-    witnesses: HashMap<(u64, Key), u64>,
-}
-
-impl Routes {
-    pub(super) fn gate_of(&self, route: &Route<'_>) -> Key {
-        let known = (!self.gates.is_empty()).then(|| self.find(&route.names())).flatten();
-        known.unwrap_or(route.scope)
-    }
-
-    pub(super) fn find(&self, names: &[u64]) -> Option<Key> {
-        names.iter().find_map(|name| self.gates.get(name)).copied()
-    }
-
-    /// Records the gate of a route. A named resource also covers the route's kind, and its whole
-    /// branch once two kinds agree. A wrong guess is costly: while the quota is spent, no request
-    /// goes out whose response could correct it.
-    pub(super) fn learn(&mut self, route: &Route<'_>, counted: Option<Counted<'_>>, key: Key) {
-        self.make_room();
-        let [itself, kind, branch] = route.names();
-        self.gates.insert(itself, key);
-        if matches!(counted, Some(Counted::Resource(_))) {
-            self.gates.entry(kind).or_insert(key);
-            if *self.witnesses.entry((branch, key)).or_insert(kind) != kind {
-                self.gates.entry(branch).or_insert(key);
-            }
-        }
-    }
-
-    pub(super) fn split_off_branch(&mut self, route: &Route<'_>) {
-        self.make_room();
-        self.gates.insert(route.branch(), route.branch_key());
-    }
-
-    pub(super) fn rejoin(&mut self, branch: u64) {
-        self.gates.remove(&branch);
-    }
-
-    fn make_room(&mut self) {
-        if self.gates.len() + self.witnesses.len() >= MOST_ROUTES {
-            *self = Self::default();
-        }
-    }
 }

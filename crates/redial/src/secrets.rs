@@ -13,7 +13,7 @@ use url::{Url, form_urlencoded};
 
 use crate::credentials::{is_secret, token_in_path};
 use crate::failure::BoxError;
-use crate::stream::Frames;
+use crate::sender::Frames;
 
 /// Shorter text turns up by chance, and blanking it would damage the response.
 const SHORTEST_SECRET: usize = 6;

@@ -10,12 +10,12 @@ use http::HeaderMap;
 use http_body::Frame;
 use tokio::time::{Instant, timeout_at};
 
-use crate::engine::unless_cancelled;
+use crate::cancel::unless_cancelled;
 use crate::failure::Failure;
 use crate::gates::Slot;
 use crate::judging::Judging;
 use crate::secrets::Secrets;
-pub(crate) use crate::sender::Frames;
+use crate::sender::Frames;
 use crate::{CancellationToken, Cause, Judgement};
 
 /// A body that is still arriving. See [`Request::stream`](crate::Request::stream).

@@ -8,7 +8,8 @@ use http::{HeaderMap, HeaderName, Method};
 use url::{Position, Url};
 
 use crate::credentials::{is_secret, token_in_path};
-use crate::gates::{Key, Route};
+use crate::key::Key;
+use crate::route::Route;
 use crate::{InvalidInput, Part, Policy, RateBy, Timeouts};
 
 /// As good as none, and low enough that adding it to a clock cannot overflow.

@@ -181,7 +181,9 @@ impl Section {
         }
         signs.account_by.extend(self.account_by.0.iter().cloned());
         signs.counts_tokens = self.count_tokens.unwrap_or(signs.counts_tokens);
-        self.output_tokens.iter().for_each(|parts| signs.output_tokens.clone_from(&parts.0));
+        if let Some(Read(parts)) = &self.output_tokens {
+            signs.output_tokens.clone_from(parts);
+        }
         let named = |name: &Option<Read<HeaderName>>| name.as_ref().map(|name| name.0.clone());
         signs.resource_header = named(&self.resource_header).or(signs.resource_header.take());
         signs.bucket_header = named(&self.bucket_header).or(signs.bucket_header.take());
@@ -189,7 +191,9 @@ impl Section {
         proxying.rewrites_links = self.rewrite_links.unwrap_or(proxying.rewrites_links);
         proxying.uses_system_proxy = self.system_proxy.unwrap_or(proxying.uses_system_proxy);
         proxying.no_retry_header = named(&self.no_retry_header).or(proxying.no_retry_header.take());
-        self.error_body.iter().for_each(|shape| proxying.error_body = Some(shape.0.clone()));
+        if let Some(Read(shape)) = &self.error_body {
+            proxying.error_body = Some(shape.clone());
+        }
         if !self.wait.0.is_empty() {
             policy = policy.hint_form(HintForm::Header, true).hint_form(HintForm::Body, true);
         }

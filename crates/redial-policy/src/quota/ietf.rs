@@ -7,7 +7,7 @@ use sfv::{BareItem, Dictionary, Item, List, ListEntry, Parser};
 
 use super::{Kind, Quota, Unit};
 use crate::HintForm;
-use crate::hint::texts;
+use crate::times::texts;
 
 /// With `reads_policies`, a quota takes its unit, and a window that it lacks, from its policy.
 pub(super) fn read(headers: &HeaderMap, reads_policies: bool) -> Vec<Quota> {

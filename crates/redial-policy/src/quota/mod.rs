@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 use http::HeaderMap;
 
 use crate::HintForm;
-use crate::times::Clock;
+use crate::times::{Clock, texts};
 
 /// Limits are counted by the minute. A reset that is only an upper bound is not believed for longer.
 const LONGEST_GUESS: Duration = Duration::from_secs(60);
@@ -75,7 +75,7 @@ impl Quota {
 pub(crate) fn read(headers: &HeaderMap, forms: &[HintForm], now: SystemTime) -> Vec<Quota> {
     let reads_all = forms.contains(&HintForm::Quota);
     // A cache repeats what was left long ago, perhaps of someone else's quota.
-    if reads_all && crate::hint::texts(headers, "age").any(|age| age != "0") {
+    if reads_all && texts(headers, "age").any(|age| age != "0") {
         return Vec::new();
     }
     let mut quotas = ietf::read(headers, reads_all);
@@ -87,7 +87,7 @@ pub(crate) fn read(headers: &HeaderMap, forms: &[HintForm], now: SystemTime) -> 
 
 /// The most requests that may be in flight, if the response says so.
 pub(crate) fn slots(headers: &HeaderMap, forms: &[HintForm]) -> Option<u32> {
-    let count = |name| crate::hint::texts(headers, name).find_map(|text| text.parse().ok());
+    let count = |name| texts(headers, name).find_map(|text| text.parse().ok());
     let other_spellings = || count("x-concurrency-limit").or_else(|| ietf::slots(headers));
     count("concurrency-limit")
         .or_else(|| forms.contains(&HintForm::Quota).then(other_spellings)?)

@@ -4,13 +4,13 @@ use std::pin::pin;
 
 use tokio::time::{Instant, timeout_at};
 
-use crate::engine::Exchange;
+use super::Exchange;
 use crate::failure::Failure;
 use crate::target::Target;
 use crate::upload::Mark;
 use crate::{Cause, Response, Streaming, UploadProgress};
 
-pub(crate) async fn send_in_time(
+pub(super) async fn send_in_time(
     exchange: &mut impl Exchange,
     target: &Target<'_>,
     sent: Instant,

@@ -11,7 +11,8 @@ use tokio::time::{Instant, sleep, timeout};
 use super::board::{Board, LEASE, keep_pause_of};
 use super::store::{CLOCK_JITTER, Stored};
 use super::{Fleet, REJOIN_AFTER};
-use crate::gates::{Gates, Key, Line, Table, Tie};
+use crate::gates::{Gates, Line, Table, Tie};
+use crate::key::Key;
 
 /// How often a process with waiting calls looks for slots that others have freed.
 const POLL: Duration = Duration::from_millis(8);
@@ -184,7 +185,9 @@ impl Link {
         // With nothing stored, what this process has learnt so far becomes the fleet's.
         let unapplied = if known.is_some() { events } else { &[] };
         let mut gate = if live && known.is_some() { &self.synced } else { &line.gate }.clone();
-        known.iter().for_each(|known| gate.follow(&known.gate));
+        if let Some(known) = &known {
+            gate.follow(&known.gate);
+        }
         let mut board = known.unwrap_or_default();
         board.gate = gate;
         board.gate.divide(1);

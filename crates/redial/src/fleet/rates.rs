@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::Fleet;
 use super::store::{PATIENCE, Stored, Swap};
-use crate::gates::Key;
+use crate::key::Key;
 
 /// How far ahead a send time may be reserved, since a reservation is wasted if its process exits.
 /// A process with a longer wait asks again when half of this remains.

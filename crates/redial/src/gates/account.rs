@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use redial_policy::{Gate, Next, Pacer, Queue, Rank, Signal, Ticket};
 
-use super::Key;
 use super::held_routes::HeldRoutes;
 #[cfg(feature = "fleet")]
 use super::permit::Permit;
 use crate::Policy;
+use crate::key::Key;
 
 /// The cap on the delay that the pacer allows for the first request's connection setup.
 const LONGEST_CONNECTING: Duration = Duration::from_millis(500);

@@ -9,12 +9,12 @@ use tokio::runtime::{self, Handle};
 use tokio::sync::{Notify, oneshot};
 use tokio::task::AbortHandle;
 
-use super::Key;
 use super::blame::Blame;
 use super::held_routes::{HeldRoutes, LONGEST_HOLD};
 use super::notice::Reason;
-use super::route::Names;
 use super::suspect::Suspect;
+use crate::key::Key;
+use crate::route::Names;
 
 /// A waiting attempt's place: by rank, and then in order of arrival.
 pub(super) type Place = (Rank, u64);

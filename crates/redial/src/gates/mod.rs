@@ -7,13 +7,12 @@
 mod account;
 mod blame;
 mod held_routes;
-mod key;
 mod line;
 mod newcomers;
 mod notice;
 #[cfg(feature = "fleet")]
 mod permit;
-mod route;
+mod routes;
 mod slot;
 mod suspect;
 mod table;
@@ -25,17 +24,16 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-pub(crate) use self::key::Key;
 use self::line::Alarm;
 pub(crate) use self::line::Line;
 #[cfg(feature = "fleet")]
 pub(crate) use self::line::Tie;
-pub(crate) use self::route::Route;
 pub(crate) use self::slot::Slot;
 pub(crate) use self::table::Table;
 pub(crate) use self::visit::Visit;
 use crate::Policy;
 use crate::hooks::Warner;
+use crate::key::Key;
 use crate::stats::{Counters, GateStats};
 
 #[derive(Debug)]

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::Key;
+use crate::key::Key;
 use crate::target::Target;
 
 /// Two keys at one API are common and meant. More suggest that the keys come with the URLs.

@@ -7,13 +7,15 @@ use http::{HeaderMap, StatusCode};
 use redial_policy::{Covers, Outcome, Signal};
 use tokio::time::Instant;
 
+use super::Gates;
 use super::blame::Record;
 use super::held_routes::LONG_PAUSE;
 use super::line::{Event, Line, Pass};
 use super::suspect::Finding;
 use super::table::Table;
-use super::{Gates, Key, Route};
 use crate::Fate;
+use crate::key::Key;
+use crate::route::Route;
 use crate::target::Target;
 
 /// A request's place among those in flight.

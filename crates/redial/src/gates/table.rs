@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use redial_policy::{Next, Rank, Ticket};
 
-use super::Key;
 use super::account::Account;
 use super::line::{Event, Line, Pass};
 use super::newcomers::Newcomers;
-use super::route::Routes;
+use super::routes::Routes;
+use crate::key::Key;
 use crate::target::Target;
 
 /// How long a gate that no call uses is kept.

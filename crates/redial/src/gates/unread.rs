@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use redial_policy::Rank;
 
-use super::Key;
 use super::notice::LONG_WAIT;
 use super::table::Table;
+use crate::key::Key;
 
 /// The answers of a client whose bodies are open, and which no reader is waiting for.
 #[derive(Debug, Default)]

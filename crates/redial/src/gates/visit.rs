@@ -11,7 +11,8 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use super::blame::Record;
 use super::line::{Line, Place, Reply, Test};
 use super::notice::Reason;
-use super::{Gates, Key, Slot};
+use super::{Gates, Slot};
+use crate::key::Key;
 use crate::target::Target;
 use crate::{Cause, Fate, InvalidInput, Stop};
 
@@ -121,7 +122,9 @@ impl<'a> Visit<'a> {
                     let passed = table.pass_unread(now, self.key, rank, abandoned);
                     notice = passed.or_else(|| table.notice(now, self.key, start.elapsed()));
                 });
-                notice.iter().for_each(|notice| self.gates.warn(notice));
+                if let Some(notice) = notice {
+                    self.gates.warn(&notice);
+                }
                 continue;
             };
             self.place = None;

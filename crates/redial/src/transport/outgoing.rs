@@ -6,7 +6,7 @@ use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
 
 use crate::failure::BoxError;
-use crate::stream::Frames;
+use crate::sender::Frames;
 
 /// A request's body for one attempt.
 pub(crate) enum Outgoing {
