@@ -54,6 +54,7 @@
 
 mod account;
 mod call;
+mod call_record;
 mod folder;
 mod headers;
 mod history;
@@ -73,6 +74,7 @@ mod urls;
 
 pub use account::account_of;
 pub use call::{Call, Halt};
+pub use call_record::CallRecord;
 pub use folder::{Error, Folder};
 pub use headers::Headers;
 pub use history::Ending;

@@ -2,6 +2,7 @@
 
 mod bulk;
 mod console;
+mod content;
 mod demo;
 mod exit;
 mod fleet;

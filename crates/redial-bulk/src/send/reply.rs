@@ -8,13 +8,11 @@ use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::Usage;
+use crate::CallRecord;
 
 /// The headers in which APIs name a request, for their support.
 const REQUEST_IDS: [&str; 5] =
     ["x-request-id", "request-id", "x-github-request-id", "x-amzn-requestid", "apim-request-id"];
-
-/// Enough of an error's body for its message, whatever JSON is around it.
-const QUOTED_CHARS: usize = 400;
 
 /// The record of one [`Request`](super::Request).
 #[derive(Debug, Serialize)]
@@ -22,12 +20,8 @@ pub struct Reply {
     custom_id: Option<Box<RawValue>>,
     line: u64,
     ok: bool,
-    fate: &'static str,
-    /// Only if an earlier attempt may have been served, and `fate` does not say so.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    worst_fate: Option<&'static str>,
-    stop: &'static str,
-    attempts: Vec<Attempt>,
+    #[serde(flatten)]
+    call: CallRecord,
     response: Option<Answer>,
     error: Option<Problem>,
     #[serde(skip)]
@@ -86,7 +80,7 @@ impl Reply {
 
     /// Its attempts, those with a key that was renewed since included.
     pub fn attempts(&self) -> &[Attempt] {
-        &self.attempts
+        &self.call.attempts
     }
 
     /// Whether the answer ends where the request's maximum of tokens ran out.
@@ -99,27 +93,20 @@ impl Reply {
         let error = self.error.as_ref().map_or("", |error| &error.message);
         match self.response.as_ref().and_then(|answer| answer.body.as_deref()).map(RawValue::get) {
             None | Some("\"\"") => error.to_owned(),
-            Some(body) => {
-                format!("{error}: {}", body.chars().take(QUOTED_CHARS).collect::<String>())
-            }
+            Some(body) => CallRecord::quote(error, body),
         }
     }
 
     pub(super) fn unsent(custom_id: Option<Box<RawValue>>, line: u64) -> Self {
-        let (fate, stop) = (Fate::NotSent.as_str(), Stop::WindingDown.as_str());
-        let (worst_fate, attempts, response, error, report, usage) = Default::default();
         Self {
             custom_id,
             line,
             ok: true,
-            fate,
-            worst_fate,
-            stop,
-            attempts,
-            response,
-            error,
-            report,
-            usage,
+            call: CallRecord::without_attempts(Fate::NotSent, Stop::WindingDown),
+            response: None,
+            error: None,
+            report: None,
+            usage: None,
             is_at_max_tokens: false,
             estimate: None,
             times: Default::default(),
@@ -136,7 +123,7 @@ impl Reply {
 
     /// For a row that starts over after this call.
     pub(super) fn after(self, earlier: &Report) -> Self {
-        Self { attempts: earlier.attempts().to_vec(), ..self }
+        Self { call: CallRecord::of(earlier), ..self }
     }
 
     pub(super) fn with_error(
@@ -147,7 +134,7 @@ impl Reply {
         message: &str,
     ) -> Self {
         let error = Some(Problem { code, message: message.to_owned() });
-        Self { ok: false, fate: fate.as_str(), stop: stop.as_str(), error, ..self }
+        Self { ok: false, call: CallRecord::without_attempts(fate, stop), error, ..self }
     }
 
     pub(super) fn answered(self, response: &Response) -> Self {
@@ -183,19 +170,13 @@ impl Reply {
     }
 
     fn ended(self, report: &Report, error: Option<String>) -> Self {
-        let (fate, worst, stop) = (report.fate(), report.worst_fate(), report.stop());
-        let explained = |error: String| match stop {
-            Stop::Served | Stop::Permanent | Stop::Cancelled => error,
-            _ => format!("{error}; {}", report.why_stopped()),
-        };
-        let code = if fate == Fate::Served { "failed" } else { fate.as_str() };
+        let mut call = CallRecord::of(report);
+        call.attempts.splice(..0, self.call.attempts);
+        let code = if call.fate == Fate::Served { "failed" } else { call.fate.as_str() };
         Self {
             ok: error.is_none(),
-            fate: fate.as_str(),
-            worst_fate: (worst >= Fate::MaybeServed && worst != fate).then(|| worst.as_str()),
-            stop: stop.as_str(),
-            attempts: [&self.attempts, report.attempts()].concat(),
-            error: error.map(|error| Problem { code, message: explained(error) }),
+            call,
+            error: error.map(|it| Problem { code, message: CallRecord::explain(it, report) }),
             report: Some(report.clone()),
             ..self
         }

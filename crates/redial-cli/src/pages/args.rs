@@ -1,12 +1,13 @@
 use std::path::PathBuf;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use http::Method;
 
 use crate::bulk::RunFlags;
 use crate::policies::PolicyFlags;
 use crate::retry_flags::RetryFlags;
 use crate::values;
+use crate::zenrows::{Output, ZenRowsFlags};
 
 const FETCH_EXAMPLES: &str = "\
 With ZENROWS_API_KEY set, pages come through ZenRows; with --direct or no key, from the site itself.
@@ -64,16 +65,6 @@ pub(crate) struct FetchArgs {
     /// Get a PNG picture of the page
     #[arg(long, conflicts_with = "output", help_heading = "ZenRows")]
     pub(super) screenshot: bool,
-}
-
-#[derive(Clone, Copy, Debug, ValueEnum)]
-pub(crate) enum Output {
-    Html,
-    #[value(alias = "md")]
-    Markdown,
-    #[value(aliases = ["txt", "plaintext"])]
-    Text,
-    Pdf,
 }
 
 #[derive(Debug, Args)]
@@ -170,48 +161,4 @@ pub(super) struct BulkFlags {
     /// End a ZenRows run before it could spend more than this
     #[arg(long, value_name = "N", value_parser = values::positive_count, allow_negative_numbers = true)]
     pub(super) max_credits: Option<u32>,
-}
-
-#[derive(Debug, Args)]
-#[command(next_help_heading = "ZenRows")]
-pub(crate) struct ZenRowsFlags {
-    /// Do not let ZenRows escalate by itself (no mode=auto)
-    #[arg(long)]
-    pub(crate) manual: bool,
-
-    /// Render the page in a browser; implies --manual
-    #[arg(long)]
-    pub(super) js_render: bool,
-
-    /// Use residential proxies; implies --manual
-    #[arg(long)]
-    pub(super) premium_proxy: bool,
-
-    /// The proxy's country, as two letters
-    #[arg(long, value_name = "CODE")]
-    pub(super) proxy_country: Option<String>,
-
-    /// Milliseconds to wait after the page has loaded
-    #[arg(long, value_name = "MS", value_parser = values::count, allow_negative_numbers = true)]
-    pub(super) wait: Option<u32>,
-
-    /// Wait until this CSS selector matches
-    #[arg(long, value_name = "SELECTOR")]
-    pub(super) wait_for: Option<String>,
-
-    /// A JSON array of things to do in the browser
-    #[arg(long, value_name = "JSON")]
-    pub(super) js_instructions: Option<String>,
-
-    /// Keep one exit address for up to ten minutes
-    #[arg(long, value_name = "N", value_parser = values::count, allow_negative_numbers = true)]
-    pub(super) session_id: Option<u32>,
-
-    /// Return the site's own error status in place of 422
-    #[arg(long)]
-    pub(super) original_status: bool,
-
-    /// Any other API parameter; may be repeated
-    #[arg(long, value_name = "NAME=VALUE", value_parser = values::name_and_value)]
-    pub(super) param: Vec<(String, String)>,
 }

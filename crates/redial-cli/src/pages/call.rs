@@ -7,8 +7,9 @@ use http::HeaderMap;
 use redial::{Bytes, Hooks};
 use redial_scrape::{Error, Job, Page, Scraper};
 
-use super::record::{Content, Record};
+use super::record::Record;
 use crate::console::Reader;
+use crate::content::Content;
 
 #[derive(Debug)]
 pub(super) struct Caller {

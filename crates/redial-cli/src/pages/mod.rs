@@ -12,8 +12,7 @@ mod route;
 mod screen;
 mod single;
 
-pub(crate) use args::{ExtractArgs, FetchArgs, Output, ZenRowsFlags};
-pub(crate) use record::Content;
+pub(crate) use args::{ExtractArgs, FetchArgs};
 use redial::CancellationToken;
 use redial_scrape::Job;
 #[cfg(feature = "mcp")]

@@ -1,17 +1,14 @@
 use std::fmt::Display;
-use std::path::Path;
 
-use base64::prelude::{BASE64_STANDARD, Engine as _};
-use redial::{Attempt, Cause, Fate, Report, Stop};
+use redial::{Cause, Fate, Report, Stop};
+use redial_bulk::CallRecord;
 use redial_scrape::Head;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::bulk::{Counted, Counts};
+use crate::content::Content;
 use crate::exit::Exit;
-
-/// Enough of an error's body for its message, whatever JSON is around it.
-const QUOTED_CHARS: usize = 400;
 
 /// What became of one call: the object that `--json` and bulk runs print.
 #[derive(Debug, Serialize)]
@@ -22,13 +19,8 @@ pub(crate) struct Record {
     pub(super) line: Option<u64>,
     pub(super) ok: bool,
     pub(super) status: Option<u16>,
-    #[serde(serialize_with = "as_name")]
-    pub(super) fate: Fate,
-    /// Only if an earlier attempt may have been served, and `fate` does not say so.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    worst_fate: Option<&'static str>,
-    stop: &'static str,
-    pub(super) attempts: Vec<Attempt>,
+    #[serde(flatten)]
+    pub(super) call: CallRecord,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -61,50 +53,19 @@ pub(crate) struct Record {
     pub(super) exit: Exit,
 }
 
-/// The body, or where it is.
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Content {
-    Body(String),
-    BodyBase64(String),
-    File(String),
-}
-
-impl Content {
-    pub(crate) fn file(path: &Path) -> Self {
-        Self::File(path.to_string_lossy().into_owned())
-    }
-
-    pub(crate) fn inline(bytes: &[u8]) -> Self {
-        match str::from_utf8(bytes) {
-            Ok(text) => Self::Body(text.to_owned()),
-            Err(_) => Self::BodyBase64(BASE64_STANDARD.encode(bytes)),
-        }
-    }
-}
-
 impl Record {
-    fn new(url: &str, report: &Report) -> Self {
-        let worst = report.worst_fate();
-        Self {
-            attempts: report.attempts().to_vec(),
-            worst_fate: (worst >= Fate::MaybeServed && worst != report.fate())
-                .then(|| worst.as_str()),
-            ..Self::without_attempts(url, report.fate(), report.stop())
-        }
+    pub(super) fn without_attempts(url: &str, fate: Fate, stop: Stop) -> Self {
+        Self::new(url, CallRecord::without_attempts(fate, stop))
     }
 
-    pub(super) fn without_attempts(url: &str, fate: Fate, stop: Stop) -> Self {
+    fn new(url: &str, call: CallRecord) -> Self {
         Self {
             // The query stays, since it is what tells rows apart.
             url: redial::without_password(url),
             line: None,
             ok: true,
             status: None,
-            fate,
-            worst_fate: None,
-            stop: stop.as_str(),
-            attempts: Vec::new(),
+            call,
             error: None,
             warning: None,
             credits: None,
@@ -134,7 +95,7 @@ impl Record {
             final_url: head.final_url.clone(),
             fell_back_to_autoparse: head.fell_back,
             content_type: head.content_type.clone(),
-            ..Self::new(url, &head.report)
+            ..Self::new(url, CallRecord::of(&head.report))
         };
         match &head.api_error {
             Some(error) => record.fail_call(error, &head.report),
@@ -155,7 +116,7 @@ impl Record {
     }
 
     pub(super) fn of_error(url: &str, error: &redial::Error) -> Self {
-        let mut record = Self::new(url, error.report());
+        let mut record = Self::new(url, CallRecord::of(error.report()));
         record.status = error.report().attempts().last().and_then(|it| it.status).map(u16::from);
         record.fail_call(error, error.report());
         record
@@ -168,16 +129,16 @@ impl Record {
     /// Takes over what reading the body has brought: more attempts if it was cut, or a warning.
     pub(super) fn complete(&mut self, Head { report, warning, .. }: &Head) {
         self.warning.clone_from(warning);
-        if report.attempts().len() > self.attempts.len() {
-            self.attempts = report.attempts().to_vec();
+        if report.attempts().len() > self.call.attempts.len() {
+            self.call.attempts = report.attempts().to_vec();
         }
     }
 
     /// The response began, and its body could not be read.
     pub(super) fn fail_reading(&mut self, error: &redial_scrape::Error) {
         let redial_scrape::Error::Call(error) = error else { return self.fail(error) };
-        self.attempts = error.report().attempts().to_vec();
-        self.stop = error.report().stop().as_str();
+        self.call.attempts = error.report().attempts().to_vec();
+        self.call.stop = error.report().stop();
         let too_large = error.cause() == Cause::BodyTooLarge;
         let mend = if too_large { "; write it to a file, or raise --max-body" } else { "" };
         self.fail_call(format!("{error}{mend}"), error.report());
@@ -189,17 +150,10 @@ impl Record {
     }
 
     fn fail_call(&mut self, error: impl Display, report: &Report) {
-        match report.stop() {
-            Stop::Served | Stop::Permanent | Stop::Cancelled => self.fail(error),
-            Stop::BudgetSpent | Stop::GateShut if report.retry_after().is_some() => {
-                self.awaits_reset = true;
-                self.fail(format!(
-                    "{error}; {}; a longer --retry-budget waits for it",
-                    report.why_stopped()
-                ));
-            }
-            _ => self.fail(format!("{error}; {}", report.why_stopped())),
-        }
+        self.awaits_reset = matches!(report.stop(), Stop::BudgetSpent | Stop::GateShut)
+            && report.retry_after().is_some();
+        let advice = if self.awaits_reset { "; a longer --retry-budget waits for it" } else { "" };
+        self.fail(CallRecord::explain(error, report) + advice);
         self.exit = Exit::of_failure(report);
     }
 
@@ -207,8 +161,7 @@ impl Record {
     pub(super) fn in_servers_words(&self) -> String {
         let error = self.error.clone().unwrap_or_default();
         let Some(Content::Body(body)) = &self.content else { return error };
-        let words = body.split_whitespace().flat_map(|word| [" ", word]).flat_map(str::chars);
-        error + ":" + &words.take(QUOTED_CHARS).collect::<String>()
+        CallRecord::quote(&error, body)
     }
 
     pub(super) fn json_line(&self) -> Vec<u8> {
@@ -220,12 +173,12 @@ impl Record {
 
 impl Counted for Record {
     fn counts(&self) -> Counts<'_> {
-        let Self { ok, fate, credits, exit, .. } = *self;
+        let Self { ok, credits, exit, .. } = *self;
         let advice = self.error.as_ref().filter(|_| self.awaits_reset).cloned();
         Counts {
             ok,
-            fate,
-            attempts: &self.attempts,
+            fate: self.call.fate,
+            attempts: &self.call.attempts,
             credits,
             usage: None,
             is_at_max_tokens: false,
@@ -248,8 +201,4 @@ fn as_object<'a>(lines: impl Iterator<Item = (&'a str, String)>) -> Map<String, 
         }
     }
     headers
-}
-
-fn as_name<S: Serializer>(fate: &Fate, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(fate.as_str())
 }

@@ -10,9 +10,10 @@ use super::args::CommonArgs;
 use super::call::{Caller, Trouble};
 use super::download::Download;
 use super::paginate::{MOST_IDLE_PAGES, Next, Trail};
-use super::record::{Content, Record};
+use super::record::Record;
 use super::screen::Screen;
 use crate::console::{self, Reader, note};
+use crate::content::Content;
 use crate::exit::{Exit, Usage};
 use crate::interrupt;
 
@@ -170,7 +171,7 @@ fn explain(record: &Record) {
     let advice = match record.exit {
         Exit::NotServed => " (not served: safe to run again)",
         Exit::MaybeServed => " (maybe served: look before you run it again)",
-        Exit::Interrupted if record.fate == redial::Fate::MaybeServed => " (maybe served)",
+        Exit::Interrupted if record.call.fate == redial::Fate::MaybeServed => " (maybe served)",
         _ => "",
     };
     if let Some(error) = &record.error {

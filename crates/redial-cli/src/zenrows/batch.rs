@@ -16,10 +16,10 @@ use super::rows::Rows;
 use super::session::{
     Ended, Session, Trouble, WaitLimit, after_making, in_plain_words, print, print_all,
 };
+use super::{Output, ZenRowsFlags};
 use crate::bulk;
 use crate::console::note;
 use crate::exit::{Exit, Usage};
-use crate::pages::{Output, ZenRowsFlags};
 
 /// More would scroll the first ones off the screen.
 const SHOWN_ROWS: usize = 20;

@@ -3,6 +3,7 @@
 mod batch;
 mod client;
 mod crawl;
+mod flags;
 mod making;
 mod receipt;
 mod results;
@@ -13,6 +14,7 @@ use clap::{Args, Subcommand};
 use redial_zenrows::jobs::DomainStatus;
 
 pub(crate) use self::client::{base_url, builder};
+pub(crate) use self::flags::{Output, ZenRowsFlags, on};
 use self::session::{Ended, Session, WaitFlags, print};
 use crate::exit::{Exit, Usage};
 use crate::policies::ConfigFlag;

@@ -13,8 +13,8 @@ use super::session::{Ended, Session, exit_of, in_words};
 use crate::bulk::file_name::{extension_of_type, words_of};
 use crate::bulk::{Counted, Counts, Jobs, Results, RunFlags};
 use crate::console::note;
+use crate::content::Content;
 use crate::exit::{Exit, Usage};
-use crate::pages::Content;
 use crate::values;
 
 #[derive(Debug, Args)]

@@ -13,9 +13,10 @@ use redial_zenrows::{ApiError, ApiErrorKind};
 use super::credits::{Credits, end_run};
 use crate::bulk::file_name::{extension_in_url, extension_of_type, words_of};
 use crate::bulk::note_retry;
+use crate::content::Content;
 use crate::exit::Exit;
 use crate::pages::call::{Caller, Trouble};
-use crate::pages::record::{Content, Record};
+use crate::pages::record::Record;
 
 /// The most of an answer to `--data` that is read before it is saved. No larger one is judged.
 const LARGEST_JUDGED: usize = 4 << 20;
@@ -70,7 +71,7 @@ impl Job for Pages {
         if let Some(reservation) = reservation {
             // An attempt that was to be retried has been counted already.
             let is_free = api_error.is_some()
-                || record
+                || (record.call)
                     .attempts
                     .last()
                     .is_none_or(|it| it.fate < Fate::MaybeServed || it.wait.is_some());
@@ -96,7 +97,7 @@ impl Job for Pages {
                 (false, ..) => {}
             }
         }
-        let outcome = match record.fate {
+        let outcome = match record.call.fate {
             _ if record.ok => Outcome::Ok,
             Fate::Served => Outcome::Failed,
             _ => Outcome::Unanswered,
@@ -155,7 +156,7 @@ impl Pages {
         // Boxed, since it is rare and would add its size to the future of every row.
         let (mut record, page) =
             Box::pin(self.start_with(&renewed, url, hooks(url, call, reservation))).await;
-        record.attempts.splice(..0, denied.attempts);
+        record.call.attempts.splice(..0, denied.call.attempts);
         (record, page)
     }
 
