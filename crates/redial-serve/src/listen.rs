@@ -158,6 +158,8 @@ fn converse(
     builder.preserve_header_case(keeps_header_case).half_close(true);
     let mut connection = builder.serve_connection(TokioIo::new(socket), service);
     Box::pin(async move {
+        // The client may have left while it waited to be accepted. This lets the runtime hear of that.
+        tokio::task::yield_now().await;
         if stop.run_until_cancelled(until_hung_up(&peer, &mut connection)).await.is_none() {
             Pin::new(&mut connection).graceful_shutdown();
             until_hung_up(&peer, &mut connection).await;
