@@ -11,7 +11,7 @@ fn bad_input_is_named_with_its_mend_before_any_request() {
         (&["--retries", "2.5"], "'2.5' for '--retries <N>'"),
         (&["--retry-budget", "0"], "'0' for '--retry-budget <TIME>': give a time above zero"),
         (&["--retry-max-wait", "-5s"], "'-5s' for '--retry-max-wait <TIME>'"),
-        (&["--retry-budget", "9years"], "the budget is 284018400s, but must be above zero"),
+        (&["--retry-budget", "9years"], "--retry-budget: give a time above zero and up to a year"),
         (&["--timeout", "30"], "'30' for '--timeout <TIME>': give a time above zero with its unit"),
         (&["--max-body", "lots"], "such as 500kB"),
         (
