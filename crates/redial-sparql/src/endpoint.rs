@@ -21,7 +21,7 @@ pub struct Endpoint {
     pub(crate) url: Url,
     pub(crate) reading: Reading,
     pub(crate) quirks: Arc<Quirks>,
-    /// That of the job which this clone works for.
+    /// Set on a clone that serves one job, and shared by that job's queries.
     patience: Option<Arc<Patience>>,
     pub(crate) by_get: bool,
     headers: HeaderMap,
@@ -102,7 +102,7 @@ impl Endpoint {
         let cap = self.cap.or((query.limit == Some(received)).then_some(0));
         let (report, head) =
             (response.report().clone(), (response.status(), response.headers().clone()));
-        // It holds a slot, which the next query may need.
+        // The response holds a concurrency slot, which the next query may need.
         drop(response);
         let mut mend = None;
         let shortfall = if let Some(count) = count {
@@ -129,7 +129,7 @@ impl Endpoint {
 
     /// The answer to a `CONSTRUCT` whose size the caller checks.
     pub(crate) async fn graph(&self, query: &str, fallback: Fallback) -> Result<Graph, Error> {
-        // The draft is for a harvest's own answer.
+        // Only a harvest's own result may be spooled into its draft.
         let reading = Reading { draft: None, ..self.reading.clone() };
         let (graph, _) = self.ask(query, Rdf(&reading), fallback).await?;
         self.quirks.note_answer(graph.received());
@@ -147,7 +147,7 @@ impl Endpoint {
         number.ok_or_else(|| Error::new(ErrorKind::Broken, "the COUNT gave no number"))
     }
 
-    /// What tells it from other endpoints, for a checkpoint. It leaves out the credentials.
+    /// Identifies the endpoint in a checkpoint: its URL without the credentials.
     pub(crate) fn address(&self) -> (&str, &str) {
         (self.url.scheme(), &self.url[Position::BeforeHost..])
     }
@@ -183,7 +183,7 @@ impl Endpoint {
             |url: &Url| self.by_get && url.query_pairs().all(|(name, _)| name != "query");
         let mut response =
             self.request(&self.url, query, R::ACCEPT).stream_with(&mut check).await?;
-        // What such a redirect leads to is a description of the service, which is RDF too.
+        // A redirect that drops the query returns the service description, which would pass as RDF.
         if lost_query(response.url()) {
             let moved = self.request(response.url(), query, R::ACCEPT);
             drop(response);
@@ -243,7 +243,7 @@ impl Endpoint {
     }
 }
 
-/// A server may echo what it was sent.
+/// Redacts credentials from an error, since a server may echo what it was sent.
 fn without_secrets(mut error: Error, response: &Response<Streaming>) -> Error {
     for text in [&mut error.0.message, &mut error.0.body_start] {
         *text = response.blank(text);
@@ -264,7 +264,7 @@ impl EndpointBuilder {
 
     /// Headers for every request, in place of any with the same names.
     pub fn headers(self, mut headers: HeaderMap) -> Self {
-        // An endpoint needs few headers but these, so any other is most likely a credential.
+        // Any header but `Accept` and `User-Agent` is most likely a credential.
         let given = headers.iter_mut().filter(|(name, _)| ![ACCEPT, USER_AGENT].contains(name));
         given.for_each(|(_, value)| value.set_sensitive(true));
         self.change(|endpoint| endpoint.headers = headers)
@@ -295,7 +295,7 @@ impl EndpointBuilder {
         self.change(|endpoint| endpoint.reading.skip_invalid = skip)
     }
 
-    /// Whether to check each result against a `COUNT`, in place of suspecting it by its size.
+    /// Whether to check every result against a `COUNT`, and not only those whose size looks capped.
     pub fn verify(self, verify: bool) -> Self {
         self.change(|endpoint| endpoint.reading.verify = verify)
     }

@@ -15,8 +15,8 @@ pub(crate) struct Details {
     pub(crate) mends: Vec<Mend>,
 }
 
-/// A change of settings that may get past an [`Error`]. Its message says so in plain words, and
-/// this lets a front end name its own setting.
+/// A change of settings that may fix an [`Error`]. The error's message describes the change in
+/// general words; this value lets a front end name its own option.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Mend {
@@ -24,7 +24,7 @@ pub enum Mend {
     Select,
     /// Switch [`EndpointBuilder::verify`](crate::EndpointBuilder::verify) on.
     Verify,
-    /// Switch it off.
+    /// Switch verification off.
     DoNotVerify,
     /// Switch [`EndpointBuilder::skip_invalid`](crate::EndpointBuilder::skip_invalid) on.
     SkipInvalid,
@@ -56,7 +56,7 @@ pub enum ErrorKind {
     InvalidTerm,
     /// A local file cannot be written.
     Io,
-    /// What came is not as much as the endpoint counts, or as the caller requires.
+    /// The amount received does not match the endpoint's count, or is below the caller's minimum.
     Count,
 }
 
@@ -73,7 +73,7 @@ impl Error {
         }))
     }
 
-    /// Adds the mend, or other words, to the message.
+    /// Appends advice or context to the message.
     pub(crate) fn and(mut self, more: &str) -> Self {
         self.0.message = format!("{}; {more}", self.0.message);
         self

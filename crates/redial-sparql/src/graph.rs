@@ -19,7 +19,7 @@ pub struct Graph {
     pub(crate) repeats: u64,
     /// Counted only when the result is to be verified.
     pub(crate) distinct: u64,
-    /// The blank objects that are no subject in it.
+    /// How many blank nodes appear as objects but never as subjects.
     pub(crate) empty_blank_nodes: u64,
     pub(crate) has_floats: bool,
     pub(crate) end_is_proven: bool,
@@ -62,9 +62,9 @@ impl Graph {
         self.skipped
     }
 
-    /// False if only the closing of the connection marked its end, and no count was checked. A cut
-    /// between two statements cannot be noticed then. Also false if its size is a round number, as
-    /// at a cap, and the endpoint could not count it.
+    /// Whether the result is known to be complete. False if only the closing of the connection
+    /// marked its end and no count was checked, since a cut between two statements would go
+    /// unnoticed. Also false if its size looks like a cap and the endpoint could not count it.
     pub fn end_is_proven(&self) -> bool {
         self.end_is_proven
     }

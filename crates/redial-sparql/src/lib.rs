@@ -44,14 +44,14 @@ pub use selection::{Selection, TableFormat};
 pub use summary::Summary;
 pub use {oxrdf, redial};
 
-/// 128 bits that stand for a row or a triple.
+/// A stable 128-bit hash of a row or a triple.
 fn fingerprint(bytes: &[u8]) -> u128 {
     use sha2::{Digest, Sha256};
     Sha256::digest(bytes).iter().take(16).fold(0, |hash, byte| hash << 8 | u128::from(*byte))
 }
 
-/// 64 bits that stand for a value while the process lives. Where two collide, a count comes out
-/// short, and so nothing is lost in silence.
+/// A 64-bit hash for use within one process. A collision makes a count come out short, so it cannot
+/// lose data silently.
 fn short_hash(value: impl std::hash::Hash) -> u64 {
     use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
     BuildHasherDefault::<DefaultHasher>::default().hash_one(value)

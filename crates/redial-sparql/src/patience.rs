@@ -1,7 +1,8 @@
-//! Keeps a job going under a limit that is slower than one query's retries.
+//! Keeps a job going under a rate limit that outlasts one query's retries.
 //!
-//! The policy's retries are for one query. A job that has had answers knows that the endpoint is up,
-//! so a query that was only refused goes back to the gate, which sets the pace. Nothing sleeps here.
+//! The policy's retry limit is per query. Once a job has had answers, the endpoint is known to be
+//! up, so a query that ran out of retries on a refusal is sent again. The client's gate paces it;
+//! nothing sleeps here.
 
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -10,11 +11,11 @@ use redial::{Fate, Policy, Stop};
 
 use crate::Error;
 
-/// A job goes without an answer for this many times the waits of one query, so shorter waits in the
-/// policy also make it give up sooner.
+/// A job gives up after going unanswered for this multiple of the failed query's total back-off, so
+/// shorter waits in the policy also make it give up sooner.
 const TIMES_THE_WAITS: u32 = 100;
 
-/// The longest covers a limit of one query a minute.
+/// Bounds on that time. The upper one covers a limit of one query a minute.
 const SHORTEST: Duration = Duration::from_secs(3);
 const LONGEST: Duration = Duration::from_secs(150);
 

@@ -1,6 +1,6 @@
-//! What an endpoint does to an answer without a word: it may cut it at a cap, or round its numbers.
+//! Detects what an endpoint silently does to an answer: cut it at a cap, or round its numbers.
 //!
-//! Both are found out by asking. A proxy hides the `Server` header that would name the software.
+//! Both are detected by probe queries, since a proxy may hide the `Server` header.
 
 use std::collections::HashSet;
 use std::io::{self, Seek};
@@ -18,10 +18,10 @@ use crate::{Construct, Endpoint, Error, Graph, short_hash};
 /// Has more digits than a server that rounds will write.
 const LONG_NUMBER: f64 = 0.123456789;
 
-/// The subject of the triples that are made up to try an endpoint.
+/// The subject of the synthetic triples in a probe query.
 const TRIAL: &str = "urn:redial:s";
 
-/// No server is asked to make up more triples than this.
+/// The largest cap that is probed for with synthetic triples.
 const LARGEST_TRIAL: u64 = 200_000;
 
 /// What has been learnt of an endpoint.
@@ -67,7 +67,8 @@ impl Endpoint {
                         "the result is incomplete: it stops at {received} triples, and the endpoint counts {expected}"
                     )));
                 }
-                // Batches of like rows all have one size. A larger answer saves counting each.
+                // Similar batches often have the same size. Seeing a larger answer avoids a COUNT
+                // for each.
                 let alarms = self.quirks.false_alarms.fetch_add(1, Ordering::Relaxed) + 1;
                 if alarms > 1 && alarms.is_power_of_two() {
                     self.gives_more_than(received).await?;
@@ -89,7 +90,7 @@ impl Endpoint {
         }))
     }
 
-    /// Has the endpoint make up a longer answer. `None` if that shows nothing.
+    /// Probes whether the endpoint can return more than `triples` triples. `None` if inconclusive.
     async fn gives_more_than(&self, triples: u64) -> Result<Option<bool>, Error> {
         if triples > LARGEST_TRIAL {
             return Ok(None);
@@ -133,7 +134,7 @@ pub(crate) fn if_able<T>(answer: Result<T, Error>) -> Result<Option<T>, Error> {
     }
 }
 
-/// The literal of the first triple, if that is one which was made up.
+/// The literal object of the first triple, if that triple came from a probe query.
 async fn trial_object(graph: Graph) -> io::Result<Option<String>> {
     let triple = graph.triples().try_next().await?;
     Ok(match triple.map(|it| (it.subject, it.object)) {

@@ -16,8 +16,8 @@ pub struct Summary {
     pub graphs: u64,
     /// The graphs that gained or lost triples while they were dumped.
     pub changed_graphs: u64,
-    /// Whether a dump took the default graph for the union of the named ones, since it has all their
-    /// triples, and so wrote those triples only to the named graphs.
+    /// Whether a dump assumed that the default graph includes the named graphs, since it has all
+    /// their triples, and so wrote those triples only to the named graphs.
     pub assumed_union: bool,
     /// The batches that were too much, and were halved.
     pub splits: u64,
@@ -30,14 +30,14 @@ pub struct Summary {
     /// The rows with a blank node. A harvest left them out. A selection counts them if they came in
     /// several responses, whose labels need not agree.
     pub blank_rows: u64,
-    /// The rows of a harvest with a floating-point number, which the endpoint may not find again.
+    /// The rows of a harvest with a floating-point number, which may not match when sent back.
     pub inexact_rows: u64,
     /// The responses of this run in which the server has rounded floating-point numbers.
     pub rounded: u64,
     /// The blank nodes that a harvest wrote as objects, with nothing about them.
     pub empty_blank_nodes: u64,
-    /// The responses whose [end is not proven](crate::Graph::end_is_proven), or the one of a
-    /// selection that could not be counted.
+    /// The responses whose [end is not proven](crate::Graph::end_is_proven). For a selection, 1 if
+    /// its rows could not be counted.
     pub unproven: u64,
 }
 

@@ -1,7 +1,7 @@
 //! Triples on their way from the parser's thread to the writer's.
 //!
-//! Their terms are copied into one text. Handing over the parser's own strings would have the other
-//! thread free each, and the parser would then allocate from memory that is not in its cache.
+//! All terms are copied into one buffer. If the parser's own strings were sent, the other thread
+//! would free them, and the parser would keep allocating memory that is not in its CPU cache.
 
 use oxrdf::vocab::xsd;
 use oxrdf::{BlankNodeRef, GraphNameRef, LiteralRef, NamedNodeRef, NamedOrBlankNodeRef};
@@ -14,7 +14,7 @@ const BYTES: usize = 128 << 10;
 
 pub(super) struct Batch {
     text: String,
-    /// Each `usize` is the length of the next piece of the text.
+    /// Each `usize` is the length of the next piece of `text`.
     triples: Vec<(Node, usize, Object)>,
 }
 
@@ -41,7 +41,7 @@ impl Batch {
         self.triples.len() >= TRIPLES || self.text.len() >= BYTES
     }
 
-    /// Its graph is not kept.
+    /// Adds the quad as a triple, without its graph name.
     pub(super) fn push(&mut self, quad: QuadRef<'_>) {
         let mut add = |piece: &str| {
             self.text.push_str(piece);

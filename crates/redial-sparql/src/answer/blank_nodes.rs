@@ -1,4 +1,4 @@
-//! Finds the blank nodes that a response mentions and says nothing of.
+//! Counts the blank nodes that a response has as objects but never as subjects.
 
 use std::collections::HashMap;
 
@@ -6,7 +6,7 @@ use oxrdf::{BlankNodeRef, NamedOrBlankNodeRef, QuadRef, TermRef};
 
 use crate::short_hash;
 
-/// Bounds the memory of a huge response, whose count is then a lower bound.
+/// Bounds memory use. Past this many blank nodes, the count is a lower bound.
 const MOST_TRACKED: usize = 200_000;
 
 /// Whether each blank node has been a subject.

@@ -1,4 +1,4 @@
-//! Reads and checks a response inside its attempt, so that only a whole one counts.
+//! Reads and checks a response inside its attempt, so that a truncated body can be retried.
 
 mod batch;
 mod blank_nodes;
@@ -38,7 +38,7 @@ pub(crate) trait Reader: Send {
     ) -> impl Future<Output = Result<Self::Output, Error>> + Send;
 }
 
-/// Keeps what came of the last response.
+/// Inspects each attempt's response, and keeps the result of the last.
 pub(crate) struct Check<R: Reader> {
     pub(crate) reader: R,
     /// Whether a smaller query can be sent instead, which is better than sending this one again.
@@ -99,7 +99,7 @@ fn text_start(body: &[u8], gzipped: bool, length: usize) -> String {
     String::from_utf8_lossy(&start).into_owned()
 }
 
-/// The server may still be working on it, so it is not sent again.
+/// Whether the body timed out. The server may still be running the query, so it is not retried.
 async fn has_stalled(response: &mut Response<Streaming>) -> bool {
     response.chunk().await.is_err_and(|error| error.cause() == Cause::BodyTimeout)
 }

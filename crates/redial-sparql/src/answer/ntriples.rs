@@ -5,10 +5,10 @@ use std::io::Write;
 use oxrdf::vocab::xsd;
 use oxrdf::{LiteralRef, QuadRef, TermRef};
 
-/// Put before a number's datatype, it keeps a server from rounding the number. It is not written.
+/// A datatype prefix that keeps a server from rounding a number. It is stripped from the output.
 pub(crate) const EXACT: &str = "urn:redial:exact:";
 
-/// `scope` starts every blank node's label, so that those of different responses never meet.
+/// `scope` prefixes each blank node label, so that labels from different responses cannot collide.
 pub(super) fn write(quad: QuadRef<'_>, scope: &str, out: &mut Vec<u8>) {
     for term in [quad.subject.into(), quad.predicate.into(), quad.object] {
         match term {

@@ -18,14 +18,14 @@ use crate::{Error, ErrorKind, Graph};
 #[derive(Clone, Debug)]
 pub(crate) struct Reading {
     pub(crate) spool_folder: PathBuf,
-    /// A harvest's draft, if the one response is all of it and need not be copied there.
+    /// A harvest's draft file. A single-query harvest spools straight into it, which saves a copy.
     pub(crate) draft: Option<PathBuf>,
     pub(crate) skip_invalid: bool,
-    /// Whether the different triples are counted, which takes memory for each.
+    /// Whether to count distinct triples, which takes memory for each triple.
     pub(crate) verify: bool,
     /// Whether a label stands for the same blank node in every response.
     pub(crate) labels_are_stable: bool,
-    /// Whether a triple that a response repeats is written once, which takes memory for each.
+    /// Whether to drop duplicate triples within a response, which takes memory for each triple.
     pub(crate) drops_repeats: bool,
 }
 
@@ -85,7 +85,7 @@ fn parser_for(response: &Response<Streaming>) -> Result<RdfParser, Error> {
         response.header("content-type").and_then(|it| it.split(';').next()).unwrap_or("text/plain");
     let format = RdfFormat::from_media_type(media_type.trim());
     let parser = match format.filter(|_| !media_type.trim().ends_with("/json")) {
-        // Turtle reads N-Triples too, and servers send it under that label.
+        // Servers send Turtle under the N-Triples media type, and the Turtle parser reads both.
         Some(RdfFormat::NTriples) => return Ok(RdfParser::from_format(RdfFormat::Turtle)),
         Some(RdfFormat::N3) => RdfParser::from_format(RdfFormat::Turtle),
         Some(format @ (RdfFormat::Turtle | RdfFormat::RdfXml | RdfFormat::JsonLd { .. })) => {

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use redial::Bytes;
 use tokio::sync::mpsc;
 
-/// How much text on each side of a syntax error is searched for the server's own words.
+/// How much text around a parse error is searched for an error message from the server.
 pub(super) const CONTEXT: usize = 64 << 10;
 
 /// The body, as it arrives from the task that downloads it.

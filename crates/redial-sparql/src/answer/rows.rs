@@ -16,7 +16,7 @@ pub(crate) struct Rows;
 pub(crate) struct Table {
     pub(crate) variables: Vec<String>,
     pub(crate) rows: Vec<Row>,
-    /// Whether it has a sign of a cap.
+    /// Whether the row count or a header suggests that the server capped the result.
     pub(crate) looks_capped: bool,
 }
 
@@ -90,7 +90,7 @@ impl Reader for Rows {
     }
 }
 
-/// Whether a result that cannot be read is whole JSON with a triple as a value.
+/// Whether a result that failed to deserialize is valid JSON with an RDF 1.2 triple term.
 fn has_triple_term(body: &[u8]) -> bool {
     let document: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
     let rows = document["results"]["bindings"].as_array().into_iter().flatten();
@@ -106,7 +106,7 @@ impl Row {
         self.0.values()
     }
 
-    /// Stands for it in any response, so it leaves out the labels of blank nodes.
+    /// A hash of the row that is the same in every response, since it ignores blank node labels.
     pub(crate) fn likeness(&self) -> u64 {
         let cells = self.0.iter().map(|(variable, term)| {
             short_hash((variable, Some(term).filter(|it| it.kind != TermKind::Blank)))

@@ -1,4 +1,4 @@
-//! The ways in which real endpoints say, or let slip, that an answer is not whole.
+//! Recognises the signs by which real endpoints reveal that an answer is incomplete.
 
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderMap, StatusCode};
@@ -6,7 +6,7 @@ use redial::Verdict;
 
 use crate::{Error, ErrorKind};
 
-/// Of Blazegraph, QLever, Fuseki, Oxigraph, Virtuoso and Neptune.
+/// Timeout messages of Blazegraph, QLever, Fuseki, Oxigraph, Virtuoso and Neptune.
 const TIMEOUTS: [&str; 8] = [
     "timeoutexception",
     "operation timed out",
@@ -18,7 +18,7 @@ const TIMEOUTS: [&str; 8] = [
     "timelimitexceeded",
 ];
 
-/// Virtuoso on too many values in a query or rows to sort, and QLever on running out of memory.
+/// Messages from Virtuoso (too many values, or rows to sort) and QLever (out of memory).
 const TOO_LARGE: [&str; 4] =
     ["too many arguments", "error sq199", "error sr353", "tried to allocate"];
 
@@ -122,7 +122,7 @@ pub(super) fn in_head(
     None
 }
 
-/// Error text after a 200 that a parser takes for comments.
+/// Finds error text at the end of a 200 response, which the parser skipped as `#` comments.
 pub(super) fn in_closing_comments(tail: &str) -> Option<Error> {
     let is_comment =
         |line: &&str| line.is_empty() || (line.starts_with('#') && !line.contains("\"\"\""));
@@ -137,7 +137,7 @@ pub(super) fn in_closing_comments(tail: &str) -> Option<Error> {
     Some(Error::new(kind, format!("the result is incomplete: it ends with {:?}", excerpt(comment))))
 }
 
-/// The RDF/XML parser takes the end of its input for the end of every open element.
+/// Detects truncated RDF/XML. The parser does not: it closes all open elements at the end of input.
 pub(super) fn in_unclosed_xml(head: &str, tail: &str) -> Option<Error> {
     let without_comments = |text: &str| -> String {
         let mut pieces = text.split("<!--");
@@ -164,7 +164,7 @@ pub(super) fn in_unclosed_xml(head: &str, tail: &str) -> Option<Error> {
     (!is_closed).then(|| after_syntax_error(tail).unwrap_or_else(cut))
 }
 
-/// An error in JSON is JSON-LD with no valid triple.
+/// Detects a JSON error object, which parses as JSON-LD with no triples.
 pub(super) fn in_empty_result(body: &str) -> Option<Error> {
     let is_error =
         body.trim_start().starts_with('{') && says(body, &["\"error\"", "\"exception\""]);
@@ -172,7 +172,8 @@ pub(super) fn in_empty_result(body: &str) -> Option<Error> {
     is_error.then(|| Error::new(kind, format!("the answer is an error: {}", excerpt(body))))
 }
 
-/// What a body that does not parse has to say, in the text from around the fault on.
+/// Finds the server's error message in a body that does not parse. `text` is the part around and
+/// after the syntax error.
 pub(super) fn after_syntax_error(text: &str) -> Option<Error> {
     let line = |signs: &[&str]| {
         text.lines().find(|line| says(line, signs) && !line.trim_end().ends_with(" ."))
@@ -207,12 +208,12 @@ pub(crate) fn may_be_cap(size: u64) -> bool {
     is_round(size, 500) || is_round(size.saturating_sub(1), 50)
 }
 
-/// Whether this size is so like a cap that it is taken for one when nothing can be counted.
+/// Whether this size is so typical of a cap that one is assumed when no count is available.
 pub(crate) fn is_usual_cap(size: u64) -> bool {
     size == 10_000 || size == (1 << 20) + 1 || (size > 1 && size % 1000 == 1)
 }
 
-/// Why a result of this size is at a cap that the server or the user has named.
+/// Describes the cap that a result has hit, if the server's header or the user's setting shows one.
 pub(crate) fn stated_cap(headers: &HeaderMap, size: u64, known_cap: Option<u64>) -> Option<String> {
     let by_server = headers
         .get("x-sparql-maxrows")

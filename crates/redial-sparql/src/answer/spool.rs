@@ -21,7 +21,7 @@ use crate::{Error, ErrorKind, Graph, Mend, fingerprint, short_hash};
 /// How much is written to the spool at a time.
 const BLOCK: usize = 256 << 10;
 
-/// The invalid triples of a response that are remembered. No page of a dump has more.
+/// The most invalid triples whose hashes are kept for one response. No page of a dump has more.
 const MOST_INVALID: usize = 100_000;
 
 pub(super) fn fill(
@@ -38,7 +38,7 @@ pub(super) fn fill(
         let (batches, parsed) = sync_channel(2);
         let writer = scope.spawn(|| check_and_write(parsed, &spool, reading, &mut graph));
         let syntax = parse(parser, &mut body, batches).map(Fault::Syntax);
-        // The parser is ahead, so an invalid term came before any error of its own.
+        // The parser runs ahead of the checks, so an invalid term precedes any syntax error.
         let term = writer.join().unwrap_or_else(|panic| resume_unwind(panic));
         term.map(|term| term.map(Fault::Term).or(syntax))
     })?;
@@ -62,7 +62,7 @@ pub(super) fn fill(
     sign.map_or(Ok(graph), Err)
 }
 
-/// Stops at a syntax error, or when the other thread has.
+/// Stops at a syntax error, or when the writer thread has stopped.
 fn parse(parser: RdfParser, body: impl Read, batches: SyncSender<Batch>) -> Option<RdfParseError> {
     let (mut batch, mut fault) = (Batch::new(), None);
     // Strict parsing is slower, and would drop the good triples in a statement with a bad one.
@@ -134,7 +134,7 @@ enum Fault {
 }
 
 impl Fault {
-    /// An IRI that runs over a line is one that error text has broken into.
+    /// False for a syntax error, and for an IRI with a newline, which error text has interrupted.
     fn is_whole_term(&self) -> bool {
         matches!(self, Self::Term(term) if !term.written.contains('\n'))
     }
@@ -143,7 +143,7 @@ impl Fault {
 fn explain(fault: Fault, body: &Tail<impl Read>, triple: u64) -> Error {
     let text = String::from_utf8_lossy(&body.bytes);
     match (signs::after_syntax_error(&text).filter(|_| !fault.is_whole_term()), fault) {
-        // The parsers mark their limit by its message alone. Asking again would not help.
+        // Only the message identifies the parser's buffer limit. A retry would not help.
         (_, Fault::Syntax(error)) if error.to_string().contains("buffer maximal size") => {
             let message =
                 format!("triple {triple} of the result holds a term over the limit of 16 MiB");
@@ -180,7 +180,8 @@ fn explain(fault: Fault, body: &Tail<impl Read>, triple: u64) -> Error {
     }
 }
 
-/// A line that was cut may hold any text in a literal, so only a whole one counts.
+/// Only a complete line counts: a truncated one may end in a literal that merely looks like RDF
+/// 1.2.
 fn is_at_rdf_12(error: &RdfParseError, text: &str, lines_before: usize) -> bool {
     let RdfParseError::Syntax(error) = error else { return false };
     let number = error.location().and_then(|at| (at.start.line as usize).checked_sub(lines_before));

@@ -34,7 +34,7 @@ pub(crate) enum TermKind {
 /// Why a term or a row cannot go into a query.
 pub(crate) enum Unsendable {
     Blank,
-    /// With the rest of a sentence that starts "the row".
+    /// The reason, worded to complete a sentence that starts "the row".
     Invalid(String),
 }
 
@@ -59,7 +59,8 @@ impl Term {
                     out.push(b'@');
                     out.extend(tag.bytes().filter(u8::is_ascii_graphic));
                 } else if let Some(datatype) = &self.datatype {
-                    // Virtuoso tells "s" from "s"^^xsd:string, so that datatype stays too.
+                    // Virtuoso distinguishes "s" from "s"^^xsd:string, so xsd:string is written
+                    // too.
                     out.extend_from_slice(b"^^");
                     write_iri(datatype, out);
                 }

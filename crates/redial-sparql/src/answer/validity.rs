@@ -45,12 +45,12 @@ fn check_iri(iri: &str) -> Result<(), Invalid> {
         .map_err(|error| Invalid { written: format!("<{iri}>"), why: error.to_string() })
 }
 
-/// Most IRIs are of this kind, which is valid without being parsed.
+/// A fast path for the commonest IRIs: http(s) with only safe characters, which need no parsing.
 fn is_plain(iri: &str) -> bool {
     let Some(rest) = iri.strip_prefix("http://").or_else(|| iri.strip_prefix("https://")) else {
         return false;
     };
-    // Folds with no early exit, which the compiler turns into vector instructions.
+    // A fold has no early exit, so the compiler can vectorise it.
     let plain = rest.bytes().fold(true, |plain, byte| {
         plain & (byte.is_ascii_alphanumeric() | matches!(byte, b'-'..=b'/' | b'_' | b'#'))
     });

@@ -1,10 +1,11 @@
-//! The blank nodes of a server that labels them anew in each answer.
+//! Dumps the blank nodes of a server that relabels them in each answer.
 //!
-//! A blank node is then itself only within one answer, which must hold every triple that has it. If
-//! all such triples are too many for that, they are taken by entry: a blank node that an IRI leads
-//! to, or that nothing does, with all that hangs on it. One that hangs on two entries may come twice,
-//! and one in a bare cycle never. The counts show both. Batches of entries cannot overlap, since
-//! nothing names an entry, so a checksum before and after them shows an edit.
+//! A label then holds only within one answer, so all triples of a blank node must come together. If
+//! the triples with blank nodes do not fit in one answer, they are fetched in batches of entries.
+//! An entry is a blank node that is the object of an IRI subject, or of no triple, and it comes
+//! with everything reachable from it. A node reachable from two entries may come twice, and a cycle
+//! with no entry is missed; the counts detect both. Entries have no stable names, so batches cannot
+//! overlap to detect edits. A checksum before and after them does that instead.
 
 use std::collections::BTreeSet;
 
@@ -23,7 +24,7 @@ const FIRST_BATCH: u64 = 100;
 /// Few blank nodes nest deeper, so most batches need one query.
 const FIRST_DEPTH: usize = 2;
 
-/// Each level is a join, and servers refuse queries with many more. A whole list is one level.
+/// Each level adds a join, and servers refuse queries with many more. An RDF list is one level.
 const DEEPEST: usize = 128;
 
 struct Closures<'a> {
@@ -90,8 +91,8 @@ impl Run<'_> {
     }
 }
 
-/// Stands for the triples that have a blank node: how many fall under each start of their hashes.
-/// An endpoint that cannot work it out always has the same one.
+/// A checksum of the triples with a blank node, made from their counts per MD5 prefix. It is
+/// constant if the endpoint cannot run the query.
 async fn checksum(endpoint: &Endpoint, source: &Source) -> Result<u128, Error> {
     let [subject, object] = ["?s", "?o"].map(|it| format!("IF(isBlank({it}), \"\", STR({it}))"));
     let query = format!(
@@ -115,7 +116,7 @@ fn changed(source: &Source) -> Error {
 impl<'a> Closures<'a> {
     fn new(endpoint: &Endpoint, source: &'a Source, cap: u64) -> Self {
         let mut endpoint = endpoint.clone();
-        // It is the different triples that show whether a deeper query found more.
+        // Count distinct triples, which shows whether a deeper query found more.
         endpoint.reading.verify = true;
         let triples = source.own_triples();
         let entries = format!(
@@ -125,7 +126,8 @@ impl<'a> Closures<'a> {
         Self { endpoint, source, entries, cap, depth: FIRST_DEPTH }
     }
 
-    /// Goes deeper while that fills blank nodes which were left empty.
+    /// Fetches a batch, doubling the depth while blank nodes lack triples and a deeper query adds
+    /// some.
     async fn batch(&mut self, size: u64, offset: u64) -> Result<Graph, Error> {
         let mut graph = self.ask(size, offset, self.depth).await?;
         while graph.empty_blank_nodes > 0 && self.depth < DEEPEST {

@@ -17,9 +17,10 @@ pub(super) struct Draft {
     done: HashSet<u128>,
     names_graphs: bool,
     progress: Progress,
-    /// The lines of the step that is under way, so that pages which overlap add none twice.
+    /// Hashes of the lines seen in this pass over the current step, so overlapping pages add none
+    /// twice.
     seen: HashSet<u64>,
-    /// Those of an earlier pass over the step that the present one has not met.
+    /// Hashes of lines that an earlier pass over the step wrote and this pass has not seen yet.
     earlier: HashSet<u64>,
     /// How many more triples the finished graphs have than were counted.
     pub(super) drift: i64,
@@ -52,12 +53,12 @@ impl Draft {
         self.done.contains(&step)
     }
 
-    /// The triples of the step that is under way.
+    /// How many triples the current step has written, over all its passes.
     pub(super) fn unfinished(&self) -> u64 {
         (self.seen.len() + self.earlier.len()) as u64
     }
 
-    /// Those of them that the present pass has had.
+    /// How many triples the current pass has seen.
     pub(super) fn in_pass(&self) -> u64 {
         self.seen.len() as u64
     }
@@ -67,7 +68,7 @@ impl Draft {
         self.earlier.extend(mem::take(&mut self.seen));
     }
 
-    /// Whether the present pass has had any of an answer's triples.
+    /// Whether the current pass has already seen any triple of this answer.
     pub(super) async fn overlaps(&mut self, source: &Source, graph: &Graph) -> io::Result<bool> {
         let (mut spool, ending) = (graph.spool.try_clone()?, self.ending(source));
         let seen = mem::take(&mut self.seen);
@@ -97,7 +98,7 @@ impl Draft {
         self.note(entry)
     }
 
-    /// Marks a graph as checked, which came with `drift` more triples than were counted.
+    /// Marks a graph as checked. `drift` is the triples received minus the triples counted.
     pub(super) fn end_graph(&mut self, source: &Source, drift: i64) -> io::Result<()> {
         let mut entry = Entry::new(&[source.checked()]);
         entry.drift = drift;
@@ -105,7 +106,7 @@ impl Draft {
         self.note(entry)
     }
 
-    /// Adds an answer that is all of a step, which needs no memory for its lines.
+    /// Adds an answer that completes a step by itself, so its lines need no deduplication.
     pub(super) async fn add_whole(
         &mut self,
         source: &Source,
@@ -148,7 +149,7 @@ impl Draft {
         self.note(entry).map(|()| new)
     }
 
-    /// Ends a step, which has left out this many invalid triples and merged this many.
+    /// Marks a step as done, with its counts of skipped invalid triples and merged duplicates.
     pub(super) fn end(&mut self, step: u128, skipped: u64, merged: u64) -> io::Result<()> {
         let mut entry = Entry::new(&[step]);
         (entry.skipped, entry.merged) = (skipped, merged);
@@ -156,12 +157,12 @@ impl Draft {
         self.note(entry)
     }
 
-    /// Marks steps that have no triples as done, all or none of them.
+    /// Atomically marks steps that have no triples as done.
     pub(super) fn end_all(&mut self, steps: &[u128]) -> io::Result<()> {
         self.note(Entry::new(steps))
     }
 
-    /// The different blank nodes in it.
+    /// Counts the distinct blank nodes in the draft.
     pub(super) async fn count_blank_nodes(&self) -> io::Result<u64> {
         let mut file = self.file()?;
         spawn_blocking(move || {

@@ -1,8 +1,8 @@
 //! Many small graphs in one query.
 //!
-//! A `CONSTRUCT` has no place for a graph's name, so the graph's number goes in front of the
-//! predicate, and is taken off here. A `SELECT` has such a place, but some servers label a blank
-//! node differently there. Only a graph that comes with its exact count is kept.
+//! A `CONSTRUCT` result has no graph names, so the query prefixes each predicate with its graph's
+//! number, which is stripped here. A `SELECT` could return the name, but some servers label blank
+//! nodes differently in a `SELECT`. A graph is kept only if its size matches its count exactly.
 
 use std::io;
 
@@ -14,27 +14,27 @@ use super::source::Source;
 use crate::output::each_line;
 use crate::{Error, ErrorKind, Graph};
 
-/// The triples of a group, which are held in memory. It is the commonest cap.
+/// The most triples in a group, which is held in memory. This is also the commonest server cap.
 const MOST_TRIPLES: u64 = 10_000;
 
-/// A graph of which a group could hold few gains little from one.
+/// A larger graph gains little from grouping, since few would fit in a group.
 const LARGEST_MEMBER: u64 = MOST_TRIPLES / 4;
 
-/// The bytes of a group's names, which servers take in a body and in a URL.
+/// The most bytes of graph names in one query: what servers accept in a body, and in a URL.
 const MOST_BYTES_BY_POST: usize = 16 << 10;
 const MOST_BYTES_BY_GET: usize = 2 << 10;
 
 /// Bounds the memory that a group of very long literals takes.
 const LARGEST_ANSWER: u64 = 32 << 20;
 
-/// Starts a predicate that has its graph's number, and a colon, before its own IRI.
+/// The prefix of a rewritten predicate. The graph's number, a colon and the real IRI follow it.
 const NUMBERED: &str = "urn:redial:graph:";
 
 /// A graph, and the number of its triples.
 pub(super) type Counted<'a> = &'a (Source, u64);
 
 impl Run<'_> {
-    /// Takes what it can of these graphs, and returns the others.
+    /// Fetches small named graphs in groups, and returns the graphs that are still to be fetched.
     pub(super) async fn take_groups<'a>(
         &mut self,
         graphs: Vec<Counted<'a>>,
@@ -110,7 +110,7 @@ fn groups(graphs: Vec<Counted<'_>>, most_bytes: usize) -> Vec<Vec<Counted<'_>>> 
     groups
 }
 
-/// The N-Triples of each of so many graphs, with their own predicates.
+/// Splits an answer into the N-Triples lines of each graph, with the real predicates restored.
 fn lines_by_graph(answer: &Graph, graphs: usize) -> io::Result<Vec<Vec<Vec<u8>>>> {
     let mut lines = vec![Vec::new(); graphs];
     each_line(&answer.spool, |line| {

@@ -1,10 +1,11 @@
 //! Whole graphs, with no query to write.
 //!
-//! A dump first counts what the store holds (`survey`). It then asks for small graphs together
-//! (`groups`), for each other in one query, and where that is too much, by predicate (`parts`) in pages
-//! that overlap (`pass`). Blank nodes are paged like any other term if the server keeps their labels.
-//! If not, each must come in one answer with all that hangs on it (`closures`). Every count must
-//! agree, or be shown to have changed, before the file gets its name (`run`).
+//! A dump first counts what the store holds (`survey`). It then fetches small graphs together
+//! (`groups`) and each other graph in one query. A graph too large for that is split by predicate
+//! (`parts`) into overlapping pages (`pass`). Blank nodes are paged like any other term if the
+//! server keeps their labels. If not, each must come in one answer with everything reachable from
+//! it (`closures`). The file is published only if every count agrees, or is shown to have changed
+//! (`run`).
 
 mod closures;
 mod draft;
@@ -66,7 +67,7 @@ impl Dump {
         }
     }
 
-    /// Adds a named graph to take, in place of all. It is an error if that has no triples.
+    /// Adds a named graph to dump, instead of all graphs. The dump fails if the graph is empty.
     pub fn graph(mut self, iri: impl Into<String>) -> Self {
         self.graphs.push(iri.into());
         self

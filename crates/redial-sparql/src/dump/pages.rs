@@ -50,8 +50,8 @@ impl<'a> Page<'a> {
 }
 
 impl Endpoint {
-    /// Virtuoso writes six digits of a floating-point number, but 16 in its `STR`. That form costs
-    /// it twice the time, so only an answer with such numbers is asked for again.
+    /// Fetches a page. Virtuoso rounds floats to six digits, but gives 16 through `STR`. The `STR`
+    /// query takes twice as long, so it is sent only after an answer turns out to have floats.
     pub(super) async fn read(&self, page: Page<'_>, fallback: Fallback) -> Result<Graph, Error> {
         let graph = self.graph(&page.query(false), fallback).await?;
         if graph.has_floats && self.rounds_floats().await? {

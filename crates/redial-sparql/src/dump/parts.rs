@@ -1,9 +1,9 @@
-//! A graph that is too much for one query, in pages by predicate.
+//! Fetches a graph that is too large for one query, in pages by predicate.
 //!
-//! A store finds a predicate's triples by an index, so offsets stay small, and no subject is too
-//! large. Pages are not sorted at first, since that is what a server does slowest. They nearly
-//! always fit together. If the number of different triples shows that they did not, or that the data
-//! has changed, the part is read again in sorted pages.
+//! Stores index triples by predicate, so offsets stay small, and even a huge subject can be split.
+//! Pages are unsorted at first, since sorting is slow and unsorted pages nearly always line up. If
+//! the number of distinct triples shows that they did not, or that the data has changed, the part
+//! is read again in sorted pages.
 
 use super::run::{Run, miscount};
 use super::source::Source;
@@ -65,7 +65,8 @@ impl Run<'_> {
         ))
     }
 
-    /// Virtuoso holds `"s"` and `"s"^^xsd:string` apart, and the two may come on different pages.
+    /// Counts `"s"` and `"s"^^xsd:string` as one. Virtuoso stores both, and may send them on
+    /// different pages.
     async fn count_different(&self, pattern: &str) -> Result<u64, Error> {
         let is_string = "isLiteral(?o) && DATATYPE(?o) = <http://www.w3.org/2001/XMLSchema#string>";
         let different = format!(

@@ -1,9 +1,9 @@
 //! One pass over the triples of a pattern, in pages that overlap.
 //!
-//! An edit moves the triples behind it to other offsets, and so could hide one between two pages.
-//! Each page therefore starts a little before the end of the last, and counts only if it shares a
-//! triple with the pages so far. If it shares none, the pass goes back. It ends where the triples
-//! do, which need not be at their count.
+//! An edit shifts the offsets of later triples, so a triple could fall between two pages. Each page
+//! therefore starts a little before the end of the last, and is accepted only if it shares a triple
+//! with the pages so far. Otherwise the pass steps back. The pass ends when the triples run out,
+//! which may be before or after the expected count.
 
 use std::collections::HashSet;
 
@@ -15,13 +15,13 @@ use super::source::Source;
 use crate::endpoint::Fallback;
 use crate::{Error, ErrorKind, Graph};
 
-/// Below this it is the offset that is too much, and not the page.
+/// Pages shrink no further: if one this small fails, the offset is the problem and not the size.
 const SMALLEST_PAGE: u64 = 100;
 
-/// Pages overlap by one part in this many, which is how much may be deleted between two at no cost.
+/// Pages overlap by 1/n of their size, so that many triples may be deleted without causing a gap.
 const OVERLAP_ONE_IN: u64 = 100;
 
-/// Beyond one for each page, so many gaps say that the endpoint keeps no order.
+/// With more gaps than this plus one per page, the endpoint is assumed to have no stable order.
 const MOST_GAPS: u64 = 16;
 
 /// What a pass has found, beside the triples in the draft.
@@ -45,9 +45,9 @@ struct Position<'a> {
 
 /// What follows a page.
 enum Next {
-    /// The page that was asked for with it.
+    /// Take the next of the pages already requested.
     Page,
-    /// New pages, since those were asked for at the wrong places.
+    /// Drop the pages already requested, whose offsets are wrong, and request new ones.
     Plan,
     End {
         is_gapless: bool,
@@ -55,7 +55,8 @@ enum Next {
 }
 
 impl Run<'_> {
-    /// Goes on after the triples that the draft's present pass has. `count` is how many there were.
+    /// Starts after the triples that the draft's current pass has seen. `count` is the expected
+    /// total.
     pub(super) async fn pass(
         &mut self,
         source: &Source,
@@ -137,7 +138,7 @@ impl Run<'_> {
 }
 
 impl Position<'_> {
-    /// After a page at `offset` that left a gap: by half a page, and twice as far each time.
+    /// Steps back from a gap at `offset` by half a page, doubling with each consecutive gap.
     fn go_back(&mut self, offset: u64, size: u64) -> Next {
         self.reached = offset.saturating_sub((size / 2) << self.gaps_in_a_row.min(32));
         self.gaps_in_a_row += 1;

@@ -22,7 +22,7 @@ const TRIAL_PAGE: u64 = 20_000;
 /// Bounds what a failure loses, and what a server must hold.
 const LARGEST_PAGE: u64 = 100_000;
 
-/// A store that loses more than one triple in this many during a dump is being emptied or reloaded.
+/// A store that loses over 1/n of its triples during a dump is assumed to be emptying or reloading.
 const MOST_LOST_ONE_IN: u64 = 10;
 
 const SHARED_BLANK_NODES: &str = "the endpoint labels blank nodes anew in each answer, so one that is shared comes as several, and one that only a cycle leads to is missed";
@@ -32,11 +32,11 @@ pub(super) struct Run<'a> {
     pub(super) draft: Draft,
     pub(super) size: AnswerSize,
     pub(super) concurrency: usize,
-    /// What the survey counted in the graphs that are done or left out.
+    /// The survey's total count for the graphs that are done or skipped.
     pub(super) settled: u64,
 }
 
-/// The most triples that an answer is thought to hold.
+/// An estimate of the most triples that the server returns in one answer.
 pub(super) struct AnswerSize(u64);
 
 impl AnswerSize {
@@ -44,8 +44,8 @@ impl AnswerSize {
         self.0.min(LARGEST_PAGE)
     }
 
-    /// It falls by at most half, since one short answer may be a timeout and not a cap. Pages
-    /// that overlap need two triples.
+    /// Lowers the estimate after a short answer, to no less than half of `asked`, since the cause
+    /// may be a timeout and not a cap. The minimum is 2, which overlapping pages need.
     pub(super) fn shrink(&mut self, asked: u64, received: u64) {
         if received < asked {
             self.0 = self.0.min(received.max(asked / 2).max(2));
@@ -113,7 +113,7 @@ impl Run<'_> {
         let (done, to_do): (Vec<_>, Vec<_>) =
             survey.graphs.iter().partition(|(source, _)| self.draft.has_done(source.checked()));
         self.settled = done.iter().fold(self.settled, |all, (_, count)| all.saturating_add(*count));
-        // A graph's triples are told from the others' by the total, so one that was begun goes first.
+        // A graph's size is derived from the running total, so a half-done graph must finish first.
         let (begun, to_do): (Vec<_>, _) = to_do.into_iter().partition(|(source, _)| {
             ["whole", "split"].iter().any(|step| self.draft.has_done(source.id(step)))
         });
@@ -198,7 +198,7 @@ impl Run<'_> {
         self.take_closures(source).await
     }
 
-    /// `None` if the server does not allow that.
+    /// Fetches all of `pattern` in one query. `None` if the answer would be, or was, incomplete.
     async fn all_at_once(&mut self, pattern: &str, count: u64) -> Result<Option<Graph>, Error> {
         let all = Page::all(pattern);
         if count > self.size.0 {

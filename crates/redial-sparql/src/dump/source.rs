@@ -13,7 +13,7 @@ pub(super) enum Source {
     /// Its IRI, in angle brackets.
     Named(String),
     Default,
-    /// What a default graph holds beside the named graphs, of which it is the union.
+    /// The triples that are only in the default graph, where that also includes the named graphs.
     DefaultAlone,
 }
 
@@ -44,7 +44,7 @@ impl Source {
         format!("{} {filter}", self.within(self.own_triples()))
     }
 
-    /// What stands in the checkpoint for a step of this graph's dump.
+    /// The checkpoint's ID for a step of this graph's dump.
     pub(super) fn id(&self, step: impl fmt::Display) -> u128 {
         fingerprint(format!("{self} {step}").as_bytes())
     }

@@ -25,12 +25,12 @@ pub(super) struct Survey {
     pub(super) skipped: u64,
     pub(super) blank_nodes: u64,
     pub(super) labels_are_stable: bool,
-    /// Whether the default graph is taken for the union of the named ones.
+    /// Whether the default graph is assumed to include all the named graphs.
     pub(super) assumes_union: bool,
 }
 
 impl Survey {
-    /// Of the `chosen` graphs, or of all if there are none, without those that are `unwanted`.
+    /// Surveys the `chosen` graphs, or all if none is chosen, except the `unwanted` ones.
     pub(super) async fn of(
         endpoint: &Endpoint,
         chosen: &[String],
@@ -73,7 +73,7 @@ impl Survey {
 pub(super) struct Tally {
     /// Sorted, and in angle brackets.
     pub(super) iris: Vec<(String, u64)>,
-    /// The solutions in which it is something that no query can name, if those may be skipped.
+    /// How many solutions were skipped because the variable's value is not a valid IRI.
     pub(super) skipped: u64,
 }
 
@@ -165,8 +165,8 @@ async fn chosen_graphs(
     Ok(graphs)
 }
 
-/// Some stores have a default graph of its own. In others it is the union of the named graphs, with
-/// or without more triples, and to take all of it would be to take the store twice.
+/// Chooses how to read the default graph, and counts it. In some stores it is separate. In others
+/// it includes the named graphs, and dumping all of it would write their triples twice.
 async fn default_graph(endpoint: &Endpoint, named: u64) -> Result<(Source, u64), Error> {
     let count = async |pattern: String| endpoint.count(&count_of(&pattern), Fallback::None).await;
     let all = count(Source::Default.triples("")).await?;
@@ -195,8 +195,8 @@ async fn count_blank_nodes(endpoint: &Endpoint, everything: &str) -> Result<u64,
     endpoint.count(&count_of(&nodes), Fallback::None).await
 }
 
-/// Asks for some triples, and then for the second half of them after one more blank node. A server
-/// that numbers the blank nodes of each answer gives that half other labels.
+/// Tests whether blank node labels are stable. Fetches a sample, then its second half with an extra
+/// blank node in the template. A server that numbers them per answer gives that half other labels.
 async fn keeps_labels(endpoint: &Endpoint, everything: &str) -> Result<bool, Error> {
     const MARK: &str = "<urn:redial:mark>";
     let mut endpoint = endpoint.clone();

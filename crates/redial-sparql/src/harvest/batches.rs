@@ -37,7 +37,7 @@ impl Batches {
         }
     }
 
-    /// Takes back a batch that was too much, to go again in halves.
+    /// Requeues a batch that was too large, and lowers the batch size to at most half of it.
     pub(super) fn split(&mut self, batch: Vec<String>) {
         (self.size, self.successes) = (self.size.min(batch.len().div_ceil(2)), 0);
         batch.into_iter().rev().for_each(|row| self.rows.push_front(row));

@@ -82,7 +82,7 @@ impl Harvest {
         self
     }
 
-    /// Also brings what is said of the blank objects, down to this depth, which is at most 32.
+    /// Also fetches the triples of blank node objects, down to this depth, which is at most 32.
     pub fn blank_nodes(self, depth: usize) -> Self {
         Self { blank_node_depth: depth, ..self }
     }
@@ -137,7 +137,7 @@ impl Harvest {
     ///
     /// # Errors
     ///
-    /// If any part cannot be had whole. What was written before is then not all.
+    /// If any part cannot be fetched completely. The output so far is then incomplete.
     pub async fn to_writer(&self, writer: impl Write + Send + 'static) -> Result<Summary, Error> {
         let sink = Sink::to_writer(Box::new(writer), self.formatter(), self.deduplicate);
         self.run(Plan::of(self)?, sink, Done::default()).await
@@ -165,7 +165,8 @@ impl Harvest {
         Formatter::new(self.format, self.graph.as_deref(), self.construct.prefixes())
     }
 
-    /// What makes two runs the same harvest. Checkpoints hold a hash of it, so it must stay as it is.
+    /// Identifies a harvest for resuming. Checkpoints store its hash, so the format must not
+    /// change.
     fn job(&self) -> String {
         let (address, select) = (self.endpoint.address(), self.select.as_ref().map(|it| &it.text));
         let mut job =

@@ -10,25 +10,25 @@ use crate::endpoint::Fallback;
 use crate::query::Paged;
 use crate::{Endpoint, Error, ErrorKind, Mend, Summary, fingerprint};
 
-/// The rows of the first query, which is not sorted. Sorting can take a server ten times as long.
+/// The `LIMIT` of the first query, which is unsorted. Sorting can take a server ten times as long.
 const AT_ONCE: u64 = 100_000;
 
-/// The commonest cap.
+/// The default page size, which is the commonest server cap.
 const USUAL_PAGE: u64 = 10_000;
 
-/// Below this it is the sorting that is too much, and not the page.
+/// Pages shrink no further: if one this small fails, the sort is the problem and not the size.
 const SMALLEST_PAGE: u64 = 1000;
 
 /// No server caps its answers below this.
 const LOWEST_CAP: u64 = 100;
 
-/// How often a page is asked for further back before the endpoint is taken to keep no order.
+/// How often to step back for an overlap before assuming that the endpoint has no stable order.
 const MOST_STEPS_BACK: u32 = 8;
 
 #[derive(Clone, Copy)]
 enum Next {
     AllAtOnce,
-    /// Whether any row is left, which needs no order either.
+    /// Ask whether any row follows the first answer, again without sorting.
     Rest,
     Page,
 }
@@ -39,7 +39,7 @@ pub(super) struct Pager {
     next: Next,
     size: u64,
     offset: u64,
-    /// Rows that are done or have been handed out. A graph is a set, so none is needed twice.
+    /// Fingerprints of the rows that are done or handed out. A repeated row would add no triples.
     known: HashSet<u128>,
     /// The [likeness](Row::likeness) of each row that came in a page.
     paged: HashSet<u64>,
@@ -56,7 +56,7 @@ impl Pager {
         size: Option<usize>,
         done: HashSet<u128>,
     ) -> Self {
-        // A slice of an unsorted result might be another one when the harvest is resumed.
+        // Without sorting, `LIMIT` or `OFFSET` might select other rows when the harvest is resumed.
         let next = if size.is_some() || select.is_sliced() { Next::Page } else { Next::AllAtOnce };
         let size = size.map_or(USUAL_PAGE, |size| size as u64);
         Self {
@@ -114,7 +114,7 @@ impl Pager {
         Some(Vec::new())
     }
 
-    /// Only a page with no new row is the end: a short one may be capped.
+    /// A short page may just be capped, so only a page with no new row marks the end.
     async fn page(&mut self, endpoint: &Endpoint) -> Result<Option<Vec<String>>, Error> {
         if self.select.ends_at(self.offset) {
             return Ok(None);
@@ -155,7 +155,7 @@ impl Pager {
 
     async fn rows_from(&mut self, start: u64, endpoint: &Endpoint) -> Result<Vec<Row>, Error> {
         loop {
-            // One row may be the overlap.
+            // Ask for at least two rows, since the first may be the overlap.
             match endpoint.table(&self.select.page(self.size.max(2), start), Fallback::None).await {
                 Err(error) if error.kind() == ErrorKind::TooMuch && self.size > SMALLEST_PAGE => {
                     self.size /= 2

@@ -1,4 +1,4 @@
-//! The loop of a harvest: pages in, batches under way, responses out.
+//! The harvest loop: page through the `SELECT`, run its batches concurrently, write the responses.
 
 use std::io;
 use std::sync::Arc;
@@ -28,7 +28,7 @@ impl Harvest {
         done: Done,
     ) -> Result<Summary, Error> {
         let mut endpoint = self.endpoint.for_job();
-        // The query that follows blank nodes finds a triple once for each one below it.
+        // The query that follows blank nodes repeats a triple for each triple nested under it.
         endpoint.reading.drops_repeats = self.blank_node_depth > 0;
         if let Plan::Single(_) = plan {
             endpoint.reading.draft = sink.lend_draft();

@@ -14,12 +14,12 @@ const KIND: Kind = Kind { name: "redial-checkpoint", version: 1 };
 
 const START_AGAIN: &str = "remove it and the checkpoint to start again";
 
-/// One response that is in the draft, or the word that there are no more.
+/// A log entry: one response added to the draft, or the marker that the draft is complete.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Entry {
     /// The fingerprints of the rows that it answers, or of the parts of a dump that it ends.
     rows: Vec<String>,
-    /// The draft's length with it.
+    /// The draft's length in bytes after this response.
     length: u64,
     pub(crate) triples: u64,
     pub(crate) skipped: u64,
@@ -50,7 +50,7 @@ impl Entry {
         }
     }
 
-    /// For a harvest's answer to these rows.
+    /// The entry for a harvest's response to these rows.
     pub(crate) fn of(graph: &Graph, rows: &[u128]) -> Self {
         Self {
             triples: graph.len,
@@ -84,7 +84,7 @@ pub(crate) struct Done {
     pub(crate) rows: HashSet<u128>,
     pub(crate) summary: Summary,
     pub(crate) has_unverified: bool,
-    /// It had every response, and was ended while it gave the file its name.
+    /// Whether the earlier run had every response, and stopped while publishing the file.
     pub(crate) is_complete: bool,
     /// The offset in the draft at which a dump's unfinished step starts.
     pub(crate) unfinished_from: u64,
@@ -113,7 +113,7 @@ impl Done {
 pub(crate) struct Checkpoint {
     path: PathBuf,
     journal: Journal,
-    /// N-Triples or N-Quads. There is none if an earlier run has given the file its name already.
+    /// N-Triples or N-Quads. `None` if an earlier run has already published the file.
     pub(crate) draft: Option<File>,
     is_finished: bool,
 }
@@ -153,7 +153,8 @@ impl Checkpoint {
         if draft.metadata()?.len() < done.length {
             return Err(refuse("is shorter than its checkpoint says").and(START_AGAIN));
         }
-        // An entry that was taken out leaves triples in the draft that would be fetched again.
+        // If a log entry was deleted, its triples are still in the draft and would be written
+        // twice.
         let lines = count_lines((&draft).take(done.length))?;
         if lines != done.summary.triples {
             let why =
@@ -173,11 +174,11 @@ impl Checkpoint {
         self.path.with_added_extension("part")
     }
 
-    /// Notes that the draft now ends with what `entry` tells of.
+    /// Logs `entry` with the draft's current length. Call it after writing the entry's triples.
     pub(crate) fn note(&mut self, mut entry: Entry) -> io::Result<()> {
         let draft = self.draft.as_mut().ok_or(io::ErrorKind::NotFound)?;
         if self.journal.is_synced() {
-            // The draft of a single query is a new file, whose name has not been synced yet.
+            // A single query replaces the draft file, so its directory entry needs syncing too.
             draft.sync_data().and_then(|()| self.journal.sync())?;
         }
         entry.length = draft.seek(SeekFrom::End(0))?;
@@ -194,7 +195,7 @@ impl Checkpoint {
         super::format::is_gzip(&self.path)
     }
 
-    /// Gives the file its name: the draft itself, or what `rewrite` makes of it.
+    /// Publishes the output file: the draft itself, or what `rewrite` makes of it.
     pub(crate) fn finish(
         mut self,
         rewrite: Option<impl FnOnce(&File, &mut Draft) -> io::Result<()>>,
@@ -207,7 +208,7 @@ impl Checkpoint {
             (None, _) => {}
             (Some(draft), None) => redial_journal::publish(draft, &draft_path, &self.path, sync)?,
             (Some(draft), Some(rewrite)) => {
-                // The checkpoint's lock makes this tag ours alone.
+                // The checkpoint is locked, so no other process uses this tag.
                 let name = self.path.file_name().unwrap_or_default().as_encoded_bytes();
                 let mut file = Draft::tagged(&self.path, &format!("h{:x}", fingerprint(name)))?;
                 draft.rewind().and_then(|()| rewrite(draft, &mut file))?;

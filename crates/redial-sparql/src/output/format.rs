@@ -14,7 +14,7 @@ pub enum Format {
     NTriples,
     /// Turtle, with the query's prefixes, grouped by subject where triples follow each other.
     Turtle,
-    /// N-Quads, in a dump's graphs, or in a harvest's if it has one.
+    /// N-Quads, with the graph names of a dump, or with a harvest's graph if one is set.
     NQuads,
 }
 

@@ -18,7 +18,7 @@ pub(crate) struct Sink {
     formatter: Formatter,
     /// The triples so far, if duplicates are dropped.
     seen: Option<HashSet<u128>>,
-    /// Whether the one response is spooled in the draft's place.
+    /// Whether the only response is spooled straight into the draft file.
     lent: bool,
 }
 
@@ -111,7 +111,7 @@ impl Sink {
         }
     }
 
-    /// Gives the file its name.
+    /// Publishes the output file, if there is one.
     pub(crate) fn finish(self) -> io::Result<()> {
         let Self { target: Target::File(checkpoint), mut formatter, .. } = self else {
             return Ok(());

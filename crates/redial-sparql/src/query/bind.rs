@@ -4,7 +4,7 @@ use redial::InvalidInput;
 
 use super::outline::Outline;
 
-/// A clause in which a bare variable is more than a value.
+/// A clause in which a bare variable cannot simply be replaced by a term.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum List {
     Select,

@@ -18,7 +18,7 @@ const START: &str = "?redial_b0";
 /// The variable that [`Descent::from_entry`] starts from.
 pub(crate) const ENTRY: &str = "?redial_entry";
 
-/// The one level whose triple a solution gives, from 1.
+/// Selects the one level whose triple a solution gives. Level 0 is the link to the entry.
 const LEVEL: &str = "?redial_level";
 
 /// The triples of a blank node, and of those below it.
@@ -29,7 +29,7 @@ pub(crate) struct Descent {
 }
 
 impl Descent {
-    /// Each item of a list is a level.
+    /// Follows `depth` levels. Each item of an RDF list uses up a level.
     fn new(depth: usize) -> Self {
         let mut descent = Self::default();
         for level in 0..depth {
@@ -45,8 +45,8 @@ impl Descent {
         descent
     }
 
-    /// The triples that lead from an IRI to [`ENTRY`], and those below it. A whole list is one level,
-    /// by a property path, which Virtuoso does not take here.
+    /// The triples that lead from an IRI to [`ENTRY`], and those below it. A property path makes a
+    /// whole RDF list one level. Virtuoso does not accept that path here.
     ///
     /// Each solution gives one triple. Otherwise a triple would come again for each one below it, and
     /// a server that sends such repeats would reach its cap early.
@@ -110,7 +110,7 @@ pub(super) fn follow(outline: &Outline<'_>, depth: usize) -> Result<String, Inva
     let own_template: String = triples.iter().map(|terms| terms.join(" ") + " .\n").collect();
     let mut solutions = outline.between(outline.pattern.0, outline.tokens.len()).to_owned();
     if outline.pattern.1 + 1 < outline.tokens.len() {
-        // Its LIMIT counts its own solutions, and not those of the descent.
+        // Use a subquery, so that the query's LIMIT counts its own solutions and not the descent's.
         solutions = format!("{{ SELECT * {solutions}\n}}");
     }
     let Descent { template, pattern } = Descent::new(depth);

@@ -17,7 +17,7 @@ use self::outline::Outline;
 pub use self::select::Select;
 pub(crate) use self::select::{Paged, is_variable_name};
 
-/// Each one is looked for in the whole `CONSTRUCT`.
+/// The most variables that a `SELECT` may name, since each costs a scan of the `CONSTRUCT`.
 const MOST_VARIABLES: usize = 64;
 
 /// A `CONSTRUCT` query, which is sent as it was written. Make one with `parse`.
@@ -34,7 +34,7 @@ pub(crate) struct Batched {
     before: String,
     after: String,
     limit: Option<u64>,
-    /// Those of the `SELECT` that it uses.
+    /// The variables of the `SELECT` that the `CONSTRUCT` uses.
     pub(crate) variables: Vec<String>,
 }
 
@@ -66,7 +66,7 @@ impl Construct {
         Ok(Self { text: bind::bind(&self.outline()?, variable, term)?, limit: self.limit })
     }
 
-    /// The query that also gives what is said of its blank objects, `depth` levels down.
+    /// Extends the query to fetch the triples of its blank node objects, `depth` levels down.
     pub(crate) fn with_blank_nodes(self, depth: usize) -> Result<Self, InvalidInput> {
         match depth {
             0 => Ok(self),
@@ -109,7 +109,8 @@ impl Construct {
         let (start, end) = (outline.tokens[open].end(), outline.at(close));
         let mut before = self.text[..start].to_owned();
         if outline.dataset == outline.form + 1 {
-            // The short form may hold nothing but triples, so it gets its template.
+            // `CONSTRUCT WHERE` allows only triples, so write the template out before adding
+            // VALUES.
             let template = format!(" {}}} ", outline.between(outline.pattern.0, outline.pattern.1));
             before.insert_str(outline.tokens[outline.form].end(), &template);
         }
@@ -121,8 +122,8 @@ impl Construct {
     }
 }
 
-/// A pattern that starts with a subquery for these variables takes its `VALUES` in there, where they
-/// restrict the work and not only the result.
+/// Finds the braces in which to insert `VALUES`. If the pattern starts with a subquery that selects
+/// these variables, they go inside it, where they limit the server's work and not only the result.
 fn innermost_pattern(outline: &Outline<'_>, variables: &[String]) -> (usize, usize) {
     let subquery_in = |(open, close): (usize, usize)| {
         let is = |index: usize, text| outline.tokens.get(index).is_some_and(|token| token.is(text));

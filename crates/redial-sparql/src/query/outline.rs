@@ -70,7 +70,7 @@ impl<'a> Outline<'a> {
         Ok(Self { text, tokens, form, dataset, after_dataset, pattern })
     }
 
-    /// Where in the text a token starts. Past the last one, where that ends.
+    /// The byte offset of a token, or the end of the last token if `index` is out of range.
     pub(super) fn at(&self, index: usize) -> usize {
         self.tokens
             .get(index)
@@ -86,7 +86,7 @@ impl<'a> Outline<'a> {
         &self.text[..self.at(self.form)]
     }
 
-    /// The prefixes that Turtle can declare as they stand. A later one replaces its namesake.
+    /// The prefixes that are valid in Turtle as written. If one is declared twice, the last wins.
     pub(super) fn prefixes(&self) -> Vec<(String, String)> {
         let declared = self.tokens[..self.form].windows(3).filter_map(|tokens| {
             let [keyword, name, iri] = tokens else { return None };

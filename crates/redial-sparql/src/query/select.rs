@@ -38,7 +38,7 @@ impl Select {
         Ok(Self { text: bind(&self.outline()?, variable, term)? })
     }
 
-    /// Those that it selects by name, which for `*` is none.
+    /// The variables that it selects by name. Empty for `SELECT *`.
     pub(crate) fn variables(&self) -> Result<Vec<String>, InvalidInput> {
         let outline = self.outline()?;
         let projection = outline.tokens[outline.form..outline.dataset].windows(2);
@@ -93,7 +93,7 @@ impl Select {
 #[derive(Debug)]
 pub(crate) struct Paged {
     prologue: String,
-    /// What may stand only at the top of a query.
+    /// The `FROM` and `WITH` clauses, which are not allowed in a subquery.
     dataset: String,
     projection: String,
     /// `WHERE`, `GROUP BY` and `HAVING`.
@@ -104,7 +104,7 @@ pub(crate) struct Paged {
     offset: u64,
     /// What its pages are sorted by, after its own order.
     pub(crate) variables: Vec<String>,
-    /// Why its pages would not make up its result.
+    /// The reason, if paging would give a wrong result.
     pub(crate) unpageable: Option<&'static str>,
 }
 

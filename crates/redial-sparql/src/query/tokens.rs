@@ -18,7 +18,7 @@ pub(super) struct Token<'a> {
     pub(super) kind: Kind,
     pub(super) text: &'a str,
     pub(super) start: usize,
-    /// How many brackets are open around it. A bracket is outside itself.
+    /// How many brackets enclose it. A bracket does not count its own pair.
     pub(super) depth: usize,
 }
 

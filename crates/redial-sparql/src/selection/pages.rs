@@ -14,7 +14,7 @@ use crate::{Endpoint, Error, ErrorKind, Select, Summary, short_hash};
 /// An answer is held in memory, and this many rows take about 50 MiB.
 const LARGEST_PAGE: u64 = 50_000;
 
-/// Below this it is the sorting that is too much, and not the page.
+/// Pages shrink no further: if one this small fails, the sort is the problem and not the size.
 const SMALLEST_PAGE: u64 = 100;
 
 const MISCOUNT_CAUSE: &str = "the data has changed, or the endpoint does not keep its order";
@@ -31,7 +31,7 @@ pub(crate) struct Pages<'a> {
     longest_page: usize,
     /// The different rows of all pages.
     distinct: HashSet<u64>,
-    /// Whether two rows that the server tells apart may look alike: by a label, or by rounding.
+    /// Whether distinct rows may look equal here, because of blank node labels or rounded floats.
     has_inexact_terms: bool,
 }
 
@@ -51,7 +51,7 @@ impl<'a> Pages<'a> {
         match endpoint.count(&pages.select.count(), Fallback::Smaller).await {
             Ok(count) => pages.start_counted(&query, count).await?,
             Err(error) if error.would_befall_any_query() => return Err(error),
-            // The query itself says best what is wrong with it.
+            // The COUNT failed. Send the query itself, which works or gives a clearer error.
             Err(error) => {
                 pages.take_uncounted(endpoint.table(&query.text, Fallback::None).await?, &error)?;
             }
@@ -94,7 +94,7 @@ impl<'a> Pages<'a> {
         Ok(())
     }
 
-    /// With no count that can be believed, only the answer itself can be judged.
+    /// With no reliable count, accepts the answer unless it looks capped.
     fn take_uncounted(&mut self, table: Table, why: &dyn Display) -> Result<(), Error> {
         let rows = table.rows.len() as u64;
         let is_at_own_limit = self.select.ends_at(rows);
@@ -139,7 +139,7 @@ impl<'a> Pages<'a> {
         }
         if received == expected {
             self.check_overlap().await?;
-            // New rows may have pushed old ones past a page that is full.
+            // If the last page was full, inserted rows may have pushed others past it.
             let may_be_full = rows.len() + 1 >= longest_before && !self.select.ends_at(received);
             if may_be_full && let more @ 1.. = self.page().await?.len() as u64 {
                 return Err(miscount("rows", received + more, expected));
@@ -187,7 +187,7 @@ impl<'a> Pages<'a> {
         }
     }
 
-    /// Pages that overlap have the right number of rows, and too few different ones.
+    /// Detects pages that repeat rows: the total is then right, but too few rows are distinct.
     async fn check_overlap(&self) -> Result<(), Error> {
         let distinct = self.distinct.len() as u64;
         if distinct == self.summary.rows || self.has_inexact_terms || self.select.is_sliced() {
