@@ -24,7 +24,7 @@ pub struct Job {
     pub raw: bool,
     /// Whether only the article or the documentation text is wanted, without menus and footers.
     pub main: bool,
-    /// What there is already of a direct download that is not converted.
+    /// The bytes already downloaded, to resume from. Only for a direct fetch with no conversion.
     pub partial: Option<Partial>,
 }
 

@@ -1,7 +1,7 @@
 //! The `Link` header of RFC 8288.
 
-/// The target of the first link in `header` whose relations include `next`. A link with an anchor
-/// leads on from there, and counts only if that `is_this_page`.
+/// The target of the first link in `header` whose relations include `next`. A link with an `anchor`
+/// parameter counts only if `is_this_page` accepts the anchor.
 pub(crate) fn next_in(header: &str, is_this_page: impl Fn(&str) -> bool) -> Option<&str> {
     let mut rest = header;
     loop {

@@ -15,7 +15,7 @@ static CORES: LazyLock<Arc<Semaphore>> = LazyLock::new(|| {
     Semaphore::new(2 * std::thread::available_parallelism().map_or(1, NonZero::get)).into()
 });
 
-/// The body of a page, with what it takes to read it.
+/// The body of a page, with the content type and URL needed to convert it.
 #[derive(Clone, Debug)]
 pub struct Original {
     pub(crate) body: Bytes,
@@ -119,7 +119,7 @@ impl Text {
     pub fn place_of(&self, fragment: &str) -> Option<usize> {
         let decoded = percent_decode_str(fragment).decode_utf8_lossy();
         let (_, before) = self.anchors.iter().find(|(id, _)| id == fragment || *id == decoded)?;
-        // The line before may still have been closed, after the anchor was noted.
+        // The previous line's closing marks and newline may have been written after the anchor.
         let is_filler = |char: char| char.is_whitespace() || char == '*';
         let rest = self.text.get(*before..)?.trim_start_matches(is_filler);
         let first = self.text.len() - rest.len();

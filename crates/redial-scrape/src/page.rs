@@ -203,8 +203,8 @@ impl Page {
         Some(response.peek(bytes.saturating_add(1)).await).filter(|body| body.len() <= bytes)
     }
 
-    /// The next piece of the body, or `None` at its end. A page that is converted comes in one. At
-    /// the end, the head's report has the attempts that a cut download took.
+    /// The next chunk of the body, or `None` at its end. A converted page comes as one chunk. At
+    /// the end, the head's report also lists the attempts that resumed an interrupted download.
     ///
     /// # Errors
     ///
@@ -304,7 +304,8 @@ impl Page {
     }
 }
 
-/// A `?key=` may be an ordinary word, which is no secret where it turns up in a path.
+/// Redacts the password and the query only. The value of `?key=` may be an ordinary word, which
+/// must stay intact in the path.
 fn with_blanked_query(url: &str, response: &Response<Streaming>) -> String {
     let (address, query) = url.split_at(url.find('?').unwrap_or(url.len()));
     redial::without_password(address) + &response.blank(query)

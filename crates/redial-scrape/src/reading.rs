@@ -1,4 +1,4 @@
-//! What is made of a page here, in place of ZenRows.
+//! Conversions of a page that are done locally instead of by ZenRows.
 
 use redial::InvalidInput;
 
@@ -46,7 +46,7 @@ impl Reading {
         Ok(Self::of_main(job)?.or(readings.pop()).or(job.extract.then_some(Self::Metadata)))
     }
 
-    /// The main content is chosen here on either route.
+    /// The conversion for a job that wants only the main content, which is local on either route.
     pub(crate) fn of_main(job: &Job) -> Result<Option<Self>, InvalidInput> {
         let others =
             ["autoparse", "css_extractor", "outputs", "extract", "screenshot", "json_response"];

@@ -11,11 +11,11 @@ use tokio::sync::OnceCell;
 /// The name that a site's rules address this client by.
 const AGENT: &str = "redial";
 
-/// How long rules are kept, as the RFC allows, and how long a site that could not give them is left alone.
+/// How long rules are cached (the RFC's maximum), and how long a failure to fetch them is.
 const RULES_LIFE: Duration = Duration::from_hours(24);
 const FAILURE_LIFE: Duration = Duration::from_secs(60);
 
-/// All sites are forgotten once they take about this much memory.
+/// The whole cache is cleared once it takes about this much memory.
 const MOST_BYTES: usize = 64 << 20;
 
 /// About what a site takes without its rules.
@@ -134,8 +134,8 @@ impl Robots {
     }
 }
 
-/// A name is matched by its product token, as in `redial/0.1`, which the parser does not do. Nor
-/// does it take a `$` inside a pattern for the `%24` that [`path_of`] makes of one.
+/// Works around two gaps in the parser. It reduces `redial/0.1` to its product token, and rewrites
+/// a `$` inside a pattern to `%24`, as [`path_of`] does in URLs.
 fn tidied(file: &[u8]) -> Vec<u8> {
     let mut tidy = Vec::with_capacity(file.len());
     for line in file.split_inclusive(|byte| matches!(byte, b'\n' | b'\r')) {
@@ -159,7 +159,7 @@ fn tidied(file: &[u8]) -> Vec<u8> {
     tidy
 }
 
-/// With `*` and `$` escaped, as a pattern must have them to mean themselves.
+/// The path and query, with `*` and `$` percent-encoded as they are in a literal pattern.
 fn path_of(url: &Url) -> String {
     let query = url.query().map(|query| format!("?{query}")).unwrap_or_default();
     format!("{}{query}", url.path()).replace('*', "%2A").replace('$', "%24")

@@ -77,7 +77,7 @@ impl Scraper {
                 let request = zenrows_request(zenrows, job, url)?.hooks(hooks);
                 let reading = Reading::of_main(job)?.zip(redial::parse_url(url).ok());
                 let response = request.stream().await?;
-                // Boxed, so that a call which waits for its response holds no room for this.
+                // Boxed, to keep the future small while it waits for the response.
                 Ok(Box::pin(Page::from_zenrows(response, reading)).await)
             }
             Route::Direct(client, robots) => {
@@ -121,7 +121,7 @@ fn zenrows_request(
         }
         Method::GET if job.extract => zenrows.extract(url).auto_mode(job.auto_mode),
         Method::GET => zenrows.fetch(url).auto_mode(job.auto_mode),
-        // No auto mode: it tries one setup after another, and each might reach the site.
+        // No auto mode: it tries several setups, and each might repeat the write at the site.
         Method::POST => zenrows.post(url, body()),
         Method::PUT => zenrows.put(url, body()),
         ref other => {

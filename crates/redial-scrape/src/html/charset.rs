@@ -4,7 +4,7 @@ use encoding_rs::{Encoding, UTF_8};
 use memchr::memmem;
 use scraper::Html;
 
-/// How far into a page its `<meta charset>` is looked for: where it belongs, and where it may be.
+/// How many bytes to search for `<meta charset>`: first its proper place, then further in.
 const HEAD_BYTES: [usize; 2] = [2 << 10, 64 << 10];
 
 /// Decodes by the byte order mark, the `Content-Type`, the text's own declaration, or else as UTF-8.
@@ -16,7 +16,7 @@ pub(crate) fn decode<'a>(
     decode_checked(bytes, content_type, is_html).0
 }
 
-/// With a warning, if some bytes are not valid in that character set.
+/// Like `decode`, with a warning if some bytes are invalid in the chosen character set.
 pub(crate) fn decode_checked<'a>(
     bytes: &'a [u8],
     content_type: Option<&str>,

@@ -1,4 +1,4 @@
-//! What a page says of itself, and lists of the things on it.
+//! Extracts a page's metadata, and lists its links, headings, images and tables.
 
 use std::collections::HashSet;
 
@@ -70,7 +70,7 @@ impl Document {
         })
     }
 
-    /// A picture's `<title>` is not the page's, and frameworks leave an empty one before the real one.
+    /// The first non-empty HTML `<title>`. SVGs have titles too, and frameworks leave empty ones.
     pub(super) fn title(&self) -> Option<String> {
         let titles = self.named(&["title"]).filter(|it| it.value().name.ns == html5ever::ns!(html));
         titles.map(plain_text).reduce(|first, next| if first.is_empty() { next } else { first })
@@ -109,7 +109,7 @@ impl Document {
     }
 }
 
-/// Each only once.
+/// The URLs as a JSON array, without duplicates.
 fn urls(
     found: impl Iterator<Item = redial::Url>,
     allowance: &mut Allowance,

@@ -1,4 +1,4 @@
-//! What an element is to a reader.
+//! Classifies elements (block, hidden, data table) and extracts their visible text.
 
 use ego_tree::iter::Edge;
 use scraper::{ElementRef, Node};
@@ -63,13 +63,13 @@ pub(super) fn is_unseen(element: ElementRef<'_>) -> bool {
                 element.attr("href").is_some_and(|it| it.starts_with('#')) && is_permalink(element)
             }
             "button" => copies(element),
-            // The brackets around a reading are written with it.
+            // Fallback brackets for ruby text. We write our own around `<rt>`.
             "rp" => true,
             _ => false,
         }
 }
 
-/// By an attribute, which a script may take away.
+/// Whether a `hidden` or `style` attribute hides the element. A script may later reveal it.
 pub(super) fn is_hidden(element: ElementRef<'_>) -> bool {
     element.value().attrs().any(|(name, value)| match name {
         "hidden" => value != "until-found",
@@ -103,7 +103,8 @@ pub(super) fn is_permalink(link: ElementRef<'_>) -> bool {
     matches!((chars.next(), chars.next()), (Some('¶' | '#' | '§' | '\u{e000}'..='\u{f8ff}'), None))
 }
 
-/// A table that holds another, or headings or listings under no header, only arranges the page.
+/// False for a layout table, such as one with a nested table, or with headings or code before any
+/// `<th>`.
 pub(super) fn holds_data(table: ElementRef<'_>) -> bool {
     let (mut cells, mut has_header) = (0, false);
     for name in table.descendent_elements().skip(1).map(|it| it.value().name()) {
@@ -157,7 +158,7 @@ pub(super) fn collapsed(text: &str) -> String {
     text.split(is_space).filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
 }
 
-/// Highlighters name it in a class of the listing, of its `<code>` or of a wrapper.
+/// The language of a code block, from a highlighter's class on it, its `<code>` or a wrapper.
 pub(super) fn language(pre: ElementRef<'_>) -> Option<&str> {
     let near = pre
         .child_elements()

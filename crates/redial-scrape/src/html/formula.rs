@@ -6,7 +6,7 @@ use scraper::{ElementRef, Node};
 
 use super::elements::collapsed;
 
-/// Bounds the recursion. Below it, only the symbols are kept.
+/// Bounds the recursion. Deeper MathML is reduced to its text.
 const DEEPEST: usize = 64;
 
 /// How TeX is set off in a page's text, for MathJax or KaTeX to find.
@@ -42,7 +42,7 @@ impl Formula {
     }
 }
 
-/// Whether it is what MathJax has drawn for the script that follows it.
+/// Whether the element is MathJax's rendering of a TeX script that follows it.
 pub(super) fn is_drawing(element: ElementRef<'_>) -> bool {
     has_class(element, |it| it.starts_with("MathJax"))
         && element
@@ -141,7 +141,8 @@ fn is_tex_and_not_prices(between: &str) -> bool {
     between.trim() == between && between.contains(['\\', '_', '^'])
 }
 
-/// TeX ignores spaces, and these keep it from being read as a tag, a link or the end of a cell.
+/// Keeps Markdown from reading TeX as a tag, a link, code or the end of a cell. TeX ignores the
+/// spaces that this adds.
 pub(super) fn defused(tex: &str, in_cell: bool) -> String {
     let tex = collapsed(&tex.replace('<', "< ").replace("](", "] (").replace('`', "'"));
     if in_cell { tex.replace("\\|", "\\Vert ").replace('|', "\\vert ") } else { tex }

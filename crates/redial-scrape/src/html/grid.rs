@@ -9,7 +9,7 @@ use crate::Error;
 /// The widest or tallest that one cell is taken to be.
 const LARGEST_SPAN: usize = 100;
 
-/// `None` stands where a cell from the left or from above reaches.
+/// `None` marks a position covered by another cell's `colspan` or `rowspan`.
 pub(super) type Grid<'a> = Vec<Vec<Option<ElementRef<'a>>>>;
 
 pub(super) fn children<'a>(
@@ -26,7 +26,7 @@ pub(super) fn of<'a>(table: ElementRef<'a>, allowance: &mut Allowance) -> Result
         .into_iter()
         .flat_map(|part| children(table, part))
         .flat_map(|it| children(it, &["tr"]));
-    // For each column, the first row that no cell from above reaches.
+    // `free_from` has, for each column, the first row that no `rowspan` covers.
     let (mut grid, mut free_from) = (Grid::new(), Vec::<usize>::new());
     for (index, row) in rows.enumerate() {
         let mut cells = Vec::new();

@@ -26,7 +26,7 @@ impl Prose<'_> {
     }
 
     pub(super) fn words(&mut self, text: &str) {
-        // It marks where a word may be broken, and is seen only if it is.
+        // Invisible unless a line breaks there, so it is dropped.
         const SOFT_HYPHEN: char = '\u{ad}';
         if text.contains(SOFT_HYPHEN) {
             return self.words(&text.replace(SOFT_HYPHEN, ""));
@@ -82,7 +82,7 @@ impl Prose<'_> {
         }
     }
 
-    /// Says where a page leads that has nothing else to say.
+    /// Writes the `<meta>` refresh target of a nearly empty page.
     pub(super) fn redirect(&mut self, target: &Url) {
         self.words("This page redirects to ");
         let target = destination(target.clone());
@@ -100,7 +100,8 @@ impl Prose<'_> {
         out.extend(["](", &url, ")"]);
     }
 
-    /// Markdown has no link inside code, so one that is all of it goes around it.
+    /// Markdown allows no link inside code, so a link that is the only child wraps the code
+    /// instead.
     pub(super) fn code(&mut self, element: ElementRef<'_>) -> Written {
         let write = |it: &mut Self| {
             it.code_span(element);
@@ -120,7 +121,7 @@ impl Prose<'_> {
             let ticks = "`".repeat(longest_ticks(&code) + 1);
             let pad = if ticks.len() > 1 { " " } else { "" };
             let out = self.out.word("");
-            // Two spans that touch would be read as one with a longer fence.
+            // Merge adjacent code spans, or their backticks would read as one longer delimiter.
             let joins = pad.is_empty()
                 && out.ends_with('`')
                 && !out.ends_with("``")

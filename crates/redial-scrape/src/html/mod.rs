@@ -35,7 +35,7 @@ use crate::{Error, Text};
 /// How many times larger than its page a result may be. Only a crafted page comes near it.
 const MOST_GROWTH: usize = 8;
 
-/// A base is copied into every link.
+/// A longer `<base href>` is ignored, since it would be copied into every link.
 const LONGEST_BASE: usize = 2048;
 
 /// The attributes that may hold an image's address, the likeliest to be the real one first.
@@ -59,7 +59,7 @@ pub struct Document {
     roots: Vec<NodeId>,
     base: Url,
     page_bytes: usize,
-    /// Where a page that has nothing to say sends its reader.
+    /// The `<meta>` refresh target, if the page is nearly empty.
     refresh_target: Option<Url>,
     /// The share of the page's text that the choice of its main content has left out.
     left_out: f64,

@@ -26,7 +26,7 @@ pub(super) struct PageWriter {
     space: bool,
     /// The line ends with a break that the page asked for.
     hard_break: bool,
-    /// The emphasis that the text ends with the close of, where that is, and whether it follows
+    /// The last emphasis closed: its marker, the offset after it, and whether its text ended in
     /// punctuation.
     closed: Option<(&'static str, usize, bool)>,
 }
@@ -85,7 +85,8 @@ impl PageWriter {
         if let Some((mark, _, after_mark)) =
             self.closed.filter(|(_, end, _)| *end == self.text.len())
         {
-            // Markdown sees no close in `**a****b**`, nor in `**a:**b`.
+            // Markdown does not close emphasis in `**a****b**` or `**a:**b`, so merge or add a
+            // space.
             match self.spans.iter_mut().find(|span| !span.written) {
                 Some(span) if span.open == mark => {
                     self.text.truncate(self.text.len() - mark.len());
@@ -107,7 +108,7 @@ impl PageWriter {
         &mut self.text
     }
 
-    /// Writes something that no span may hold, such as a fence or the edge of a cell.
+    /// Writes markup that must be outside any span, such as a code fence or a cell's border.
     pub(super) fn frame(&mut self, text: &str) {
         self.close_spans();
         self.bare();

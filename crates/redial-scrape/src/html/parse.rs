@@ -16,10 +16,10 @@ const PIECE: usize = 4096;
 
 pub(super) fn parse(page: &str) -> Result<Html, Error> {
     let mut options = ParseOpts::default();
-    // No script is run, so what the page offers in their place is its content.
+    // We run no scripts, so parse `<noscript>` as content.
     options.tree_builder.scripting_enabled = false;
-    // A tree that grows is copied, and takes three times its size meanwhile. Nearly every node
-    // starts at a tag or after one, and room that is not used costs no memory.
+    // Preallocate, since growing the tree briefly triples its memory. A tag yields about two nodes
+    // at most, and untouched capacity costs no physical memory.
     let mut html = Html::new_document();
     let tags = memchr::memchr_iter(b'<', page.as_bytes()).count();
     html.tree = Tree::with_capacity(Node::Document, (2 * tags).min(page.len() / 8));
@@ -42,7 +42,8 @@ pub(super) fn parse(page: &str) -> Result<Html, Error> {
         attributes +=
             new.filter_map(|node| node.as_element()).map(|it| it.attrs.len()).sum::<usize>();
         nodes = html.tree.values().len();
-        // Unclosed formatting is copied into each paragraph, and attributes are compared in pairs.
+        // Two ways to blow up: the parser clones unclosed formatting tags into each paragraph, and
+        // its check for duplicate attributes is quadratic.
         if nodes + attributes > done + 1000 || limit.is_passed(done) {
             return Err(Error::Content("the page's markup is too tangled to be read".into()));
         }
@@ -50,8 +51,8 @@ pub(super) fn parse(page: &str) -> Result<Html, Error> {
     Ok(parser.finish())
 }
 
-/// XHTML may close any element in its start tag, where HTML would read the rest of the page as
-/// that element's raw text.
+/// Adds end tags to XHTML's `<script/>` and the like. An HTML parser would otherwise read the rest
+/// of the page as that element's raw text.
 pub(crate) fn without_self_closing(page: &str) -> String {
     let tags = page.split_inclusive('>').map(|piece| {
         let tag =

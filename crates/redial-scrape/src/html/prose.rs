@@ -9,7 +9,7 @@ use super::page_writer::PageWriter;
 use super::{Allowance, Document, grid};
 use crate::{Error, Text};
 
-/// Below this, where browsers stop nesting too, only the text is kept. It bounds the recursion.
+/// Bounds the recursion at the depth where browsers stop nesting. Deeper down, only text is kept.
 const DEEPEST: usize = 512;
 
 pub(super) type Written = Result<(), Error>;
@@ -102,7 +102,7 @@ impl Prose<'_> {
                 self.words("^");
                 self.children(element)?;
             }
-            // A reading that stands above its word would run into it.
+            // Without brackets, a ruby annotation would run into its word.
             "rt" if element.has_children() => {
                 self.words("(");
                 self.children(element)?;

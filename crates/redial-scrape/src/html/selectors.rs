@@ -76,7 +76,7 @@ impl Selectors {
     }
 }
 
-/// A listing keeps its lines.
+/// The element's text on one line, except that a code block keeps its line breaks.
 fn text_of(element: ElementRef<'_>) -> String {
     let is_listing = |it: ElementRef<'_>| it.value().name() == "pre";
     let parent = element.parent().and_then(ElementRef::wrap);
@@ -108,8 +108,8 @@ impl Document {
 }
 
 impl Pick {
-    /// The matches, with `None` wherever the search may be stopped. Selecting in one go is quicker,
-    /// but cannot be stopped between two matches.
+    /// The matches. A possibly quadratic selector also yields `None` for each non-match, so that
+    /// the caller can check its time limit. `select` is faster, but cannot stop between matches.
     fn candidates<'a>(
         &'a self,
         document: &'a Document,

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use ego_tree::{NodeId, NodeRef, Tree};
 use scraper::Node;
 
-/// Real pages have dozens, and each move looks at the depth of its place.
+/// Bounds the work, since each move walks up the tree. Real pages have dozens of segments.
 const MOST_SEGMENTS: usize = 10_000;
 
 /// Segments that are put inside each other must not get around the limit on nesting.
@@ -55,7 +55,7 @@ fn fill(tree: &mut Tree<Node>, segment: NodeId, place: NodeId, has_fallback: boo
     Some(())
 }
 
-/// What follows the mark, up to the comment that closes its boundary. Without that, there is none.
+/// The nodes from the mark to its closing `/$` comment. Empty if that comment is missing.
 fn fallback(mark: NodeRef<'_, Node>) -> Vec<NodeId> {
     let (mut nodes, mut depth) = (Vec::new(), 0);
     for node in mark.next_siblings().take(MOST_SEGMENTS) {

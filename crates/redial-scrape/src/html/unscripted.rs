@@ -1,4 +1,4 @@
-//! What a browser would go on to show of a page that is nearly empty until it acts.
+//! Recovers the content of a page that is nearly empty without scripts or redirects.
 //!
 //! A script may reveal a hidden wrapper or build an article from its JSON-LD, and a `<meta>` may
 //! lead to another page.
@@ -16,14 +16,14 @@ use super::elements::{is_hidden, is_unseen, raw_text};
 /// A page with fewer bytes of text than this shows nothing but a title or "Loading".
 const NEXT_TO_NOTHING: usize = 200;
 
-/// A page with fewer than this may show only a menu and a notice.
+/// A page with fewer bytes of text than this may show only a menu and a notice.
 const LITTLE: usize = 1000;
 
-/// Text that is not shown is taken for the page's own if it is this many times what is.
+/// Hidden or JSON-LD text counts as the content if it is this many times the visible text.
 const TIMES_AS_MUCH: usize = 4;
 
 impl Document {
-    /// Shows the hidden wrapper of a page that has little else, or where an empty page leads.
+    /// On a nearly empty page, reveals hidden wrappers, or else notes the `<meta>` refresh target.
     pub(super) fn fill_if_empty(&mut self) {
         let Some((shown, hidden)) = self.little_text() else { return };
         let is_page = |element: &ElementRef<'_>| {
@@ -47,7 +47,8 @@ impl Document {
         }
     }
 
-    /// The bytes of text that are shown, and the outermost hidden elements, unless it is much.
+    /// The bytes of visible text, and the outermost hidden containers. `None` if there is much
+    /// text.
     fn little_text(&self) -> Option<(usize, Vec<NodeId>)> {
         let (mut shown, mut hidden, mut unseen) = (0, Vec::new(), None);
         for edge in self.html.root_element().traverse() {
@@ -73,8 +74,8 @@ impl Document {
         Some((shown, hidden))
     }
 
-    /// Leaves only the article of the JSON-LD to be written, if the `kept` bytes of the page's own
-    /// text cannot be it. Returns whether it did.
+    /// Replaces the content with the JSON-LD's article, if that is far longer than the `kept` bytes
+    /// of the page's own text. Returns whether it did.
     pub(super) fn keep_stated_article(&mut self, kept: usize) -> bool {
         let metadata = if kept < LITTLE { self.metadata() } else { return false };
         let Some(article) = article_in(&metadata["json_ld"]) else { return false };

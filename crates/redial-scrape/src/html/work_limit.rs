@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use cpu_time::ThreadTime;
 
-/// The time for a page of no size, and for each byte: over fifty times what a real page takes.
+/// A base time plus a time per byte: over fifty times what a real page takes.
 const BASE: Duration = Duration::from_secs(2);
 const PER_BYTE: Duration = Duration::from_micros(2);
 
@@ -22,7 +22,7 @@ impl WorkLimit {
 
     pub(super) fn is_passed(&self, page_bytes: usize) -> bool {
         let allowed = BASE + PER_BYTE * u32::try_from(page_bytes).unwrap_or(u32::MAX);
-        // The wall clock is far cheaper to read, and is never behind.
+        // Check the wall clock first: it is far cheaper, and CPU time cannot exceed it.
         self.began.elapsed() > allowed && self.worked.is_none_or(|it| it.elapsed() > allowed)
     }
 }

@@ -1,26 +1,27 @@
-//! Any page but a manual: the part with the most prose and the least else.
+//! Chooses the main content of any page but a manual: the block with the best prose score.
 //!
-//! To lose the text is far worse than to keep a menu. So the best part is joined by what the page's
-//! title and names point to, and where nothing points to it and it is small, most of the page is kept.
+//! Losing text is far worse than keeping a menu. So the text under the title and the block named as
+//! the body are added to the best block. If neither supports it and it is small, most of the page
+//! is kept.
 
 use super::block::{Block, Kind};
 use super::names::Furniture;
 use super::survey::Survey;
 use super::{Choice, LEAST_PROSE, replies, trimming};
 
-/// A part with this share of its parent's score is taken in the parent's place.
+/// A child block with this share of the best score is chosen instead of its parent.
 const NEARLY_ALL: f32 = 0.85;
 
-/// The share that does so for a part that is called the body.
+/// The lower share that is enough for a block named as the article's body.
 const MOST: f32 = 0.7;
 
-/// A part that nothing points to is doubted if it has less than one in this many bytes of the text.
+/// Distrust a best block that no title or body name supports if it has under 1/n of the text.
 const DOUBTED_ONE_IN: usize = 3;
 
-/// With fewer bytes of text than this, the short lines under a title are its date and its author.
+/// Under a title, fewer bytes of text than this are taken for the date and the byline.
 const LEAST_LINES: usize = 200;
 
-/// A text is at least this many times as long as a list of its key points.
+/// A list is taken for a summary if the text after it is over this many times as long.
 const TIMES_ITS_SUMMARY: usize = 4;
 
 pub(super) fn choose(survey: &Survey) -> Option<Choice> {
@@ -61,7 +62,7 @@ pub(super) fn choose(survey: &Survey) -> Option<Choice> {
     };
     if let Some(headline) = headline.filter(is_left_out) {
         roots.push(headline);
-        // It leads the text, even if it was cut out of a header inside that.
+        // The headline goes first, even if it came from a dropped header inside the text.
         roots.sort_by_key(|it| (*it != headline, *it));
     } else {
         roots.sort_unstable();
@@ -71,7 +72,7 @@ pub(super) fn choose(survey: &Survey) -> Option<Choice> {
 
 fn best_part(survey: &Survey) -> Option<usize> {
     let blocks = &survey.blocks;
-    // A page that marks its main part is believed, if a quarter of its prose is there.
+    // Search only the marked main element, if it has over a quarter of the page's prose.
     let is_believed = |block: &Block| block.is_main && 4 * block.prose > blocks[0].prose;
     let within = blocks.iter().position(is_believed).unwrap_or(0);
     let candidates = (within..blocks[within].end).filter(|index| !blocks[*index].is_in_furniture);
@@ -91,7 +92,7 @@ fn best_part(survey: &Survey) -> Option<usize> {
     (blocks[root].prose >= LEAST_PROSE).then_some(root)
 }
 
-/// The bytes of a page that someone might have come for: all prose, or all lines that are no links.
+/// The bytes of possible content: all prose or all unlinked text, whichever is more.
 fn reading_matter(survey: &Survey) -> usize {
     let page = &survey.blocks[0];
     let is_notice = |_, it: &Block| it.wording.is_about_consent && !it.is_in_furniture;
@@ -104,7 +105,7 @@ fn are_apart(survey: &Survey, one: usize, other: usize) -> bool {
     !survey.contains(one, other) && !survey.contains(other, one)
 }
 
-/// The text after the title that these parts lack: a lead before them, or all of a short article.
+/// The text after the title that is outside `parts`: a lead paragraph, or all of a short article.
 fn under_title(survey: &Survey, title: usize, parts: &[usize]) -> Vec<usize> {
     let blocks = &survey.blocks;
     let has_text =
@@ -112,7 +113,7 @@ fn under_title(survey: &Survey, title: usize, parts: &[usize]) -> Vec<usize> {
     let around = survey.ancestors(title).find(has_text).unwrap_or(0);
     let next_part = parts.iter().copied().filter(|it| blocks[*it].end > title).min();
     let end = next_part.filter(|it| *it < blocks[around].end).unwrap_or(blocks[around].end);
-    // A lead may stand in a box of its own between the title's and the text's.
+    // The lead may be in a container of its own, between the title's container and the text's.
     let end = end.max(next_part.filter(|it| is_near(survey, end, *it)).unwrap_or(0));
     let mut text = survey.outermost(blocks[title].end..end, |index, block| {
         let is_subtitle = block.is_heading() && index == blocks[title].end && block.linked == 0;
@@ -125,7 +126,7 @@ fn under_title(survey: &Survey, title: usize, parts: &[usize]) -> Vec<usize> {
     text.retain(|it| {
         let (block, all) = (&blocks[*it], &blocks[*it..blocks[*it].end]);
         let is_dateline = block.text < LEAST_LINES && all.iter().any(Block::is_dateline);
-        // A few sentences in a list above a longer text are its key points, which it repeats.
+        // A short list of sentences above a longer text is a summary, which only repeats the text.
         let in_items = all.iter().filter(|it| it.kind == Kind::Item && it.wording.ends_sentence);
         let is_summary = in_items.map(|it| it.prose).sum::<usize>() >= block.prose.max(1)
             && next_part.is_some_and(|part| blocks[part].prose > TIMES_ITS_SUMMARY * block.prose);
@@ -156,7 +157,8 @@ fn is_near(survey: &Survey, from: usize, to: usize) -> bool {
     between.iter().map(|it| survey.blocks[*it].prose).sum::<usize>() <= 2 * LEAST_PROSE
 }
 
-/// For a page with no main part, or with a doubtful one. `None` if even that is too little.
+/// Keeps all but controls and consent notices, for a page with no clear main part. `None` if that
+/// leaves too little text.
 fn all_but_controls(survey: &Survey) -> Option<Choice> {
     let is_control =
         |_, block: &Block| matches!(block.names.furniture, Furniture::Control | Furniture::Consent);

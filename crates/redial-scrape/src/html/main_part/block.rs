@@ -7,38 +7,38 @@ use super::names::{Furniture, Names};
 use super::wording::{LONGEST_LINE, Wording};
 use crate::html::elements::is_block;
 
-/// Fewer bytes of text than this are a label, a date or a heading, and say nothing either way.
+/// Shorter text, in bytes, is a label, a date or a heading, and does not count as prose.
 const SHORTEST_PARAGRAPH: usize = 50;
 
-/// Its figures cover all that is inside it, apart from furniture.
+/// Once the survey is done, its byte counts include its descendants, except furniture.
 #[derive(Clone, Copy)]
 pub(super) struct Block {
     pub(super) id: NodeId,
     pub(super) parent: usize,
-    /// The first block that is not inside it.
+    /// The index just past its last descendant.
     pub(super) end: usize,
     pub(super) kind: Kind,
     pub(super) is_main: bool,
     pub(super) holds: Holds,
     pub(super) names: Names,
     pub(super) wording: Wording,
-    /// What it is if its id is ignored: a manual makes its ids from the words of its headings.
+    /// Its furniture kind with the id ignored, since a manual derives ids from heading text.
     pub(super) furniture_by_class: Furniture,
     pub(super) is_in_furniture: bool,
-    /// The bytes of the page's title that this heading has, if it could be one.
+    /// How many bytes of this heading match the page's title. `None` if it cannot be a title.
     pub(super) title_match: Option<usize>,
-    /// Whether it is a heading or a term with a sign that links to it.
+    /// Whether it is a heading or an item with a permalink sign, such as `¶`.
     pub(super) has_permalink: bool,
     /// Whether its own text starts right after a picture and is all in italics, as a caption is.
     pub(super) is_italic_after_image: bool,
     pub(super) text: usize,
     pub(super) linked: usize,
-    /// The part of that which leads to other sites.
+    /// The bytes of `linked` that lead to other sites.
     pub(super) linked_away: usize,
     pub(super) prose: usize,
-    /// With that of furniture, but for the discussions and consent notices inside it.
+    /// Like `prose`, but including furniture, except nested discussions and consent notices.
     pub(super) gross_prose: usize,
-    /// With that of all furniture.
+    /// Like `text`, but including all furniture.
     pub(super) gross_text: usize,
     pub(super) paragraphs: usize,
     pub(super) score: f32,
@@ -133,7 +133,7 @@ impl Block {
         }
     }
 
-    /// Valid while its figures are still its own, without those of its children.
+    /// The bytes of its own text that are prose. Valid only before the children's counts are added.
     pub(super) fn own_prose(&self) -> usize {
         let is_paragraph = self.text >= SHORTEST_PARAGRAPH && 2 * self.linked < self.text;
         match self.kind {
@@ -145,8 +145,8 @@ impl Block {
         }
     }
 
-    /// A label such as "Advertisement", a caption, a credit, or one that asks for a subscription.
-    /// Valid like [`own_prose`](Self::own_prose).
+    /// Whether it is a label such as "Advertisement", a caption, a credit or a subscription prompt.
+    /// Like [`own_prose`](Self::own_prose), valid only before the children's counts are added.
     pub(super) fn is_small_print(&self) -> bool {
         let is_notice = self.text < LONGEST_LINE
             && (self.wording.has_credit
@@ -176,8 +176,8 @@ impl Block {
         self.kind == Kind::Article && self.holds.headline && self.holds.reference
     }
 
-    /// Such as "read more" or a row of tags: no prose, and two thirds of it links. A sentence with
-    /// long links in it, and in the body a link to another site, are part of the text.
+    /// Whether it has no prose and is over two thirds links, like "read more" or a row of tags. A
+    /// sentence with long links is exempt, and so are external links in the article's body.
     pub(super) fn is_list_of_links(&self, is_in_body: bool) -> bool {
         let linked = self.linked - if is_in_body { self.linked_away } else { 0 };
         matches!(self.kind, Kind::Other | Kind::Article)

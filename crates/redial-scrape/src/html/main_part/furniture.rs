@@ -1,4 +1,5 @@
-//! Decides which blocks are furniture. A name alone does not: wrappers are called anything.
+//! Decides which blocks are furniture: boilerplate such as menus, sidebars and footers. Class names
+//! alone cannot decide, since a wrapper around the content may have any name.
 
 use std::cmp::Reverse;
 
@@ -9,10 +10,10 @@ use super::survey::Survey;
 /// A teaser has no more prose than this, in bytes.
 const LONGEST_TEASER: usize = 600;
 
-/// Fewer blocks in a row that look like teasers may be sections.
+/// With fewer teaser-like siblings than this, they may be ordinary sections.
 const FEWEST_TEASERS: usize = 3;
 
-/// The most blocks between a title and its lead, and the fewest bytes of that.
+/// How many blocks after the title to search for the lead paragraph, and its fewest bytes.
 const FARTHEST_LEAD: usize = 8;
 const SHORTEST_LEAD: usize = 100;
 
@@ -31,7 +32,8 @@ impl Survey {
         }
     }
 
-    /// Adds up the gross figures, and what each block holds.
+    /// Sums `gross_prose`, `gross_text` and `holds` up the tree, and marks small print as
+    /// furniture.
     fn weigh(&mut self) {
         for index in (0..self.blocks.len()).rev() {
             let block = &mut self.blocks[index];
@@ -65,7 +67,7 @@ impl Survey {
         if let (None, [only]) = (self.title, &Vec::from_iter(headlines)[..]) {
             self.title = Some(*only).filter(|it| furniture_around[*it] < Furniture::Control);
         }
-        // Teasers and footers use these names too, but have little of the prose.
+        // Teasers and footers have body-like names too, but little of the prose.
         let bodies = (0..blocks.len()).filter(|it| {
             let block = &blocks[*it];
             block.names.is_body
@@ -127,7 +129,8 @@ impl Survey {
         }
     }
 
-    /// Widgets are content if they are in the body, or in no sidebar and have a third of the prose.
+    /// Widgets are content if they are in the body or, with no body, if those outside other
+    /// furniture have over a third of the prose.
     fn clear_widgets(&mut self) {
         let outermost =
             self.outermost(self.inside(0), |_, it| it.names.furniture != Furniture::None);
@@ -143,7 +146,7 @@ impl Survey {
         }
     }
 
-    /// A row of short texts, each under a link to another page. In an article, those are its items.
+    /// Marks sibling short texts with linked headings as furniture, except in the article's body.
     fn mark_teasers(&mut self) {
         let is_teaser = |index: &usize| {
             let block = &self.blocks[*index];

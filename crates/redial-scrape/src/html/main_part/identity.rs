@@ -1,18 +1,18 @@
-//! What a page says of itself: its title, which one heading repeats, and its site.
+//! A page's declared title and site, used to find its title heading and its external links.
 
 use scraper::ElementRef;
 
 use crate::html::Document;
 use crate::html::elements::plain_text;
 
-/// A shorter heading is in many a title by chance.
+/// A shorter heading could match the title by chance.
 const SHORTEST: usize = 6;
 
 /// Longer texts are no titles, and would be slow to search.
 const LONGEST: usize = 1000;
 
 pub(super) struct Identity {
-    /// These two have only letters and digits, in lower case.
+    /// `titles` and `site` are reduced to lower-case letters and digits.
     titles: Vec<String>,
     site: Option<String>,
     host: String,
@@ -38,7 +38,8 @@ impl Identity {
         host_of(link).is_some_and(|host| !host.ends_with(&self.host) && !self.host.ends_with(host))
     }
 
-    /// How much of the title this heading is. `None` if it is no title, as the site's name is not.
+    /// The heading's length if it matches the page's title, or else 0. `None` if it cannot be a
+    /// title: it is too short, is the site's name, or links to the home page.
     pub(super) fn title_in(&self, heading: ElementRef<'_>) -> Option<usize> {
         let text = letters(&plain_text(heading));
         let is_match = |title: &String| {

@@ -1,4 +1,4 @@
-//! Documentation. Much of it is short lines and links, so nothing is judged by how it reads.
+//! Chooses the main content of documentation by its markup, since much of it is not prose.
 
 use super::block::Block;
 use super::names::Furniture;
@@ -10,7 +10,7 @@ pub(super) fn choose(survey: &Survey) -> Option<Choice> {
     let blocks = &survey.blocks;
     let main = blocks.iter().position(|block| block.is_main && block.holds.reference);
     let main = main.or_else(|| around_permalinks(survey))?;
-    // Code alone is in a blog's posts too, which say where their text is.
+    // Blog posts have code too. One with a named body is left to the article rules.
     let links_headings =
         blocks[main..blocks[main].end].iter().any(|it| it.is_heading() && it.holds.reference);
     let is_in_post = |body| survey.ancestors(body).any(|it| blocks[it].is_post());
@@ -21,7 +21,7 @@ pub(super) fn choose(survey: &Survey) -> Option<Choice> {
     if !blocks[main].holds.headline && outside > LEAST_PROSE.max(3 * blocks[main].gross_prose) {
         return None;
     }
-    // A blog's post has code too, and its comments and sidebar beside it.
+    // If the main element holds a blog post, take only that, without its comments and sidebar.
     let root = (main..blocks[main].end).find(|it| blocks[*it].is_post()).unwrap_or(main);
     let is_dropped = |_, block: &Block| {
         block.holds.is_only_prose() && block.furniture_by_class >= Furniture::Control
@@ -29,7 +29,8 @@ pub(super) fn choose(survey: &Survey) -> Option<Choice> {
     Some(Choice { roots: vec![root], dropped: survey.outermost(survey.inside(root), is_dropped) })
 }
 
-/// Older generators mark no main part. It is then what holds the headline and all other permalinks.
+/// For older generators, which mark no main element: the innermost block that has the headline,
+/// every permalink and at least half of the prose.
 fn around_permalinks(survey: &Survey) -> Option<usize> {
     let blocks = &survey.blocks;
     let first =

@@ -22,8 +22,8 @@ use super::Document;
 /// With less prose than this, in bytes, a page is a listing or an application and has no main part.
 const LEAST_PROSE: usize = 200;
 
-/// The blocks to write of a page, in order, and those to take out of it first. A block that is both
-/// is written by itself.
+/// The blocks to write, in order, and the blocks to detach first. A block in both lists is detached
+/// from its parent and written separately.
 struct Choice {
     roots: Vec<usize>,
     dropped: Vec<usize>,

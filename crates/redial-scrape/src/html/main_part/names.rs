@@ -5,16 +5,16 @@ use std::sync::LazyLock;
 
 use scraper::node::Element;
 
-/// How sure it is that a reader does not want an element.
+/// Kinds of boilerplate, from the least to the most certainly unwanted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Furniture {
     #[default]
     None,
-    /// A box in a sidebar. A page builder calls every piece of the content so too.
+    /// A box in a sidebar. Page builders also call every piece of content a widget.
     Widget,
     /// Dropped from an article, and kept in a manual, whose notes are marked this way.
     Aside,
-    /// For getting around, or for something other than reading.
+    /// Navigation, forms, advertisements and other things that are not for reading.
     Control,
     /// Readers' comments, which may be longer than what they comment on.
     Discussion,
@@ -30,14 +30,14 @@ pub(super) struct Names {
     pub(super) is_body: bool,
     /// It is called a question, an answer or a forum, where replies are content.
     pub(super) is_forum: bool,
-    /// It is called what may be an article's first paragraph, if it stands after the title.
+    /// Its name suggests a lead paragraph, which counts only right after the title.
     pub(super) is_lead: bool,
 }
 
 #[derive(Clone, Copy)]
 enum Word {
     Furniture(Furniture),
-    /// The rest of the name says what the element has or is about, and not what it is.
+    /// Such as `has` in `has-sidebar`: the rest of the name does not say what the element is.
     Qualifier,
     /// With a [`Word::Body`] after it, it names the content.
     Work,

@@ -3,10 +3,10 @@
 use super::names::Furniture;
 use super::survey::Survey;
 
-/// Below this much prose, in bytes, a text is what starts a discussion, and the replies belong to it.
+/// An opening text with fewer bytes of prose than this is taken for the start of a thread.
 const LONGEST_OPENING: usize = 400;
 
-/// What is marked as comments, if it is the answers to a question or the posts of a thread.
+/// The comment blocks, if they are content: answers to a question, or the posts of a thread.
 pub(super) fn of(survey: &Survey, roots: &[usize]) -> Vec<usize> {
     let blocks = &survey.blocks;
     let is_reply = |it: &usize| blocks[*it].names.furniture == Furniture::Discussion;
@@ -17,7 +17,8 @@ pub(super) fn of(survey: &Survey, roots: &[usize]) -> Vec<usize> {
     let said: Vec<_> = in_replies.map(|it| blocks[it].gross_prose).filter(|it| *it > 0).collect();
     let opening: usize = roots.iter().map(|it| blocks[*it].prose).sum();
 
-    // An interview has questions too, and a comment may be called an answer to another.
+    // Trust forum names only around the opening text and the first reply. Elsewhere they may mark
+    // an interview's questions, or a reply to a comment.
     let most_of_opening = survey.inside(roots[0]).filter(|it| 2 * blocks[*it].prose > opening);
     let first_reply = replies
         .first()
@@ -25,7 +26,7 @@ pub(super) fn of(survey: &Survey, roots: &[usize]) -> Vec<usize> {
         .flat_map(|it| survey.ancestors(*it).chain(survey.children(*it).find(is_reply)));
     let mut telling = survey.ancestors(roots[0]).chain(most_of_opening).chain(first_reply);
     let is_forum = telling.any(|it| blocks[it].names.is_forum);
-    // A blog keeps its comments in one box. A thread's posts stand side by side.
+    // A blog keeps its comments in one container, while a thread has one for each post.
     let side_by_side = replies.iter().filter(|it| blocks[**it].gross_prose > 0).count() > 1;
     let is_thread = said.len() > 1
         && said.iter().sum::<usize>() > opening

@@ -17,7 +17,7 @@ const SHORTEST_SENTENCE: usize = 16;
 const LINK_PENALTY: f32 = 0.5;
 const FURNITURE_PENALTY: f32 = 0.1;
 
-/// The blocks of a page, in its order. An inline element counts as one if its name matters.
+/// A page's blocks in document order. An inline element is one if named as furniture or body.
 pub(super) struct Survey {
     pub(super) blocks: Vec<Block>,
     /// The heading that has the page's title, or else its only `<h1>`.
@@ -36,7 +36,7 @@ impl Survey {
         survey
     }
 
-    /// Whether the one is the other, or is around it.
+    /// Whether `outer` is `inner` or one of its ancestors.
     pub(super) fn contains(&self, outer: usize, inner: usize) -> bool {
         (outer..self.blocks[outer].end).contains(&inner)
     }
@@ -52,7 +52,7 @@ impl Survey {
             .take_while(move |index| *index < self.blocks[parent].end)
     }
 
-    /// The parent of a block that is followed by a heading and by text under it, such as a list.
+    /// The block's parent, if its later siblings include a heading with text under it.
     pub(super) fn continued_in(&self, index: usize) -> Option<usize> {
         let parent = self.blocks[index].parent;
         let later = self.children(parent).filter(|it| *it > index).map(|it| &self.blocks[it]);
@@ -89,7 +89,7 @@ impl Survey {
     /// Lists the blocks, and counts each one's own text, without that of its children.
     fn collect(&mut self, root: ElementRef<'_>, identity: &Identity) {
         self.blocks.push(Block::new(root, 0));
-        // The outermost element that is hidden, a link, or code.
+        // `unseen`, `link` and `code` hold the outermost open element of each kind.
         let (mut current, mut unseen, mut link, mut code) = (0, None, None, None);
         let (mut italics, mut leads_away, mut is_after_image) = (None, false, false);
         for edge in root.traverse().skip(1) {

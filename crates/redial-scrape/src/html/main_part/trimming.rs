@@ -1,4 +1,4 @@
-//! What stands at an article's start and end, and is no part of it.
+//! Finds boilerplate at an article's start and end: datelines, related posts and closing links.
 
 use super::block::Kind;
 use super::survey::Survey;
@@ -22,7 +22,7 @@ fn datelines(survey: &Survey, root: usize) -> Vec<usize> {
     };
     let first = survey.inside(root).find(is_paragraph).unwrap_or(root);
     let lines = survey.outermost(root + 1..first, |_, it| it.is_dateline() && it.end <= first);
-    // More are a timetable.
+    // With more such lines it is a timetable, which is content.
     if lines.len() <= MOST_DATELINES { lines } else { Vec::new() }
 }
 
@@ -37,7 +37,7 @@ fn closing_section(survey: &Survey, root: usize) -> Vec<usize> {
     for index in survey.inside(root) {
         if is_label(&index) && 4 * before >= 3 * blocks[root].prose {
             let rest = survey.children(blocks[index].parent).filter(|it| *it > index);
-            // A label that is no heading may stand over one link between two paragraphs.
+            // A label that is not a heading may be mid-article, so drop only up to the next prose.
             let is_heading = blocks[index].is_heading();
             let rest = rest.take_while(|it| blocks[*it].prose == 0 || is_heading);
             section.extend([index].into_iter().chain(rest));
@@ -66,7 +66,7 @@ fn closing_links(survey: &Survey, root: usize, dropped: &[usize]) -> Vec<usize> 
             {
                 closing.push(index);
             } else if block.text > 0 {
-                // Text of its own may stand after its children.
+                // Descend only if it has no text of its own, which might follow its children.
                 let inside: usize =
                     survey.children(index).map(|it| survey.blocks[it].gross_text).sum();
                 parent =

@@ -1,6 +1,6 @@
-//! What a block's own words give away, where no name marks it.
+//! Recognises boilerplate by its text, for blocks whose class names do not mark it.
 
-/// A notice about cookies has one of these too, and a recipe has none.
+/// Text that mentions cookies is a consent notice only if it has one of these too.
 const CONSENT_WORDS: [&str; 9] = [
     "accept",
     "akzept",
@@ -29,7 +29,7 @@ const APPEALS: [&str; 4] = ["abonnier", "follow us", "newsletter", "subscribe"];
 /// How a picture's credit starts.
 const CREDITS: [&str; 6] = ["bild:", "foto:", "fotos:", "image:", "photo:", "photos:"];
 
-/// A line has fewer bytes than this, and a paragraph may not.
+/// Text of fewer bytes than this counts as a line, and not as a paragraph.
 pub(super) const LONGEST_LINE: usize = 120;
 
 /// No label is longer, in bytes.
