@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-/// It is also what a request over HTTP is taken to speak if it names no revision.
+/// The revision that allows batches. An HTTP request that names no revision is assumed to use it.
 pub(crate) const REVISION: &str = "2025-03-26";
 
 const MOST_MESSAGES: usize = 100;

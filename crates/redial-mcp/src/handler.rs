@@ -22,7 +22,7 @@ type Context = RequestContext<RoleServer>;
 pub(crate) enum Handler {
     /// The token is cancelled when the client has left.
     Stdio(Means, CancellationToken),
-    /// Only checks a tool call and frames an empty result. `hosted/framing.rs` says why.
+    /// Only validates a tool call and returns an empty result. `hosted/framing.rs` says why.
     Hosted(Tools),
 }
 
@@ -96,7 +96,7 @@ impl ServerHandler for Handler {
         Ok(ListPromptsResult::with_all_items(prompts::list()))
     }
 
-    // There are none, but clients of ZenRows' server ask.
+    // There are no resources, but clients written for ZenRows' server ask for the list.
     async fn list_resources(
         &self,
         _: Option<PaginatedRequestParams>,

@@ -99,13 +99,13 @@ impl ApiError {
         }
     }
 
-    /// Served, unless the API itself, and not the target, says that it did no work.
+    /// `ByStatus` if the API itself, and not the target, says that it was busy. Otherwise `Served`.
     pub fn verdict(&self) -> Verdict {
         let is_busy = self.is_own() && self.kind() == ApiErrorKind::Busy;
         if is_busy { Verdict::ByStatus } else { Verdict::Served }
     }
 
-    /// Whether it bears the API's own mark, which a target's error does not.
+    /// Whether its `type` links to ZenRows' error docs, which a target's error does not.
     pub(crate) fn is_own(&self) -> bool {
         self.member("type").is_some_and(|it| it.starts_with(TYPE_PREFIX))
     }

@@ -11,7 +11,7 @@ use crate::jobs::{Jobs, Product, Routes};
 /// Where requests go unless [`ZenRowsBuilder::base_url`] says otherwise.
 pub const DEFAULT_BASE_URL: &str = "https://api.zenrows.com/v1/";
 
-/// The slots of the smallest plan.
+/// The concurrency limit of ZenRows' smallest plan.
 const DEFAULT_CONCURRENCY: usize = 5;
 
 /// A ZenRows client. Clones share their connections and their limits.

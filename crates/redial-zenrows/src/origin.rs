@@ -9,8 +9,8 @@ use crate::response::credits;
 use crate::{ApiError, Params};
 
 impl Params {
-    /// Whether the answer to a request with these parameters was served, for those who bring their
-    /// own transport. `None` means that only the body can tell: see [`ApiError::verdict`].
+    /// Judges an answer by its status and headers, for callers with their own transport. `None`
+    /// means that only the body can tell: see [`ApiError::verdict`].
     pub fn verdict(
         &self,
         policy: &Policy,

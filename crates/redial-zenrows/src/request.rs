@@ -86,7 +86,7 @@ impl Request {
         Self { hooks: self.hooks.cancel_on(token), ..self }
     }
 
-    /// Sets the ways to steer and watch this call, in place of an earlier token.
+    /// Sets this call's hooks, replacing any token from an earlier `cancel_on`.
     pub fn hooks(self, hooks: Hooks) -> Self {
         Self { hooks, ..self }
     }

@@ -8,7 +8,7 @@ use crate::Params;
 /// A condition is `name` (it is on) or `name=value`.
 const BROWSER: &[&str] = &["js_render", "mode=auto"];
 
-/// Each condition needs one of the others.
+/// Each condition on the left requires at least one of those on its right.
 const NEEDS: &[(&str, &[&str])] = &[
     ("proxy_country", &["premium_proxy", "mode=auto"]),
     ("js_instructions", BROWSER),

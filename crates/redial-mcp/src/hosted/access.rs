@@ -16,7 +16,8 @@ pub(super) struct Access {
 }
 
 impl Access {
-    /// Guards against DNS rebinding, which needs a name, and against other sites' scripts.
+    /// Checks `Host` against DNS rebinding, which cannot use an IP address, and `Origin` against
+    /// cross-site scripts.
     pub(super) fn check(&self, request: &Parts) -> Result<(), Guard> {
         let listed = |list: &[String], value: &str| {
             list.iter().any(|it| it == "*" || it.trim_end_matches('/').eq_ignore_ascii_case(value))

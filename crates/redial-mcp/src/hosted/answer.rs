@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 pub(super) const JSON: &str = "application/json";
 pub(super) const EVENT_STREAM: &str = "text/event-stream";
 
-/// The id of a message that has not been read. A refusal then has none, since MCP allows no null.
+/// Stands for a request id that is not known. The reply then omits `id`, since MCP forbids null.
 pub(super) const UNKNOWN: &Value = &Value::Null;
 
 pub(super) type Answer = Response<UnsyncBoxBody<Bytes, Infallible>>;

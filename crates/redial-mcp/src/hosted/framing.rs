@@ -3,12 +3,12 @@
 //! Both transports run a call through `Tool::run`. Over stdio, rmcp's handler awaits it. Here the
 //! handler returns an empty result at once, and the real one is put in its place, because:
 //!
-//! - rmcp knows what each revision asks of a request's headers and of a reply's frame, so it must
-//!   see the call, and a second copy of those rules would drift from it;
-//! - without sessions it builds a whole service for each request, and a call that waited inside
-//!   would keep that service's 50 KB of channels, nearly as much again as all else that it holds;
-//! - it would serialise the reply itself, into bytes that no limit on calls or memory could count
-//!   until the client has taken them.
+//! - rmcp knows each revision's rules for request headers and reply frames, so it must see the
+//!   call; a second copy of those rules would drift;
+//! - without sessions it builds a service for each request, and a call that waited inside would
+//!   hold that service's 50 KB of channels, nearly doubling the call's memory;
+//! - it would serialise the reply itself, so the limits on calls and memory could not count those
+//!   bytes while they wait for the client.
 
 use serde_json::{Value, json};
 

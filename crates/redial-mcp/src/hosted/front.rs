@@ -30,7 +30,7 @@ use crate::handler::Handler;
 use crate::tools::{Means, RecentJobs, Shelf};
 use crate::{Guard, batch};
 
-/// rmcp takes some 40 KB while it checks a call, which a burst of calls must not multiply.
+/// rmcp takes about 40 KB while it validates a call, so this bounds the memory of a burst.
 const CHECKS_AT_ONCE: usize = 32;
 
 /// Issued to clients of the 2025 revisions, purely to tell their request ids apart.
@@ -46,7 +46,7 @@ pub(super) struct Front {
     rmcp: StreamableHttpService<Handler, NeverSessionManager>,
 }
 
-/// A message with its turn at being checked.
+/// A parsed message, with its permit from `Front::checks`.
 struct Parsed<'a> {
     upload: Upload,
     message: Value,
@@ -75,7 +75,7 @@ impl Front {
         }
     }
 
-    /// Takes the cancels that land on other replicas, for ever.
+    /// Applies the cancellations that other replicas receive. Never returns.
     pub(super) async fn follow_fleet(&self) {
         #[cfg(feature = "fleet")]
         if let Some(fleet) = &self.hosted.fleet {
@@ -170,7 +170,8 @@ impl Front {
         )
     }
 
-    /// Its reply, unless it is a notification or was cancelled. There is no room for progress.
+    /// The reply to one message, unless it is a notification or was cancelled. A batch's reply
+    /// cannot carry progress, so the progress token is removed.
     async fn part_of_batch(
         self: Arc<Self>,
         head: Parts,
@@ -269,7 +270,7 @@ impl Front {
         let events = events.take_until(Box::pin(gone.cancelled_owned()));
         let mut messages = events.filter_map(move |event| ready(framing.message(event)));
 
-        // The call counts until the last of its bytes has gone to the client.
+        // The call counts against the limits until its last byte has gone to the client.
         let held = Arc::new((place, listing, upload.into_arguments()));
         let counted = move |bytes: Vec<u8>| {
             memory.resize(bytes.capacity());

@@ -1,4 +1,4 @@
-//! The calls in progress, so that a cancel in another POST can find its own.
+//! The calls in progress, so that a cancellation sent in another POST can find its call.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -17,7 +17,7 @@ pub(super) fn call_id(key: &str, session: &[u8], request_id: &Value) -> u128 {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Running(Arc<Mutex<HashMap<u128, (CancellationToken, usize)>>>);
 
-/// Keeps a call on the list.
+/// A guard that unregisters the call when it is dropped.
 #[derive(Debug)]
 pub(super) struct Listing(Running, u128);
 

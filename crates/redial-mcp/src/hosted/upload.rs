@@ -1,4 +1,4 @@
-//! Reads messages within a bound on what they take together.
+//! Reads request bodies within a shared memory limit.
 
 use std::time::Duration;
 
@@ -16,14 +16,14 @@ const UPLOAD_TIME: Duration = Duration::from_secs(30);
 /// Nearly every message is smaller, and never waits for memory.
 const SMALL: usize = 16 << 10;
 
-/// How many times its size a message takes while it is checked. Two bytes of an array become a
-/// value of 72, here and again in rmcp.
+/// Memory per byte of a message while it is validated. Two bytes of a JSON array become a 72-byte
+/// value, here and again in rmcp.
 const PARSED: usize = 100;
 
-/// And how many while its call runs: its arguments are copied into a URL, escaped.
+/// Memory per byte while its call runs, when its arguments are escaped into a URL.
 const RUNNING: usize = 16;
 
-/// What the larger ones may take together while they arrive, and from then on.
+/// Total memory for messages over `SMALL`: while they are received, and afterwards.
 const ARRIVING: usize = 32 << 20;
 const ARRIVED: usize = 96 << 20;
 
@@ -86,7 +86,7 @@ impl Uploads {
 }
 
 impl Upload {
-    /// For a part of an upload that is counted already.
+    /// For a message of a batch, whose memory is counted already.
     pub(super) fn within_another(bytes: Bytes) -> Self {
         Self { bytes, share: None }
     }

@@ -77,8 +77,8 @@ async fn converse(scraper: Scraper, settings: Settings, stop: CancellationToken)
     result
 }
 
-/// One message a line. rmcp's own transport leaves bad JSON unanswered, and lets calls run for
-/// five seconds after the end of stdin, which is enough for a retry.
+/// A transport with one message per line. rmcp's own leaves bad JSON unanswered, and lets calls run
+/// for five seconds after stdin closes, which is long enough to send an unwanted retry.
 struct Lines {
     messages: mpsc::Receiver<ClientJsonRpcMessage>,
     replies: mpsc::Sender<Output>,
@@ -87,7 +87,7 @@ struct Lines {
 /// What the writer of stdout is told.
 enum Output {
     Reply(Box<ServerJsonRpcMessage>),
-    /// The replies to these requests go out together, with those that are there already.
+    /// A batch: the requests whose replies it still awaits, and the replies that are ready.
     Batch(Vec<RequestId>, Vec<ServerJsonRpcMessage>),
     Cancelled(RequestId),
 }
@@ -207,7 +207,7 @@ fn refusal(error: ErrorData) -> Vec<Output> {
     vec![Output::Reply(ServerJsonRpcMessage::error(error, None).into())]
 }
 
-/// The reply to JSON that is no message. A notification gets none, however odd it is.
+/// The error reply to JSON that is not a valid message. A malformed notification gets none.
 fn complaint(message: &Value) -> Option<ServerJsonRpcMessage> {
     let is_notification = message["method"].is_string() && message.get("id").is_none();
     let error = ErrorData::invalid_request("not a valid request", None);

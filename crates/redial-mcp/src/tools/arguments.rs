@@ -12,7 +12,7 @@ const SHOWN_CHARS: usize = 200;
 /// Models fill these limits with 0 when they mean none.
 const UNSET_BY_ZERO: [&str; 2] = ["max_chars", "limit"];
 
-/// The names that ZenRows' server once had for waits, in milliseconds, and those in seconds.
+/// Legacy timeout arguments of ZenRows' server, in milliseconds, and their successors, in seconds.
 const OLD_WAITS: [(&str, &str); 2] =
     [("timeout_ms", "timeout"), ("wait_timeout_ms", "wait_timeout")];
 
@@ -20,7 +20,7 @@ const OLD_WAITS: [(&str, &str); 2] =
 pub(super) enum Kind {
     Flag,
     Text,
-    /// JSON in a string. Models often send it bare, which is taken too.
+    /// JSON in a string. Models often send a bare object or array, which is accepted too.
     Json,
     Number(u64, u64),
     Choice(&'static [&'static str]),
@@ -54,7 +54,8 @@ impl Kind {
         }
     }
 
-    /// Clients send any value in quotes too, a choice in any case, and a list of one as its item.
+    /// Validates a value leniently: clients quote any value, vary a choice's case, and send a
+    /// single item for a list.
     fn read(self, value: Value) -> Option<Value> {
         match (self, value) {
             (Self::Flag, value @ Value::Bool(_))
@@ -118,7 +119,7 @@ impl Tool {
         json!({ "type": "object", "properties": properties.collect::<JsonObject>(), "required": self.required })
     }
 
-    /// Gives a wait that has its old name the present one.
+    /// Converts legacy timeout arguments to their current names and units.
     pub(super) fn with_present_names(&self, mut given: JsonObject) -> JsonObject {
         for (old, new) in OLD_WAITS {
             let Some((_, Kind::Number(least, most), _)) = self.table().find(|it| it.0 == new)
@@ -136,7 +137,7 @@ impl Tool {
         given
     }
 
-    /// Says which of these it has no use for, if any.
+    /// A note that lists the arguments which this tool does not know, if any.
     pub(super) fn ignored(&self, given: &JsonObject) -> Option<String> {
         let unknown = given
             .iter()
@@ -187,7 +188,7 @@ impl Arguments {
         &self.0
     }
 
-    /// One that the table requires.
+    /// A text argument that the tool requires, and so is known to be present.
     pub(super) fn required(&self, name: &str) -> &str {
         self.text(name).unwrap_or_default()
     }

@@ -36,7 +36,7 @@ pub(crate) struct Tool {
     required: &'static [&'static str],
     /// `Err` says what is wrong with the arguments.
     call: for<'a> fn(&'a Call) -> BoxFuture<'a, Result<CallToolResult, String>>,
-    /// Makes a result of that.
+    /// Turns that `Err` into the tool's error result.
     refuse: fn(&str) -> CallToolResult,
 }
 
@@ -48,12 +48,12 @@ enum Effect {
     Destroys,
 }
 
-/// What a call is made with.
+/// The client, settings and shared state that a call uses.
 #[derive(Clone, Debug)]
 pub(crate) struct Means {
     pub(crate) scraper: Scraper,
     pub(crate) settings: Settings,
-    /// Its share of a memory that calls take turns at, if there is one.
+    /// The call's share of the hosted server's memory limit. `None` over stdio.
     pub(crate) memory: Option<Arc<Share>>,
     pub(crate) shelf: Shelf,
     pub(crate) recent_jobs: RecentJobs,
@@ -63,7 +63,7 @@ pub(crate) struct Means {
     pub(crate) is_hosted: bool,
 }
 
-/// A call of a tool, with arguments that have passed its table.
+/// A call of a tool, with validated arguments.
 struct Call {
     tool: &'static str,
     arguments: Arguments,

@@ -38,7 +38,7 @@ impl Outcome {
     async fn get(call: &Call, job: &Job, url: &str) -> Self {
         let means = &call.means;
         match means.scraper.get(job, url, call.hooks.clone()).await {
-            // Boxed, so that a call which waits for its page holds no room for reading it.
+            // Boxed, to keep the future small while it waits for the response.
             Ok(page) => Box::pin(Self::read(page, means)).await,
             Err(error) => Self::failed(&error, None, means),
         }

@@ -140,7 +140,8 @@ fn result(outcome: &Outcome, head: &Head, body: &[u8], arguments: &Arguments) ->
         }
         None => {
             let text = head.decode(body);
-            // Text that was valid UTF-8 is borrowed, and needs no second look.
+            // Borrowed text was valid as it came, so skip the second decoding that looks for
+            // errors.
             fault = matches!(text, Cow::Owned(_)).then(|| head.warning_for(body)).flatten();
             ContentBlock::text(match start_of(&text, max_chars) {
                 (start, true) => format!("{start}\n\n[cut after {max_chars} characters]"),

@@ -52,7 +52,7 @@ impl Batch {
         self.jobs.get(BATCH, &["jobs", &self.id]).json().await
     }
 
-    /// The run whose results are read, unless a later one has replaced it.
+    /// The selected run, or the latest if none is selected. `None` if a later run has replaced it.
     pub async fn run(&self) -> Result<Option<Run>, Error> {
         let is_chosen = |run: &Run| self.run.as_ref().is_none_or(|id| *id == run.run_id);
         Ok(self.get().await?.latest_run.filter(is_chosen))
@@ -121,7 +121,7 @@ impl Batch {
         self.page_at(status, cursor.map(str::to_owned)).json().await
     }
 
-    /// A task's page. Where that is kept on another host, the key does not follow.
+    /// A task's page. If that redirects to another host, the API key is not sent there.
     pub async fn content(&self, task_id: &str) -> Result<Response<Streaming>, Error> {
         self.of_run(&["tasks", task_id, "content"]).stream().await
     }

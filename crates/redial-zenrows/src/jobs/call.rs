@@ -51,12 +51,12 @@ impl Jobs {
     }
 }
 
-/// A key that no other call has. Make it yourself if you want to repeat a call that ended in doubt.
+/// A random idempotency key. Pass your own to safely repeat a call whose outcome is unknown.
 pub fn new_idempotency_key() -> String {
     format!("{:032x}", fastrand::u128(..))
 }
 
-/// A URL drops line breaks and resolves dots, so either would name another route.
+/// URL parsing drops line breaks and resolves `.` and `..`, so such an id would change the route.
 fn is_segment(id: &str) -> bool {
     !matches!(id.trim(), "" | "." | "..")
         && id.len() <= LONGEST_ID
@@ -75,7 +75,7 @@ impl Call<'_> {
         Self { body: Some(body.to_string()), ..self }
     }
 
-    /// Makes it safe to send again, with the caller's key or a new one.
+    /// Sets an idempotency key, the caller's or a new one, so that retries are safe.
     pub(super) fn once(mut self, given: Option<&str>) -> Self {
         let fits = |key: &str| {
             (1..=LONGEST_IDEMPOTENCY_KEY).contains(&key.len())
@@ -98,7 +98,7 @@ impl Call<'_> {
             .map_err(|error| Error::Unexpected(response.blank(&error.to_string())))
     }
 
-    /// The engine sends the key to no other origin that a redirect may name.
+    /// The engine does not forward the API key on a redirect to another origin.
     pub(super) async fn stream(self) -> Result<Response<Streaming>, Error> {
         let (Jobs { routes, hooks, .. }, key) = (self.jobs, self.jobs.key.expose_secret());
         let request = routes.client.request(self.method, self.url?).hooks(hooks.clone());

@@ -81,7 +81,7 @@ impl Routes {
         given: &[(Product, String)],
     ) -> Result<Self, InvalidInput> {
         let mut bases = [(); 4].map(|()| base.clone());
-        // A key that is meant for a stand-in of the API must not go to the real Batch.
+        // With a custom base URL, Batch uses it too, so that its key never goes to the real Batch.
         if base.as_str() == DEFAULT_BASE_URL {
             bases[Product::Batch as usize] = parse_url(BATCH_BASE_URL)?;
         }

@@ -14,7 +14,7 @@ pub const MOST_TASKS: usize = 100_000;
 /// In characters.
 const LONGEST_TASK_URL: usize = 2048;
 
-/// For any other URL ZenRows publishes no figure. This is where common servers stop.
+/// ZenRows publishes no limit for other URLs. This is the limit of common servers.
 const LONGEST_URL: usize = 8192;
 
 const LONGEST_EXTERNAL_ID: usize = 128;
@@ -71,7 +71,7 @@ pub struct Task {
     /// The body of a `POST`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub body: Option<Value>,
-    /// Parameters that beat the batch's.
+    /// Parameters that override the batch's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub zenrows_params: Option<Map<String, Value>>,
 }
@@ -86,7 +86,7 @@ pub struct NewBatch {
     pub params: Params,
     /// Whether each `GET` that forces neither rendering nor premium proxies gets `mode=auto`.
     pub auto_mode: bool,
-    /// With one, the same call within a day gives the same job. Without, one is generated.
+    /// With the same key, a repeat within a day returns the same job. `None` generates a key.
     pub idempotency_key: Option<String>,
 }
 
@@ -187,7 +187,8 @@ impl NewBatch {
         if let Some(form) = self.params.get("response_type")
             && self.tasks.iter().any(Task::wants_html)
         {
-            // A task cannot name HTML, so the job names no form, and each other task does.
+            // A task cannot override `response_type` with HTML, so move the job's value to the
+            // tasks.
             let mut split =
                 Self { params: self.params.clone().without("response_type"), ..self.clone() };
             for task in &mut split.tasks {
@@ -253,7 +254,7 @@ pub(super) fn checked_url(url: &str) -> Result<String, InvalidInput> {
     redial::parse_url(url).map(|_| url.trim().to_owned())
 }
 
-/// HTML is what comes with no `response_type`, and the API rejects it as one.
+/// Drops `response_type=html`, which the API rejects. HTML is its default anyway.
 fn without_html(params: Params) -> Params {
     if params.get("response_type") == Some("html") {
         params.without("response_type")

@@ -20,9 +20,9 @@ pub struct NewCrawl {
     pub max_items: Option<u32>,
     /// The most pages that are fetched and paid for, 100 by default.
     pub max_pages: Option<u32>,
-    /// Texts of which a result's URL must hold one.
+    /// Substrings of which a result's URL must contain at least one.
     pub include_patterns: Option<Vec<String>>,
-    /// Texts of which it must hold none.
+    /// Substrings that a result's URL must not contain.
     pub exclude_patterns: Option<Vec<String>>,
     /// `html` or `markdown`. Without one, only URLs are kept.
     pub output_format: Option<String>,
@@ -30,7 +30,7 @@ pub struct NewCrawl {
     pub discovery: Option<Vec<String>>,
     /// `{url, events, metadata}`: where the API tells of the crawl's start and end.
     pub webhook: Option<Value>,
-    /// With one, the same call gives the same crawl. Without, one is generated.
+    /// With the same key, a repeat returns the same crawl. `None` generates a key.
     #[serde(skip_serializing)]
     pub idempotency_key: Option<String>,
 }

@@ -1,4 +1,4 @@
-//! Asks for a job's state until it has ended. A poll that fails is the engine's to retry.
+//! Polls a job until it has ended. The engine retries failed polls, so this module does not.
 
 use std::time::Duration;
 
@@ -15,12 +15,12 @@ pub(super) const PREPARATION: Pace = (Duration::from_secs(30), Duration::from_se
 /// How far past a wait's limit its last poll may run.
 const LAST_POLL: Duration = Duration::from_secs(5);
 
-/// How long the first call under a key is given to end. Clients give up on a call at about 60 s.
+/// How long to wait for an earlier call with the same key. Clients give up at about 60 s.
 const FIRST_CALL: Duration = Duration::from_secs(45);
 
 impl Jobs {
-    /// Repeats a call that makes a job, with the body and the idempotency key of an earlier one whose
-    /// answer never came. While the API is still at work on that one, this waits for it.
+    /// Repeats a call that creates a job and got no answer. `make` must send the same body and
+    /// idempotency key. While the API is still processing the first call, this waits for it.
     pub async fn repeat_making<T, F: Future<Output = Result<T, Error>>>(
         &self,
         make: impl Fn() -> F,

@@ -48,7 +48,7 @@ async fn prepare_domain(asked: &Asked<'_>) -> Replied {
 
 async fn prepared_domain_status(asked: &Asked<'_>) -> Replied {
     let domain = asked.jobs.domain(asked.required("domain")).await?;
-    // The record is of use without it.
+    // The status is useful without the allowance, so ignore a failure here.
     let allowance = asked.jobs.allowance().await.ok();
     fields([describe(&domain), json!({ "allowance": allowance })])
 }

@@ -17,7 +17,7 @@ use crate::tools::arguments::{Argument, Kind};
 
 const USUAL_RESULTS: usize = 100;
 
-/// The API's pages have no size that can be asked for. A cursor into the middle of one is
+/// The API has no page size parameter, so we make our own cursors into the middle of a page:
 /// `redial:ROWS_TO_SKIP:CURSOR_OF_THE_PAGE`.
 const WITHIN_PAGE: &str = "redial:";
 
@@ -197,7 +197,7 @@ async fn steered(asked: &Asked<'_>, answer: Result<Run, Error>) -> Replied {
         Err(error) if error.code() == Some("run_not_stoppable") => {
             fields([describe(&asked.batch().get().await?), flag("already_ended", true)])
         }
-        // It has been done, even if the job cannot be read now.
+        // The action succeeded, so do not fail if the job cannot be read afterwards.
         answer => {
             fields([describe_run(&answer?), json!({ "job": asked.batch().get().await.ok() })])
         }
@@ -218,7 +218,7 @@ async fn batch_results(asked: &Asked<'_>) -> Replied {
     let status = asked.text("status").filter(|it| *it != "all");
     let status = status.and_then(|it| TaskStatus::deserialize(json!(it)).ok());
     let (batch, limit) = (asked.batch(), asked.number("limit").unwrap_or(USUAL_RESULTS));
-    // Asked first, so that a run that ends during the listing is not taken as whole.
+    // Check first, so that the results count as partial if the run ends while they are listed.
     let is_running = batch.run().await?.is_some_and(|run| !run.status.has_ended());
     let (mut skip, cursor) = place_of(asked.text("cursor"));
     let (mut cursor, mut results) = (cursor.map(str::to_owned), Vec::new());

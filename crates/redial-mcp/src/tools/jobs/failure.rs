@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::merged;
 
-/// How the tools' codes end, for each of the API's. They start with `BATCH_` or `CRAWL_`.
+/// Maps the API's error codes to the suffix of ours, which start with `BATCH_` or `CRAWL_`.
 const BY_CODE: [(&str, &str); 14] = [
     ("api_key_cap_reached", "KEY_CAP_REACHED"),
     ("AUTH014", "KEY_CAP_REACHED"),
@@ -93,7 +93,7 @@ fn describe(error: &Error, tool: &str) -> Value {
     fields
 }
 
-/// The tools' ending for one of the API's codes.
+/// The suffix of our error code for one of the API's codes.
 pub(super) fn ending_of(code: &str) -> Option<&'static str> {
     BY_CODE.iter().find(|it| it.0 == code).map(|it| it.1)
 }

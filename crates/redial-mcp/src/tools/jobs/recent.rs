@@ -1,8 +1,8 @@
 //! The calls that made a job a short while ago, so that a client which repeats one does not pay twice.
 //!
-//! A client that gives up on a call need not say so. A repeat therefore gets the first call's key, and
-//! so its job, unless that call was answered too quickly for anyone to have given up. Either way the
-//! result says that it is a repeat.
+//! A client may time out and repeat a call without cancelling it. A repeat therefore reuses the
+//! first call's idempotency key and gets the same job, unless the first call was answered too
+//! quickly to have timed out. Either way, the result warns that the same call was made before.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -16,16 +16,16 @@ use tokio::time::Instant;
 use super::failure::Failure;
 use super::{Asked, Replied, Reply, merged};
 
-/// How long after a call the same one counts as its repeat. A wait may last an hour.
+/// How long an identical call counts as a repeat. The first call may wait for up to an hour.
 const LIFE: Duration = Duration::from_mins(70);
 
-/// No client gives up on a call sooner.
+/// No client times out sooner, so a repeat of a call that was answered this fast is deliberate.
 const AT_ONCE: Duration = Duration::from_millis(500);
 
 /// Beyond this, the oldest calls are forgotten.
 const MOST_CALLS: usize = 10_000;
 
-/// They change how long a call takes, and not its job.
+/// Arguments left out of the hash, since they change only how long the call waits.
 const WAITS: [&str; 2] = ["wait", "wait_timeout"];
 
 /// By a hash of the caller, the tool and the arguments.
@@ -42,7 +42,7 @@ struct Recent {
 /// One call that makes a job.
 pub(super) struct Making<'a> {
     asked: &'a Asked<'a>,
-    /// `None` if the caller has given a key, and so tells repeats apart itself.
+    /// `None` if the caller gave an idempotency key, and so handles repeats itself.
     hash: Option<[u8; 32]>,
     pub(super) key: String,
     started: Instant,

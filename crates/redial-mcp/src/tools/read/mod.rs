@@ -133,7 +133,7 @@ fn piece_of(
     let mut text = text.to_owned();
     if end < total {
         let gap = if text.ends_with("\n\n") { "" } else { "\n\n" };
-        // Each way of reading a page counts its characters apart.
+        // Offsets depend on these arguments, so the next call must repeat them.
         let switches =
             ["selector", "whole_page", "links"].into_iter().filter(|it| arguments.is_on(it));
         let same: String = switches.map(|name| format!("the same {name} and ")).collect();
@@ -145,11 +145,11 @@ fn piece_of(
         .then_some("the fragment names no section of this text, so it starts at the top");
     let warnings = lost.into_iter().chain(page.warning.as_deref()).map(warning);
     let blocks = [ContentBlock::text(text)].into_iter().chain(warnings);
-    // Any other piece must end with the way to go on.
+    // Only the last piece gets the note, since the others must end with how to continue.
     CallToolResult::success(blocks.chain(note_of_rest(page).filter(|_| end == total)).collect())
 }
 
-/// The choice of the main content may be wrong, and only the model can tell.
+/// Says how much was left out, so that the model can ask for it if the extraction was wrong.
 fn note_of_rest(page: &Text) -> Option<ContentBlock> {
     let percent = (100.0 * page.left_out).round().clamp(1.0, 99.0);
     (page.left_out > 0.0).then(|| {

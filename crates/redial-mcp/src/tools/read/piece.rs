@@ -4,7 +4,7 @@ use crate::tools::outcome::start_of;
 
 pub(super) struct Piece<'a> {
     pub(super) text: &'a str,
-    /// The character after it.
+    /// The index of the first character after the piece.
     pub(super) end: usize,
 }
 
@@ -24,8 +24,8 @@ impl<'a> Piece<'a> {
     }
 }
 
-/// The end of the last empty line after `from` that is outside code. One that would part a heading
-/// from its text is taken only if there is no other.
+/// The end of the last empty line after `from` that is outside code. An empty line right after a
+/// heading is used only if there is no other.
 fn last_block_end(text: &str, from: usize) -> Option<usize> {
     let (mut end, mut open_fence, mut follows_heading) = (0, None, false);
     let (mut best, mut any) = (None, None);

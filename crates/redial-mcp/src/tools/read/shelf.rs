@@ -1,4 +1,4 @@
-//! Pages that are being read, kept for a short while and apart for each caller.
+//! A short-lived cache of the pages that are being read, separate for each caller.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
@@ -17,7 +17,7 @@ const IDLE_LIFE: Duration = Duration::from_mins(10);
 /// A read from the top fetches a page again if it is older than this.
 const FRESH: Duration = Duration::from_mins(5);
 
-/// Beyond either of these, the pages that were used longest ago go.
+/// Beyond either limit, the least recently used pages are evicted.
 const MOST_BYTES: usize = 128 << 20;
 const MOST_PAGES: usize = 1024;
 
@@ -30,7 +30,7 @@ pub(crate) struct Shelf(Arc<Mutex<Entries>>);
 struct Entry {
     page: Arc<tokio::sync::Mutex<Option<Kept>>>,
     used: Instant,
-    /// 0 during its first fetch, when it is not dropped to make room.
+    /// 0 during the first fetch, which exempts the entry from eviction for space.
     bytes: usize,
 }
 
@@ -39,11 +39,11 @@ pub(super) struct Kept {
     original: Original,
     bytes: usize,
     fetched: Instant,
-    /// The way that it was last read, which is nearly always the next too.
+    /// The last view and its text. The next read nearly always asks for the same view.
     last: Option<(View, Text)>,
 }
 
-/// One caller's turn at one page, so that reads side by side make one request.
+/// A lock on one caller's entry for a page, so that concurrent reads make one request.
 pub(super) struct Place {
     shelf: Shelf,
     key: (u128, Url),
