@@ -1,4 +1,4 @@
-//! The one writer of files that appear whole.
+//! Atomic file writes: write to a temporary file, then rename it.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
@@ -9,11 +9,11 @@ use crate::crash;
 const PREFIX: &str = ".redial-";
 const SUFFIX: &str = ".part";
 
-/// A hidden file that gets its name on [`commit`](Self::commit), and is removed if it is dropped.
+/// A hidden temporary file, renamed into place by [`commit`](Self::commit) or removed on drop.
 #[derive(Debug)]
 pub struct Draft {
     file: File,
-    /// Gone once the file has its name.
+    /// The temporary path. `None` once the file is committed or left in place.
     draft: Option<PathBuf>,
     path: PathBuf,
 }
@@ -28,15 +28,15 @@ impl Draft {
         Self::create(path, &format!("x{:016x}", fastrand::u64(..)), |it| File::create_new(it))
     }
 
-    /// A draft whose name follows from `tag`, so that it replaces the one that a killed run has
-    /// left. The caller must be the only one to use that tag in that folder.
+    /// A draft whose temporary name is derived from `tag`, so that it replaces a draft left by a
+    /// killed run. The caller must be the only user of that tag in that folder.
     ///
     /// # Errors
     ///
     /// If it cannot be created.
     pub fn tagged(path: &Path, tag: &str) -> io::Result<Self> {
         Self::create(path, tag, |draft| match File::create_new(draft) {
-            // It is not opened as it is, since it might be a link to somewhere else.
+            // Recreate the leftover file instead of opening it, since it might be a symlink.
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 fs::remove_file(draft).and_then(|()| File::create_new(draft))
             }
@@ -62,7 +62,7 @@ impl Draft {
         make_private(&self.file).map(|()| self)
     }
 
-    /// Moves it to `path`, where others may read it until it gets its name.
+    /// Moves the unfinished file to `path`, where others may read it until it is committed.
     ///
     /// # Errors
     ///
@@ -88,7 +88,7 @@ impl Draft {
         &self.path
     }
 
-    /// Gives the file its name. With `sync`, it then outlives a loss of power.
+    /// Renames the file to its final path. With `sync`, it then survives a loss of power.
     ///
     /// # Errors
     ///
@@ -113,7 +113,8 @@ fn keep_permissions(file: &File, replaced: &Path) -> io::Result<()> {
     fs::metadata(replaced).map_or(Ok(()), |replaced| file.set_permissions(replaced.permissions()))
 }
 
-/// Some file systems have no permissions to set, and a file may be another user's.
+/// Restricts a file to its owner. A failure to set permissions is ignored, since the file system
+/// may have none, or the file may be another user's.
 pub(crate) fn make_private(file: &File) -> io::Result<()> {
     #[cfg(unix)]
     {
@@ -134,7 +135,7 @@ fn rename(file: &File, draft: &Path, path: &Path, sync: bool) -> io::Result<()> 
     if sync { sync_name(path) } else { Ok(()) }
 }
 
-/// A file's name is its folder's data. Only Unix can sync a folder, and not on every file system.
+/// Syncs the parent folder, which stores the name. Only Unix can, and not on every file system.
 pub(crate) fn sync_name(path: &Path) -> io::Result<()> {
     let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
     match File::open(folder).map(|folder| folder.sync_all()) {

@@ -15,7 +15,7 @@ use sha2::{Digest, Sha256};
 use crate::crash;
 use crate::draft::{make_private, sync_name};
 
-/// Most entries are shorter, and are read again in one go.
+/// The buffer size for `entry_at`. Most entries fit, and so take one read.
 const USUAL_LINE: usize = 1024;
 
 /// A format of entries.

@@ -1,5 +1,5 @@
-//! The entries of scripts. Each file is locked while its call is in flight, so that threads and processes
-//! can share a folder, and a file that is neither locked nor ended shows a call that was cut off.
+//! Stored answers for scripts. Each file is locked while its call is in flight, so that threads and
+//! processes can share a folder. A file that is unlocked and unfinished shows an interrupted call.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File, TryLockError};
@@ -15,7 +15,7 @@ use crate::folder::{self, User, file_name, private};
 use crate::hashing::{Hash, hash};
 use crate::{Asked, Head, ledger};
 
-/// Not the proxy's, which would let them expire.
+/// Differs from the proxy's extension, so that the proxy does not expire these files.
 const EXTENSION: &str = "answer";
 
 /// A folder, as one process uses it.
@@ -32,7 +32,7 @@ pub struct Answers {
 #[derive(Debug, Default)]
 struct Repeats {
     counts: HashMap<[u8; 8], u32>,
-    /// Those that left no entry. The next such request takes the place of one, as its retry.
+    /// Repeat numbers that left no entry. The next identical request is a retry, and reuses one.
     vacant: BTreeSet<([u8; 8], u32)>,
 }
 
@@ -44,7 +44,7 @@ pub struct Turn {
     fingerprint: Hash,
     secret: Hash,
     repeat: Option<([u8; 8], u32)>,
-    /// An older entry counts as none.
+    /// The maximum age. An older entry is treated as missing.
     age: Option<Duration>,
     /// Whether the place has an entry that the next run will find.
     pub is_taken: bool,
@@ -63,7 +63,7 @@ pub enum Found {
     InDoubt,
     /// It was served, and its answer is not whole.
     Lost,
-    /// Its key names another request.
+    /// Its idempotency key was already used for a different request.
     Other,
 }
 
@@ -97,7 +97,7 @@ impl Answers {
         &self.folder
     }
 
-    /// Changes what all runs have spent, unless `change` gives nothing. Returns that as it was.
+    /// Updates the total spend of all runs, unless `change` returns `None`. Returns the old total.
     pub fn update_spend(
         &self,
         change: impl FnOnce(Charge) -> Option<Charge>,
@@ -120,7 +120,8 @@ impl Answers {
         Ok(())
     }
 
-    /// The place that the request's key names, or else that of its next repeat.
+    /// The place for a request: by its idempotency key, or else by its fingerprint and repeat
+    /// number.
     pub fn turn(self: &Arc<Self>, asked: Asked, age: Option<Duration>) -> Turn {
         let Asked { fingerprint, key } = asked;
         let repeat = key.is_none().then(|| self.repeats().next(&fingerprint));
@@ -156,14 +157,15 @@ impl Turn {
         &self.path
     }
 
-    /// Whether another process has written its entry during this run, which may have been meant as another
-    /// sample.
+    /// Whether this request has no key and its entry was written after this run began, as by
+    /// another process. The caller may then have wanted a separate sample, not the same answer.
     pub fn is_shared(&self) -> bool {
         let written = || fs::metadata(&self.path).and_then(|it| it.modified());
         self.repeat.is_some() && written().is_ok_and(|at| at > self.answers.opened)
     }
 
-    /// Looks without keeping the file, since thousands of calls may go on to wait at a gate.
+    /// Looks the entry up. Only an answer keeps the file open, since thousands of calls may go on
+    /// to wait at a gate.
     pub fn look(&self) -> io::Result<Found> {
         let file = match File::open(&self.path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Found::Nothing),
@@ -172,8 +174,8 @@ impl Turn {
         if is_locked(file.try_lock_shared())? { self.read(file) } else { Ok(Found::InFlight) }
     }
 
-    /// Notes that an attempt is about to leave. There is no recording if another call has come first. An
-    /// entry without an answer is replaced if the call `is_resent`.
+    /// Records that an attempt is about to be sent. `None` if another call got there first. An
+    /// entry without an answer is replaced if `is_resent`.
     pub fn record(&self, is_resent: bool) -> io::Result<Option<Recording>> {
         let mut file = private().create(true).truncate(false).open(&self.path)?;
         if !is_locked(file.try_lock())? {
@@ -259,7 +261,7 @@ impl Recording {
 }
 
 impl Drop for Recording {
-    /// Closing would not do, if a forked child has the file too.
+    /// Unlocks explicitly, since closing would not release the lock if a forked child has the file.
     fn drop(&mut self) {
         let _ = self.file.unlock();
     }

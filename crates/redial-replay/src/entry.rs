@@ -1,7 +1,7 @@
 //! The file of one call: a random salt, and then records that are only ever appended.
 //!
 //! A record is its kind, its length in four bytes, and its content, sealed with AES-256-GCM under a
-//! key that only the caller's request gives. An answer may echo a credential, and is private anyway.
+//! key derived from the caller's request. Answers are private, and may echo a credential.
 
 use std::fs::File;
 use std::io::{self, BufReader, ErrorKind, Read, Seek, SeekFrom, Write};
@@ -81,7 +81,7 @@ impl Writer {
 }
 
 impl Reader {
-    /// There is none if the file ends before its first record.
+    /// `None` if the file is too short to hold its salt.
     pub fn new(file: File, secret: &Hash) -> io::Result<Option<Self>> {
         let (mut file, mut salt) = (BufReader::new(file), [0; SALT_BYTES]);
         let is_whole = fill(&mut file, &mut salt)?;
@@ -147,7 +147,7 @@ fn nonce(offset: u64) -> Nonce {
     Nonce::assume_unique_for_key(nonce)
 }
 
-/// Returns whether there was enough.
+/// Fills `buffer`. Returns false if the file ends first.
 fn fill(file: &mut impl Read, buffer: &mut [u8]) -> io::Result<bool> {
     match file.read_exact(buffer) {
         Err(error) if error.kind() == ErrorKind::UnexpectedEof => Ok(false),

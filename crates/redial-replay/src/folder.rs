@@ -14,14 +14,14 @@ const MANIFEST: &str = "replay.json";
 const FORMAT: &str = "redial-replay";
 const VERSION: u32 = 1;
 
-/// Scripts that start together wait this long, in so many steps, for the first to write the manifest.
+/// The interval and the number of tries with which a script waits for the manifest's lock.
 const PATIENCE: (Duration, u32) = (Duration::from_millis(10), 100);
 
 #[derive(Serialize, Deserialize)]
 struct Manifest {
     format: String,
     version: u32,
-    /// Keeps the names of files from showing that two stores have had the same caller.
+    /// Salts the file names, so that they do not reveal that two stores had the same caller.
     #[serde(default)]
     salt: String,
 }
@@ -29,9 +29,9 @@ struct Manifest {
 /// Who opens a folder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum User {
-    /// It counts the folder's entries in memory, and so needs it alone.
+    /// A proxy tracks the entries in memory, and so needs exclusive access.
     Proxy,
-    /// Any number may share it.
+    /// Any number of scripts may share a folder.
     Script,
 }
 
@@ -69,7 +69,7 @@ pub fn open(folder: &Path, user: User) -> io::Result<(File, Vec<u8>)> {
     }
 }
 
-/// An empty manifest is always locked for one process, which then writes it.
+/// Takes a shared lock for a script, or an exclusive one for a proxy or to write an empty manifest.
 fn lock(manifest: &File, user: User) -> io::Result<()> {
     let (step, steps) = PATIENCE;
     for _ in 0..steps {

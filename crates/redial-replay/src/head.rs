@@ -22,7 +22,7 @@ struct Stored {
     status: u16,
     fate: String,
     worst_fate: String,
-    /// A value has one character for each of its bytes.
+    /// Values are stored as Latin-1, since they need not be valid UTF-8.
     headers: Vec<(String, String)>,
 }
 

@@ -1,4 +1,4 @@
-//! What a script's request asks for, whoever signs it and however its JSON is laid out.
+//! Fingerprints a script's request, ignoring renewable credentials and the layout of its JSON.
 
 use http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use http::{HeaderMap, Method};
@@ -22,14 +22,14 @@ const LARGEST_LOGIN: usize = 16 << 10;
 /// A whole number of more digits may not fit 64 bits, and parsing would round it.
 const MOST_DIGITS: usize = 18;
 
-/// It says what a request is thought to take, and not what it asks.
+/// This header estimates a request's cost, and is not part of its identity.
 const COST: &str = "redial-cost";
 
 /// A request of a script. Stored entries depend on its hashes, so they must not change between releases.
 #[derive(Clone, Copy, Debug)]
 pub struct Asked {
     pub(crate) fingerprint: Hash,
-    /// Of the user's own `Idempotency-Key`, at its origin.
+    /// A hash of the origin and the user's own `Idempotency-Key`.
     pub(crate) key: Option<Hash>,
 }
 

@@ -1,7 +1,7 @@
-//! What may differ between two tries of one request. All else must stay the same, since it may say
-//! who the caller is under a name that we do not know.
+//! The headers and cookies that may differ between two tries of one request. All others must match,
+//! since an unknown header may identify the caller.
 
-/// Whole names, or with a dash at the end their starts.
+/// Header names. One that ends in a dash is a prefix.
 const HEADERS: &str = "\
     accept accept-charset accept-encoding accept-language cache-control connection content-digest \
     content-length content-md5 content-type cookie date expect host keep-alive proxy-connection \
@@ -14,8 +14,8 @@ const HEADERS: &str = "\
     x-envoy-expected-rq-timeout-ms x-ms-date x-retry-count x-server-timeout x-stainless- \
     x-stripe-client-telemetry x-stripe-client-user-agent x-timestamp";
 
-/// The first release of the store let a header differ that had one of these anywhere in its name.
-/// Its entries can only be matched in that way.
+/// The first release of the store ignored any header with one of these anywhere in its name. Its
+/// entries can only be matched by the same rule.
 const OLD_WORDS: &str = "\
     accept attempt b3 baggage cache connection content- cookie correlation datadog date expect \
     forwarded host invocation keep-alive real-ip request retry sec- stainless telemetry time trace \
@@ -30,7 +30,7 @@ pub fn is_header(name: &str) -> bool {
     HEADERS.split(' ').any(|it| name == it || (it.ends_with('-') && name.starts_with(it)))
 }
 
-/// Whether it could for the first release of the store.
+/// Whether the first release of the store let a header of this name differ.
 pub fn was_header(name: &str) -> bool {
     OLD_WORDS.split(' ').any(|word| name.contains(word))
 }

@@ -19,12 +19,12 @@ impl Calls {
         Self { room: Semaphore::new(limit).into(), limit }
     }
 
-    /// A place for one more until it is dropped, if there is room.
+    /// A permit for one more call, or `None` at the limit.
     pub fn enter(&self) -> Option<OwnedSemaphorePermit> {
         self.room.clone().try_acquire_owned().ok()
     }
 
-    /// The semaphore is never closed, so there is always a place in the end.
+    /// Waits for a permit. Never `None`, since the semaphore is never closed.
     pub(crate) async fn wait(&self) -> Option<OwnedSemaphorePermit> {
         self.room.clone().acquire_owned().await.ok()
     }
@@ -34,7 +34,7 @@ impl Calls {
     }
 }
 
-/// A body that keeps something, such as a call's place, until it has been sent.
+/// A body that holds a guard, such as a call's permit, until it has been sent.
 #[derive(Debug)]
 pub struct Holding<B, T>(pub B, pub T);
 

@@ -24,11 +24,11 @@ use tokio_util::task::TaskTracker;
 use crate::Calls;
 use crate::socket::{Peer, Socket};
 
-/// How long a connection may be idle or take over its headers. Clients keep theirs for up to 90 s,
-/// and a request that crosses our close would look dropped.
+/// How long a connection may idle or take to send headers. Clients pool connections for up to 90 s;
+/// if we closed first, a request that raced with the close would look dropped.
 const IDLE: Duration = Duration::from_secs(120);
 
-/// How long a client may take nothing of an answer, while it holds a slot that others wait for.
+/// How long a client may stall without reading a response, while others wait for its slot.
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// The connections beyond the limit on calls: idle ones, and those that are being refused.
@@ -42,7 +42,7 @@ type Answer = Response<UnsyncBoxBody<Bytes, io::Error>>;
 type Handler =
     Box<dyn Fn(Request<Incoming>) -> BoxFuture<'static, Result<Answer, Infallible>> + Send>;
 
-/// What a server's clients may hold.
+/// Limits on a server's clients: how many may connect, and how long each may stall.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     connections: usize,
@@ -168,7 +168,8 @@ fn converse(
     })
 }
 
-/// The peer is asked first, so that a call whose turn has come sends nothing for a client that has left.
+/// Checks for a hang-up before polling the connection, so that a queued call is not sent upstream
+/// after its client has left.
 fn until_hung_up(peer: &Peer, connection: &mut (impl Future + Unpin)) -> impl Future<Output = ()> {
     poll_fn(|context| match peer.has_hung_up(context) {
         true => Poll::Ready(()),

@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use redial::Bytes;
 use tokio::sync::{Mutex, Notify};
 
-/// The bytes that all of a server's large bodies may take together. Only a body of more than half
-/// of the total can take them beyond it.
+/// A memory limit shared by all of a server's large bodies. Only a body larger than half of the
+/// limit can push the total over it.
 #[derive(Clone, Debug)]
 pub struct Memory(Arc<Pool>);
 

@@ -13,7 +13,7 @@ use tokio::time::{Sleep, sleep};
 pub(crate) struct Socket {
     pub(crate) peer: Peer,
     patience: Duration,
-    /// Runs from the first write that could not be made.
+    /// The stall timeout, started by the first write that would block.
     stall: Option<Pin<Box<Sleep>>>,
 }
 
@@ -24,12 +24,13 @@ pub(crate) struct Peer(Arc<Mutex<Watched>>);
 
 struct Watched {
     stream: TcpStream,
-    /// Whether hyper's last read is still waiting or has found the end, so that it needs no telling.
+    /// Whether hyper's last read is pending or hit EOF, so that hyper sees a hang-up by itself.
     is_left_to_hyper: bool,
 }
 
 impl Peer {
-    /// If it has not, the task is woken when it does, unless unread bytes come before that.
+    /// Whether the client has hung up. If not, a hang-up wakes the task, unless unread bytes
+    /// precede it.
     pub(crate) fn has_hung_up(&self, context: &mut Context<'_>) -> bool {
         self.lock().has_hung_up(context)
     }
@@ -67,7 +68,7 @@ impl AsyncRead for Socket {
         peer.is_left_to_hyper = true;
         ready!(Pin::new(&mut peer.stream).poll_read(context, buffer))?;
         peer.is_left_to_hyper = buffer.remaining() == room;
-        // A request whose client has left already must not be made, since it may be paid for.
+        // Do not start a request whose client has already left, since it may cost money.
         Poll::Ready(if peer.has_hung_up(context) {
             Err(ErrorKind::UnexpectedEof.into())
         } else {
