@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use http::Method;
-use redial::{Response, Streaming, Url};
+use redial::{Hooks, Response, Streaming, Url};
 use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -100,8 +100,9 @@ impl Call<'_> {
 
     /// The engine does not forward the API key on a redirect to another origin.
     pub(super) async fn stream(self) -> Result<Response<Streaming>, Error> {
-        let (Jobs { routes, hooks, .. }, key) = (self.jobs, self.jobs.key.expose_secret());
-        let request = routes.client.request(self.method, self.url?).hooks(hooks.clone());
+        let (Jobs { routes, hooks, cancel, .. }, key) = (self.jobs, self.jobs.key.expose_secret());
+        let hooks = cancel.iter().cloned().fold(hooks.clone(), Hooks::cancel_on);
+        let request = routes.client.request(self.method, self.url?).hooks(hooks);
         let mut request = request.header("x-api-key", key).secret(key).resumable(true);
         if let Some(body) = self.body {
             request = request.header("content-type", "application/json").body(body);

@@ -98,21 +98,21 @@ pub struct Jobs {
     routes: Arc<Routes>,
     key: SecretString,
     hooks: Hooks,
-    cancel: CancellationToken,
+    cancel: Option<CancellationToken>,
 }
 
 impl Jobs {
     pub(crate) fn new(routes: Arc<Routes>, key: SecretString) -> Self {
-        Self { routes, key, hooks: Hooks::new(), cancel: CancellationToken::new() }
+        Self { routes, key, hooks: Hooks::new(), cancel: None }
     }
 
     /// Ends each call, stream and wait as soon as `token` is cancelled. A job that was made goes on.
     #[must_use]
     pub fn cancel_on(self, token: CancellationToken) -> Self {
-        Self { hooks: self.hooks.cancel_on(token.clone()), cancel: token, ..self }
+        Self { cancel: Some(token), ..self }
     }
 
-    /// Sets the ways to watch each request. Call [`cancel_on`](Self::cancel_on) after it.
+    /// Sets the ways to watch each request.
     #[must_use]
     pub fn hooks(self, hooks: Hooks) -> Self {
         Self { hooks, ..self }

@@ -45,10 +45,11 @@ impl Jobs {
     ) -> Result<T, Error> {
         let start = Instant::now();
         let left = || limit.unwrap_or(Duration::MAX).saturating_sub(start.elapsed());
+        let cancel = self.cancel.clone().unwrap_or_default();
         let mut state = ask().await?;
         while !is_over(&state) && !left().is_zero() {
             // A cancel ends the sleep, and the next poll then fails as cancelled without being sent.
-            self.cancel.run_until_cancelled(sleep(pause.min(left()))).await;
+            cancel.run_until_cancelled(sleep(pause.min(left()))).await;
             pause = (pause * 3 / 2).min(longest);
             match timeout(left().saturating_add(LAST_POLL), ask()).await {
                 Ok(next) => state = next?,

@@ -99,7 +99,7 @@ async fn values_and_fields_that_are_not_known_yet_are_kept() {
 #[tokio::test]
 async fn a_cancel_ends_a_wait_and_sends_no_more() {
     let (api, cancel) = (Server::imitating(ZenRowsJobs::default()), CancellationToken::new());
-    let jobs = zenrows(&api).jobs().cancel_on(cancel.clone());
+    let jobs = zenrows(&api).jobs().cancel_on(cancel.clone()).hooks(redial::Hooks::new());
     let job = jobs.create_batch(&batch_of(&["endless"])).await.unwrap();
     let error = jobs.batch(&job.job_id).wait(None, |_| cancel.cancel()).await.unwrap_err();
     assert_eq!((error.report().unwrap().stop(), api.hit_count()), (Stop::Cancelled, 2));
