@@ -85,7 +85,7 @@ def test_credentials_made_up_keys_and_the_order_of_fields_do_not_count(tmp_path)
         ("headers={'idempotency-key': f'order-{uuid.uuid4()}'}",) * 2,
         ("data={'grant_type': 'client_credentials'}",) * 2,
         ("json={'user': 'a', 'password': 'b'}",) * 2,
-        ("headers={'cache-control': 'no-store'}",) * 2,
+        ("headers={'cache-control': 'no-cache, No-Store'}",) * 2,
     ],
 )
 def test_another_request_a_login_and_one_that_opts_out_are_sent(first, second, tmp_path):

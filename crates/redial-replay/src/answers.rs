@@ -112,6 +112,7 @@ impl Answers {
             if path.extension().is_some_and(|it| it == EXTENSION)
                 && let Ok(file) = File::open(&path)
                 && file.try_lock().is_ok()
+                && is_linked(&file)
                 && has_expired(&file, Some(age))
             {
                 let _ = fs::remove_file(path);
@@ -171,14 +172,14 @@ impl Turn {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Found::Nothing),
             file => file?,
         };
-        if is_locked(file.try_lock_shared())? { self.read(file) } else { Ok(Found::InFlight) }
+        if got_lock(file.try_lock_shared())? { self.read(file) } else { Ok(Found::InFlight) }
     }
 
     /// Records that an attempt is about to be sent. `None` if another call got there first. An
     /// entry without an answer is replaced if `is_resent`.
     pub fn record(&self, is_resent: bool) -> io::Result<Option<Recording>> {
         let mut file = private().create(true).truncate(false).open(&self.path)?;
-        if !is_locked(file.try_lock())? {
+        if !got_lock(file.try_lock())? || !is_linked(&file) {
             return Ok(None);
         }
         if file.metadata()?.len() > 0 {
@@ -267,11 +268,19 @@ impl Drop for Recording {
     }
 }
 
-fn is_locked(attempt: Result<(), TryLockError>) -> io::Result<bool> {
+fn got_lock(attempt: Result<(), TryLockError>) -> io::Result<bool> {
     match attempt {
         Ok(()) => Ok(true),
         Err(TryLockError::WouldBlock) => Ok(false),
         Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+/// Another process may remove an expired entry between its being opened and locked.
+fn is_linked(file: &File) -> bool {
+    cfg_select! {
+        unix => file.metadata().is_ok_and(|it| std::os::unix::fs::MetadataExt::nlink(&it) > 0),
+        _ => file.metadata().is_ok(),
     }
 }
 

@@ -72,7 +72,9 @@ impl Asked {
 
     /// Whether its answer is to be kept. A plain `GET` may be a poll, which must see what has changed.
     pub fn is_kept(method: &Method, headers: &HeaderMap, body: &[u8]) -> bool {
-        let is_unwanted = headers.get(CACHE_CONTROL).is_some_and(|it| it == "no-store");
+        let lines = headers.get_all(CACHE_CONTROL).into_iter().filter_map(|it| it.to_str().ok());
+        let is_unwanted =
+            lines.flat_map(|it| it.split(',')).any(|it| it.trim().eq_ignore_ascii_case("no-store"));
         let may_cost = !method.is_safe() || KEYS.iter().any(|name| headers.contains_key(*name));
         may_cost && !is_unwanted && !is_login(body)
     }
