@@ -56,11 +56,13 @@ impl Run<'_> {
             _ => u64::MAX,
         };
 
-        let (summed, before) = (source.id("checksum"), checksum(endpoint, source).await?);
-        if !self.draft.has_done(summed) {
-            self.draft.end_all(&[summed, before])?;
-        } else if !self.draft.has_done(before) {
-            return Err(changed(source));
+        let (summed, before) = (source.id("checksum"), if_able(checksum(endpoint, source).await)?);
+        match before {
+            Some(before) if !self.draft.has_done(summed) => {
+                self.draft.end_all(&[summed, before])?
+            }
+            Some(before) if !self.draft.has_done(before) => return Err(changed(source)),
+            _ => {}
         }
         let mut closures = Closures::new(endpoint, source, cap);
         let entries =
@@ -87,12 +89,14 @@ impl Run<'_> {
                 Err(error) => return Err(error),
             }
         }
-        if checksum(endpoint, source).await? == before { Ok(()) } else { Err(changed(source)) }
+        match before {
+            Some(before) if checksum(endpoint, source).await? != before => Err(changed(source)),
+            _ => Ok(()),
+        }
     }
 }
 
-/// A checksum of the triples with a blank node, made from their counts per MD5 prefix. It is
-/// constant if the endpoint cannot run the query.
+/// A checksum of the triples with a blank node, made from their counts per MD5 prefix.
 async fn checksum(endpoint: &Endpoint, source: &Source) -> Result<u128, Error> {
     let [subject, object] = ["?s", "?o"].map(|it| format!("IF(isBlank({it}), \"\", STR({it}))"));
     let query = format!(
@@ -100,9 +104,9 @@ async fn checksum(endpoint: &Endpoint, source: &Source) -> Result<u128, Error> {
          BIND(SUBSTR(MD5(CONCAT({subject}, STR(?p), {object})), 1, 2) AS ?start) }} GROUP BY ?start",
         source.triples(WITH_BLANKS)
     );
-    let table = if_able(endpoint.table(&query, Fallback::Smaller).await)?;
+    let table = endpoint.table(&query, Fallback::Smaller).await?;
     let cells = |row: &Row| ["start", "count"].map(|name| row.get(name).map(|it| it.value.clone()));
-    let counts: BTreeSet<_> = table.iter().flat_map(|it| &it.rows).map(cells).collect();
+    let counts: BTreeSet<_> = table.rows.iter().map(cells).collect();
     Ok(source.id(format_args!("checksum {}", serde_json::json!(counts))))
 }
 
