@@ -92,7 +92,7 @@ impl Draft {
     ///
     /// # Errors
     ///
-    /// If that fails. A file that had the name before is then as it was.
+    /// If the rename fails, which leaves a file of that name as it was, or the sync after it.
     pub fn commit(mut self, sync: bool) -> io::Result<()> {
         self.draft.iter().try_for_each(|draft| rename(&self.file, draft, &self.path, sync))?;
         self.draft = None;

@@ -105,7 +105,7 @@ impl Original {
         let reading = tokio::task::spawn_blocking(move || {
             let (_core, content_type) = (core, self.content_type.as_deref());
             let (mut page, warning) = decode_checked(&self.body, content_type, true);
-            if content_type.is_some_and(|it| it.contains("xhtml")) {
+            if content_type.is_some_and(|it| it.to_ascii_lowercase().contains("xhtml")) {
                 page = without_self_closing(&page).into();
             }
             Ok(Text { warning, ..write(Document::parse(&page, &self.url)?)? })

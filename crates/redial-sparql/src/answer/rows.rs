@@ -49,6 +49,7 @@ impl Reader for Rows {
     async fn read(&mut self, response: &mut Response<Streaming>) -> Result<Table, Error> {
         if let Some(other) = response
             .header("content-type")
+            .map(str::to_ascii_lowercase)
             .filter(|it| !it.contains("json") && !it.starts_with("text/plain"))
         {
             return Err(Error::new(

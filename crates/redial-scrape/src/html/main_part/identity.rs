@@ -35,7 +35,11 @@ impl Identity {
 
     /// Whether a link leads to another site.
     pub(super) fn is_elsewhere(&self, link: &str) -> bool {
-        host_of(link).is_some_and(|host| !host.ends_with(&self.host) && !self.host.ends_with(host))
+        let is_within = |host: &str, domain: &str| {
+            host.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+        };
+        let is_same_site = |host| is_within(host, &self.host) || is_within(&self.host, host);
+        !self.host.is_empty() && host_of(link).is_some_and(|host| !is_same_site(host))
     }
 
     /// The heading's length if it matches the page's title, or else 0. `None` if it cannot be a
