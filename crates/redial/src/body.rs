@@ -58,7 +58,7 @@ impl Body {
         Self(Source::Stream(Arc::new(Mutex::new(Some(outgoing(stream))))))
     }
 
-    /// Whether it is in memory, and so small that it leaves at once.
+    /// Whether the body is in memory and small enough to need no upload progress tracking.
     pub(crate) fn is_one_piece(&self) -> bool {
         matches!(&self.0, Source::Bytes(bytes) if bytes.len() <= UploadProgress::PIECE)
     }
@@ -85,7 +85,7 @@ impl Body {
         }
     }
 
-    /// All of it, unless it is a stream or a very large file.
+    /// The whole body, unless it is a stream or a very large file.
     pub(crate) async fn bytes(&self) -> Option<Bytes> {
         match &self.0 {
             Source::Bytes(bytes) => Some(bytes.clone()),

@@ -148,8 +148,8 @@ impl ClientBuilder {
     }
 
     /// Starts no attempt once `token` is cancelled, and lets those in flight finish. A waiting call
-    /// ends with its last response and [`Stop::WindingDown`](crate::Stop::WindingDown). One that was
-    /// redirected to its result still fetches that.
+    /// ends with its last response and [`Stop::WindingDown`](crate::Stop::WindingDown). A call that
+    /// was redirected to its result still fetches the result.
     pub fn wind_down_on(self, token: CancellationToken) -> Self {
         Self { wind_down: Some(token), ..self }
     }
@@ -178,8 +178,8 @@ impl ClientBuilder {
         Self { system_proxy: follow, ..self }
     }
 
-    /// Takes `HTTP_PROXY`, `HTTPS_PROXY`, `ALL_PROXY` and `NO_PROXY` from these names and values, and not
-    /// from the environment. Letter case does not matter, and the first of a name counts.
+    /// Takes `HTTP_PROXY`, `HTTPS_PROXY`, `ALL_PROXY` and `NO_PROXY` from these names and values,
+    /// and not from the environment. Names are case-insensitive, and the first match wins.
     pub fn proxy_variables(self, variables: Vec<(String, String)>) -> Self {
         Self { proxy_variables: Some(Proxies::Variables(variables)), ..self }
     }

@@ -1,6 +1,6 @@
-//! Which parts of a request are credentials, and what each of them counts for.
+//! Which parts of a request are credentials, and how each is treated.
 //!
-//! One name may count for several things. Each asks for more certainty than the one before, since
+//! A field may be in several of these classes. Each needs more certainty than the one before, since
 //! a wrong guess costs more:
 //!
 //! | A field that | Does this | If that is a wrong guess |
@@ -10,8 +10,8 @@
 //! | [is renewable](Field::is_renewable) | May change without making it another request | An edit goes unnoticed |
 //! | [names an account](Field::account) | Gets a gate and a declared rate of its own | The rate is passed |
 //!
-//! Journals, replay stores and fleets hold hashes of what these rules select. After a change here,
-//! those of every release must still match.
+//! Journals, replay stores and fleets hold hashes of the fields that these rules select. A change
+//! here must keep the hashes that earlier releases wrote valid.
 
 /// A field with one of these anywhere in its name may tell one caller from another.
 const CALLER_WORDS: [&str; 14] = [
@@ -31,7 +31,7 @@ const CALLER_WORDS: [&str; 14] = [
     "token",
 ];
 
-/// How the names of secrets end. The first that fits counts.
+/// Suffixes that mark a name as a secret's. The first match wins.
 const SECRETS: [(&str, Kind); 24] = [
     ("authorization", Kind::Account),
     ("api-key", Kind::Account),
@@ -70,10 +70,10 @@ const PROOF_PARAMETERS: [&str; 5] =
 const PLAIN_WORDS: [&str; 7] =
     ["continuation", "idempotency", "next", "order", "page", "partition", "sort"];
 
-/// A shorter `?key=` more likely names what is asked for.
+/// A shorter `?key=` is more likely a resource's name than an API key.
 const SHORTEST_KEY: usize = 16;
 
-/// The schemes of `Authorization` that sign each request, with what stands before the signer's name.
+/// `Authorization` schemes that sign each request, each with the text before the signer's name.
 const SIGNING_SCHEMES: [(&str, &str); 8] = [
     ("AWS4-", "Credential="),
     ("AWS ", " "),
@@ -93,7 +93,7 @@ enum Kind {
     Proof,
     /// A proof that is made anew for each request.
     Signature,
-    /// It may as well name what is asked for.
+    /// Could be a secret, or just the name of the requested resource.
     Ambiguous,
 }
 
@@ -132,7 +132,7 @@ impl<'a> Field<'a> {
         CALLER_WORDS.iter().any(|word| name.contains(word))
     }
 
-    /// Whether it surely only proves who asks, and says nothing of what is asked for.
+    /// Whether it certainly only authenticates the caller, and does not affect what is requested.
     pub fn is_renewable(self) -> bool {
         let is_in = |names: &[&str]| names.iter().any(|it| it.eq_ignore_ascii_case(self.name));
         match kind(self.name) {
@@ -141,12 +141,12 @@ impl<'a> Field<'a> {
             }
             None | Some(Kind::Ambiguous) => false,
             Some(Kind::Account) => true,
-            // A `?secret=` or a `?signature=` may be the one that is looked up.
+            // A `?secret=` or `?signature=` may name the resource that is looked up.
             Some(Kind::Proof | Kind::Signature) => self.is_header,
         }
     }
 
-    /// What of it names an account, if anything does.
+    /// The part of its value that identifies an account, if any.
     pub fn account(self) -> Option<&'a [u8]> {
         let names_account = match self.is_header {
             true => kind(self.name) == Some(Kind::Account),
@@ -156,8 +156,8 @@ impl<'a> Field<'a> {
         names_account.then(|| self.unsigned()).flatten()
     }
 
-    /// What of it stays the same when its request is signed anew: all of it, the name of the
-    /// signer, or nothing.
+    /// The part of its value that stays the same when the request is signed again: all of it, the
+    /// signer's name, or nothing.
     pub fn unsigned(self) -> Option<&'a [u8]> {
         if kind(self.name) == Some(Kind::Signature) {
             return None;

@@ -25,7 +25,7 @@ pub(crate) const NONE: HeaderValue = HeaderValue::from_static("identity");
 /// The largest window that HTTP's `zstd` coding may use: 8 MiB (RFC 9659).
 const ZSTD_WINDOW_LOG: u32 = 23;
 
-/// Each coding multiplies what a small body can grow to. Node's `fetch` allows as many.
+/// Each coding multiplies a small body's decoded size. Node's `fetch` has the same limit.
 const MOST_CODINGS: usize = 5;
 
 /// The most that is decoded in one go.
@@ -46,7 +46,7 @@ pub(crate) struct Codings(Vec<Coding>);
 type Reader<'a> = Pin<Box<dyn AsyncBufRead + Send + 'a>>;
 
 impl Codings {
-    /// There are none if one of them is unknown, since the body is then best left as it is.
+    /// Returns `None` for an unknown coding or too many, since the body is then best left as it is.
     pub(crate) fn of(headers: &HeaderMap) -> Option<Self> {
         let mut codings = Vec::new();
         for line in headers.get_all(CONTENT_ENCODING) {
@@ -77,7 +77,7 @@ impl Codings {
         Box::pin(StreamBody::new(pieces.map_ok(Frame::data).map_err(Into::into)))
     }
 
-    /// At most `limit` bytes of what `bytes` decode to, and how that ended.
+    /// Decodes `bytes` to at most `limit` bytes, and returns any decoding error beside them.
     pub(crate) fn undo_in<'a>(
         &self,
         bytes: &'a [u8],

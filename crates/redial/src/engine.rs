@@ -28,8 +28,8 @@ mod tests;
 const RELEASE_TIME: Duration = Duration::from_millis(250);
 const RELEASE_BYTES: usize = 64 << 10;
 
-/// How long the start of a body is waited for, when the policy wants to see it. An error's body comes
-/// with its head.
+/// How long to wait for the start of a body that the policy wants to see. It can be short, since an
+/// error's body arrives with its headers.
 const PEEK_TIME: Duration = Duration::from_secs(1);
 
 /// What all calls of one client share.
@@ -46,7 +46,7 @@ pub(crate) trait Exchange {
     /// Puts the request on the wire once, and returns when the response's headers are in.
     async fn send(&mut self, now: Instant) -> Result<Box<Response<Streaming>>, Failure>;
 
-    /// What the request's body marks as it leaves, if it may take a while.
+    /// The upload's progress tracker, if the request's body may be slow to send.
     fn progress(&self) -> Option<UploadProgress> {
         None
     }
@@ -66,7 +66,8 @@ pub(crate) struct Call<'a> {
     pub(crate) hooks: Hooks,
     pub(crate) report: Report,
     pub(crate) spent: Spent,
-    /// The engine's token, until a redirect leads to the result of work that may be paid for.
+    /// The engine's shutdown token. It is cleared after a redirect to the result of work that may
+    /// have been paid for, so that the result is still fetched.
     wind_down: &'a Option<CancellationToken>,
 }
 
@@ -108,7 +109,7 @@ impl<'a> Call<'a> {
         self.report.followed_up();
     }
 
-    /// Notes that the last answer is a redirect which is followed, and which has done this `work`.
+    /// Records that the last response is a followed redirect. `work` is what the server did for it.
     pub(crate) fn redirected(&mut self, work: Fate) {
         if work >= Fate::MaybeServed {
             self.wind_down = &None;
@@ -174,7 +175,7 @@ impl<'a> Call<'a> {
                 Some(start) if !held.is_zero() && visit.is_excused() => *start += held,
                 start => _ = start.get_or_insert(sent),
             }
-            // Boxed, so that the many calls that wait at a gate do not each hold room for it.
+            // Boxed, to keep the futures of the many calls that wait at a gate small.
             let (mut result, outcome) =
                 Box::pin(self.attempt(target, exchange, &mut visit, &mut slot, sent)).await;
             let ended = Instant::now();
@@ -216,8 +217,8 @@ impl<'a> Call<'a> {
         answer
     }
 
-    /// Goes on with the request for the rest of a body that ended with `cause`, unless the policy or
-    /// the caller says stop.
+    /// Requests the rest of a body that ended with `cause`, unless the policy or the caller says
+    /// stop.
     pub(crate) async fn resume(
         &mut self,
         target: &Target<'_>,

@@ -55,7 +55,7 @@ impl From<InvalidInput> for Error {
 pub struct InvalidInput(String);
 
 impl InvalidInput {
-    /// For clients built on this one. `message` should name the value and the mend.
+    /// For clients built on this one. `message` should name the value and say how to fix it.
     pub fn new(message: impl Into<String>) -> Self {
         Self(message.into())
     }

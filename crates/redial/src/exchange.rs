@@ -30,7 +30,7 @@ pub(crate) struct Message {
     pub(crate) url: Url,
     pub(crate) headers: HeaderMap,
     pub(crate) body: Option<Body>,
-    /// The path and the query, if another library has prepared the request and it goes as it is.
+    /// The exact path and query to send, if another library has prepared the request.
     pub(crate) verbatim: Option<PathAndQuery>,
 }
 
@@ -92,7 +92,7 @@ impl Message {
         request: &mut Request<Outgoing>,
         progress: Option<UploadProgress>,
     ) -> Result<(), InvalidInput> {
-        // hyper would not look into a stream that is said to be empty.
+        // A stated length of 0 is ignored, since hyper would then never poll the stream.
         let stated = framing::stated_length(&self.headers)?.filter(|length| *length > 0);
         let (body, known) = body.open().await?;
         let length = known.or(stated);
@@ -111,7 +111,7 @@ pub(crate) struct Hop<'a, 'i> {
     pub(crate) message: &'a Message,
     pub(crate) compression: bool,
     pub(crate) inspector: &'a mut Option<&'i mut dyn AnyInspect>,
-    /// Only a body that may take a while has one.
+    /// `None` unless the body is large, a file or a stream.
     pub(crate) progress: Option<UploadProgress>,
     pub(crate) sender: Option<&'a dyn Sender>,
 }

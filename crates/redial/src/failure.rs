@@ -69,7 +69,7 @@ impl Failure {
         Self::new(connect_cause(&*error), error)
     }
 
-    /// Whether a decoder has found the bytes wrong, and not only too few.
+    /// Whether a decoder found the body corrupt, as opposed to truncated.
     pub(crate) fn is_corruption(&self) -> bool {
         let is_bad = |error: &io::Error| {
             matches!(error.kind(), ErrorKind::InvalidData | ErrorKind::InvalidInput)
@@ -78,7 +78,7 @@ impl Failure {
     }
 }
 
-/// The client beneath an adapter may be reqwest, whose errors hold the URL.
+/// Strips the URL from a reqwest error, since it may hold a key, and returns any known cause.
 #[cfg(any(feature = "middleware", feature = "tower"))]
 fn named_by_reqwest(error: BoxError) -> (BoxError, Option<Cause>) {
     let error: BoxError = match error.downcast::<reqwest::Error>() {

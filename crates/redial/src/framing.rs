@@ -8,7 +8,8 @@ use url::Url;
 
 use crate::InvalidInput;
 
-/// The length that the caller has promised, which only a stream has use for.
+/// The `Content-Length` that the caller set. Only a stream needs it: other bodies know their
+/// length.
 pub(crate) fn stated_length(headers: &HeaderMap) -> Result<Option<u64>, InvalidInput> {
     let mut codings = headers.get_all(TRANSFER_ENCODING).iter();
     if codings.any(|coding| !coding.as_bytes().eq_ignore_ascii_case(b"chunked")) {
@@ -47,8 +48,8 @@ pub(crate) fn of_no_body(headers: &mut HeaderMap, method: &Method) {
     }
 }
 
-/// Leaves a `Host` header only if it names another host than `url` does. The connection names its
-/// own, and HTTP/2 servers refuse a second.
+/// Keeps a `Host` header only if it differs from the host of `url`. The transport adds the URL's
+/// host itself, and HTTP/2 servers refuse a duplicate.
 pub(crate) fn settle_host(headers: &mut HeaderMap, url: &Url) -> Result<(), InvalidInput> {
     let Some(host) = headers.get(HOST).cloned() else { return Ok(()) };
     if headers.get_all(HOST).iter().any(|other| *other != host) {

@@ -29,7 +29,7 @@ impl Hooks {
         Self { cancel: Some(token), ..self }
     }
 
-    /// Lets the idle timeout end a body that brings only blank lines, for a call that nobody watches.
+    /// Does not let blank keep-alive lines reset the idle timeout. For a call that nobody watches.
     pub fn ignore_padding(self) -> Self {
         Self { ignores_padding: true, ..self }
     }
@@ -52,8 +52,9 @@ impl Hooks {
         Self { on_worst_fate: Some(Arc::new(observer)), ..self }
     }
 
-    /// Has the policy judge the body of a success as it is read, and gives `observer` the judgement
-    /// before the last piece is handed over, and also before one that holds an error. Nothing is found in a body or an event of over 4 MiB.
+    /// Has the policy judge a successful response's body as it is read. `observer` gets the
+    /// judgement before the caller gets the last chunk, or a chunk that holds an error. A body or
+    /// an event of over 4 MiB is not examined.
     pub fn on_judgement(self, observer: impl Fn(&Judgement) + Send + Sync + 'static) -> Self {
         Self { on_judgement: Some(Arc::new(observer)), ..self }
     }
@@ -65,7 +66,7 @@ impl fmt::Debug for Hooks {
     }
 }
 
-/// What a client tells its warnings to.
+/// A client's callback for warnings.
 #[derive(Clone)]
 pub(crate) struct Warner(pub(crate) Arc<dyn Fn(&str) + Send + Sync>);
 

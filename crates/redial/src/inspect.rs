@@ -36,7 +36,7 @@ impl Inspect for () {
     }
 }
 
-/// [`Inspect`] as an object, so that the loop is compiled once and not for each inspector.
+/// An object-safe [`Inspect`], so that the loop is compiled once and not for each inspector.
 pub(crate) trait AnyInspect: Send {
     fn inspect_boxed<'a>(
         &'a mut self,

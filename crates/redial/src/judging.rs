@@ -26,7 +26,7 @@ pub(crate) struct Judging {
     /// The codings and the bytes of a body that passes through compressed.
     encoded: Option<(Codings, Vec<u8>)>,
     limit: usize,
-    /// The tokens that were reserved for the request, if its answer may settle them.
+    /// The tokens reserved for the request, if the usage that its response states may correct them.
     reserved: Option<u64>,
     observer: Option<OnJudgement>,
     /// Whether the last piece was more than padding.
@@ -53,7 +53,7 @@ impl Judging {
         }
     }
 
-    /// `failure` is what has ended the body, unless it came to its end.
+    /// `failure` is the error that ended the body early, if any.
     pub(crate) fn finish(mut self, failure: Option<&Failure>, slot: Option<&Slot>) -> Judgement {
         let mut corruption = None;
         let mut is_seen = true;
@@ -165,7 +165,7 @@ impl Call<'_> {
     }
 }
 
-/// The judgement of an answer that holds only some of its bytes.
+/// A flawed judgement, if the response holds only a byte range of the body.
 fn of_part(response: &Response<Streaming>) -> Option<Box<Judgement>> {
     let Response { status, headers, .. } = response;
     let is_whole = Span::of(*status, headers).is_ok_and(|it| it.start == 0 && it.end == it.total);

@@ -40,7 +40,7 @@ impl Key {
         Self::of(policy.rated_path().into_iter().fold(Sha256::new_with_prefix(origin), add))
     }
 
-    /// The key of a part of this one.
+    /// Derives a child key, such as that of a scope or a route.
     pub(crate) fn within(self, names: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
         let hash = Sha256::new_with_prefix(self.0.to_be_bytes());
         Self::of(

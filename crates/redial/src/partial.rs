@@ -1,4 +1,4 @@
-//! The start of a download, and which answers may be joined to it.
+//! The part of a download received so far, and which responses may be appended to it.
 
 use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
@@ -19,13 +19,13 @@ const VALIDATORS: [&str; 6] =
 /// The start of a download, from which it can be [continued](crate::Request::continuing).
 #[derive(Clone, Debug, Default)]
 pub struct Partial {
-    /// Its validators, its coding and its whole length.
+    /// The headers that identify its version: validators, encoding and total length.
     pub(crate) version: HeaderMap,
     pub(crate) received: u64,
     pub(crate) checksum: Hasher,
 }
 
-/// Where in the whole body an answer's own lies.
+/// The byte range of the whole body that one response holds.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Span {
     pub(crate) start: u64,
@@ -51,13 +51,13 @@ impl Partial {
 
     pub(crate) fn add(&mut self, bytes: &[u8]) {
         self.received += bytes.len() as u64;
-        // Without a validator nothing is asked for again, and so nothing is compared.
+        // Without a validator the download is never resumed, so it needs no checksum.
         if self.validator().is_some() {
             self.checksum.update(bytes);
         }
     }
 
-    /// Takes the answer with these headers for the version to go on with.
+    /// Records the version that these headers name as the one to resume.
     pub(crate) fn adopt(&mut self, headers: &HeaderMap, total: Option<u64>) {
         let named = VALIDATORS.map(HeaderName::from_static).into_iter().chain([CONTENT_ENCODING]);
         self.version =
@@ -96,7 +96,8 @@ impl Partial {
         }
     }
 
-    /// Whether an answer with these headers is coded as this body, and names no other version.
+    /// Whether a response with these headers has this body's encoding, and no conflicting
+    /// validator.
     pub(crate) fn is_version_of(&self, headers: &HeaderMap) -> bool {
         self.version.get(CONTENT_ENCODING) == headers.get(CONTENT_ENCODING)
             && !self.differs_from(headers)
@@ -109,8 +110,8 @@ impl Partial {
         VALIDATORS.iter().any(differs)
     }
 
-    /// Where an answer to [`ask_for_rest`](Self::ask_for_rest) lies. One that starts at 0 has yet to
-    /// show the same bytes.
+    /// The range that a response to [`ask_for_rest`](Self::ask_for_rest) holds. If it starts at 0,
+    /// the caller must still check the repeated bytes.
     pub(crate) fn span_of(&self, status: StatusCode, headers: &HeaderMap) -> Result<Span, String> {
         const OTHER_VERSION: &str = "the rest is of another version of it";
         let is_same_length =
@@ -168,7 +169,7 @@ impl Span {
     }
 }
 
-/// Whether it counts items, as APIs do that page their lists with it.
+/// Whether `Content-Range` counts items and not bytes, as some APIs do for pagination.
 pub(crate) fn is_range_of_items(headers: &HeaderMap) -> bool {
     headers.contains_key(CONTENT_RANGE) && byte_range(headers).is_none()
 }

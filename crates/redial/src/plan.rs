@@ -40,7 +40,7 @@ pub(crate) struct Plan {
 /// The end of a request's redirects.
 pub(crate) struct Followed {
     pub(crate) response: Box<Response<Streaming>>,
-    /// The request that it answers, and the first one if that was another.
+    /// The request that the response answers, and the original request if it was redirected.
     pub(crate) message: Box<Message>,
     pub(crate) first: Option<Box<Message>>,
     pub(crate) spent: Spent,
@@ -89,7 +89,7 @@ impl Plan {
             return Ok(Self { is_resumable: false, ..self }.answer(followed));
         }
         let Response { status, headers, report, .. } = &*followed.response;
-        // Some servers send the rest, or nothing, and label it as all. Only its length can clear it.
+        // Some servers send only the rest, or nothing, as a 200. So trust only the expected length.
         let is_whole = *status == StatusCode::OK
             && Span::of(*status, headers).is_ok_and(|it| total.is_some() && it.total == total)
             && !headers.contains_key(CONTENT_RANGE)

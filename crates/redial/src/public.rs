@@ -64,7 +64,8 @@ pub(crate) fn check_literal(url: &Url) -> Result<(), PrivateAddress> {
     if is_public(address) { Ok(()) } else { Err(PrivateAddress(address.to_string())) }
 }
 
-/// The connector gets only what this returns, so a name cannot change between check and use.
+/// A DNS resolver that can drop non-public addresses. The connector uses only what it returns,
+/// which prevents DNS rebinding.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Resolver {
     pub(crate) is_public_only: bool,

@@ -39,7 +39,7 @@ pub enum Redirects {
 }
 
 impl Redirects {
-    /// What the server has done that answered `status` to the request `from`, which leads `to` another.
+    /// How much work the server did for the request `from`, which `status` redirects to `to`.
     pub(crate) fn work_done(self, status: StatusCode, from: &Message, to: &Message) -> Fate {
         let page = |url: &Url| {
             (url.path().trim_end_matches('/').to_owned(), url.query().map(str::to_owned))
@@ -48,7 +48,7 @@ impl Redirects {
             _ if from.method != to.method => Fate::Served,
             _ if self == Self::KeepMethod => Fate::NotSent,
             StatusCode::SEE_OTHER => Fate::Served,
-            // Servers use a 302 both for a move and for a result, but a result has a name of its own.
+            // A 302 may mean "moved" or "see the result". Only a result has another path or query.
             StatusCode::FOUND if page(&from.url) != page(&to.url) => Fate::MaybeServed,
             _ => Fate::NotSent,
         }

@@ -18,11 +18,11 @@ pub struct Report {
     pub(crate) elapsed: Duration,
     /// The fate of the last attempt at the address that is now being called.
     last: Fate,
-    /// What that attempt counts as: an answer that cost nothing counts as a refusal.
+    /// That fate for the purposes of `worst_fate`: a response that cost nothing counts as refused.
     last_counts_as: Fate,
-    /// The worst that the attempts before it count as.
+    /// The worst fate of the earlier attempts, counted in the same way.
     earlier: Fate,
-    /// A request was answered with a redirect to its result, or with a part of it.
+    /// The server has done the work: it redirected to the result, or sent an incomplete body.
     acted: bool,
     pub(crate) retry_after: Option<Duration>,
     is_refused_for_good: bool,
@@ -70,7 +70,7 @@ impl Report {
         self.attempts.push(attempt);
     }
 
-    /// Notes that the last answer is a redirect which is followed, and which has done this `work`.
+    /// Records that the last response is a followed redirect. `work` is what the server did for it.
     pub(crate) fn redirected(&mut self, work: Fate) {
         self.acted |= work == Fate::Served;
         (self.last, self.last_counts_as) = (Fate::NotSent, work);

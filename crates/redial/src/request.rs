@@ -72,8 +72,8 @@ impl Request {
         })
     }
 
-    /// Sends a request as another library has prepared it: with this path and query, which a URL would
-    /// tidy, and with no `Accept` or `User-Agent` added.
+    /// Sends a request as another library has prepared it: with exactly this path and query, which
+    /// URL parsing would normalise, and with no `Accept` or `User-Agent` added.
     pub fn verbatim(self, path_and_query: &str) -> Self {
         self.change(|message| {
             // HTTP forbids a few characters that libraries let through, and the URL has those escaped.
@@ -110,9 +110,9 @@ impl Request {
         self
     }
 
-    /// Goes on with a [resumable](Self::resumable) download of which this much is there. If the server
-    /// gives the rest of that version, the response [is continued](Response::is_continued) and has the
-    /// status 200. Otherwise it has the whole body.
+    /// Continues a [resumable](Self::resumable) download from the bytes in `partial`. If the server
+    /// sends the rest of the same version, the response [is continued](Response::is_continued) and
+    /// has the status 200. Otherwise it has the whole body.
     pub fn continuing(self, partial: Partial) -> Self {
         Self { partial: Some(partial.into()), ..self.resumable(true) }
     }
@@ -140,13 +140,13 @@ impl Request {
         self
     }
 
-    /// Says how many tokens it takes. One that can never fit a limit on tokens fails at once.
+    /// Sets the request's cost in tokens. A request that can never fit a token limit fails at once.
     pub fn cost(mut self, cost: Cost) -> Self {
         self.plan.given.cost = Some(cost);
         self
     }
 
-    /// Limits connecting, in place of the policy's limit.
+    /// Sets the connect timeout, in place of the policy's.
     pub fn connect_timeout(mut self, limit: Duration) -> Self {
         self.plan.given.connect_timeout = Some(limit);
         self
@@ -168,8 +168,8 @@ impl Request {
     /// Names a credential of six bytes or more. Asterisks replace it in the response's URL and
     /// headers, in a redirect's target, and in the body of an error.
     ///
-    /// The body of an error is blanked without this for the request's password, and for every
-    /// header and parameter that is named like a key, a token or a cookie.
+    /// The request's password, and any header or parameter that is named like a key, a token or a
+    /// cookie, are redacted from an error's body even without this.
     pub fn secret(mut self, secret: &str) -> Self {
         self.plan.secrets.add(secret);
         self
@@ -181,7 +181,7 @@ impl Request {
         self
     }
 
-    /// Sets the ways to steer and watch this call, in place of an earlier token.
+    /// Sets the call's hooks. They replace any token given to an earlier `cancel_on`.
     pub fn hooks(mut self, hooks: Hooks) -> Self {
         self.plan.hooks = hooks;
         self

@@ -19,7 +19,7 @@ use crate::{Cause, Error, Fate, Judgement, Report, Stop, Streaming};
 pub struct Response<B = Bytes> {
     pub(crate) status: StatusCode,
     pub(crate) version: Version,
-    /// Only one that is not the usual for its status.
+    /// `None` if the reason phrase is the usual one for the status.
     pub(crate) reason: Option<ReasonPhrase>,
     pub(crate) headers: HeaderMap,
     pub(crate) url: Url,
@@ -27,7 +27,7 @@ pub struct Response<B = Bytes> {
     pub(crate) body: B,
     pub(crate) asked: Option<Box<Asked>>,
     judgement: Option<Box<Judgement>>,
-    /// Only a streaming response has one, so it must not cost the others their `UnwindSafe`.
+    /// Only a streaming response has this. The wrapper keeps buffered responses `UnwindSafe`.
     pub(crate) resume: Option<AssertUnwindSafe<Box<Resume>>>,
 }
 
@@ -35,7 +35,7 @@ pub struct Response<B = Bytes> {
 pub(crate) struct Asked {
     pub(crate) url: Url,
     pub(crate) headers: HeaderMap,
-    /// Those that the caller has named.
+    /// The secrets that the caller has named explicitly.
     pub(crate) named: Secrets,
 }
 
@@ -58,7 +58,7 @@ impl<B> Response<B> {
             && self.judgement.as_ref().is_none_or(|it| it.flaw.is_none())
     }
 
-    /// The server's own words after the status, or else the usual ones.
+    /// The server's reason phrase, or else the usual one for the status.
     pub fn reason(&self) -> &[u8] {
         let usual = self.status.canonical_reason().unwrap_or_default().as_bytes();
         self.reason.as_ref().map_or(usual, ReasonPhrase::as_bytes)
@@ -213,7 +213,7 @@ impl Response<Streaming> {
         Err(self.error(Failure::new(Cause::BodyTooLarge, why)))
     }
 
-    /// Like [`buffered`](Self::buffered), but keeps what came of a body that has been judged.
+    /// Like [`buffered`](Self::buffered), but a judged body that broke off is kept, not an error.
     pub(crate) async fn judged(mut self) -> Result<Response, Error> {
         let is_cancelled = self.body.failure().is_some_and(|it| it.cause == Cause::Cancelled);
         let is_kept = !is_cancelled && self.body.ahead.len() <= self.body.limit;

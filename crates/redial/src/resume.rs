@@ -14,13 +14,13 @@ use crate::plan::{Followed, Plan};
 use crate::target::Target;
 use crate::{Bytes, Cause, Report, Response, Stop, Streaming};
 
-/// A report lists every try, so their number needs a bound. This is 100 GB in pieces of 10 MB.
+/// Bounds the report, which lists every attempt. This allows 100 GB in pieces of 10 MB.
 const MOST_ATTEMPTS: usize = 10_000;
 
 /// What it takes to ask for the rest of a body.
 pub(crate) struct Resume {
     plan: Plan,
-    /// The request that the body answers, and the one that was redirected there.
+    /// The request that the body answers, and the original request if it was redirected.
     message: Box<Message>,
     first: Option<Box<Message>>,
     spent: Spent,
@@ -35,9 +35,9 @@ pub(crate) struct Resume {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Coding {
     AsSent,
-    /// The server may have the same version without compression, and ranges of that.
+    /// The body is being decompressed. The server may offer ranges of an uncompressed copy.
     Decoded,
-    /// It has not, so the body can only be read from its start.
+    /// The server has no usable uncompressed copy, so each retry reads the body from its start.
     DecodedFromStart,
 }
 
@@ -46,9 +46,9 @@ struct Part {
     /// The offset of its next byte. It is below what the caller has if the server has started over.
     position: u64,
     end: Option<u64>,
-    /// Whether its end is marked, and not only the end of its connection.
+    /// Whether HTTP framing marks its end, so that a closed connection is not taken for the end.
     is_framed: bool,
-    /// Of the bytes that have come again.
+    /// The checksum of the bytes that the server has sent a second time.
     repeated: Hasher,
 }
 
@@ -61,7 +61,7 @@ impl Part {
 }
 
 impl Resume {
-    /// There is none unless the response is meant to be a whole body.
+    /// Returns `None` unless the response is meant to be the whole body of a plain `GET`.
     pub(crate) fn of(plan: Plan, followed: &Followed) -> Option<Box<Self>> {
         let Followed { response, message, .. } = followed;
         let is_download = match response.status {
@@ -90,7 +90,7 @@ impl Resume {
         Some(Self::new(plan, followed, partial, span))
     }
 
-    /// There is none unless the response is the rest of `partial`.
+    /// Returns `None` unless the response is the rest of `partial`.
     pub(crate) fn continuing(
         plan: Plan,
         followed: &mut Followed,
@@ -131,7 +131,7 @@ impl Resume {
         can_go_on.then(|| self.partial.version.clone())
     }
 
-    /// The next piece of `body`, which is replaced by that of a new attempt as often as need be.
+    /// The next chunk of `body`. If it breaks off, it is replaced by a new attempt's body.
     pub(crate) async fn next(
         &mut self,
         body: &mut Streaming,
@@ -206,7 +206,7 @@ impl Resume {
         Ok(response.body)
     }
 
-    /// There is no answer if the policy or the caller says stop.
+    /// Returns `None` if the policy or a shutdown forbids another attempt.
     async fn ask_again(
         &mut self,
         cut: Cause,
@@ -277,7 +277,7 @@ impl Part {
     }
 }
 
-/// Where an answer to a request for the rest lies. One that says there is no rest loses its body.
+/// The range that a response to a resume request holds. The body of a 416 is discarded.
 fn accept(partial: &Partial, response: &mut Response<Streaming>) -> Result<Span, String> {
     if !matches!(response.status.as_u16(), 200 | 206 | 416) {
         return Err(format!("the server answered {} when asked for the rest", response.status));

@@ -49,12 +49,12 @@ impl Route<'_> {
         hash((self.scope, self.segments().next()))
     }
 
-    /// The gate that its branch has if that is found to have a limit of its own.
+    /// The key of the branch's own gate, for when the branch is found to have its own limit.
     pub(crate) fn branch_key(&self) -> Key {
         self.scope.within(["branch", self.segments().next().unwrap_or_default()])
     }
 
-    /// What to call the gate of [`key`](Self::key), or else of its branch. Ids are left out.
+    /// A label for the gate of [`key`](Self::key), or else for the branch's gate. Ids are hidden.
     pub(crate) fn name(&self, counted: Option<Counted<'_>>, is_apart: bool) -> String {
         let shown = self.segments().map(|it| if is_id(it) { "*" } else { it });
         match counted {

@@ -49,7 +49,7 @@ pub fn without_password(url: &str) -> String {
     let (scheme, rest) = url.split_at(address.find("://").map_or(0, |at| at + 3));
     let (login, rest) = rest.split_at(login_length(rest));
     let login = match login.split_once(':') {
-        // With an empty password, it is the user that is the key.
+        // With an empty password, the user name is the API key.
         Some((_, "@")) => "***:@".to_owned(),
         Some((user, _)) => format!("{user}:***@"),
         None => login.to_owned(),
@@ -63,8 +63,8 @@ pub fn without_password(url: &str) -> String {
 
 /// The length of the `user:password@` at the start of what follows a scheme.
 ///
-/// People paste passwords with `/`, `?` or `#` in them, where a parser ends the host. If what it
-/// would take for the host cannot be one, the password is taken to go on to the last `@`.
+/// People paste passwords that contain `/`, `?` or `#`, where a URL parser would end the host. If
+/// the text up to there is no plausible host, the password is taken to run to the last `@`.
 fn login_length(text: &str) -> usize {
     let (authority, rest) = text.split_at(text.find(['/', '?', '#']).unwrap_or(text.len()));
     let login = authority.rfind('@').map_or(0, |at| at + 1);
@@ -149,7 +149,7 @@ impl Secrets {
 
     /// Overwrites in place, so that `Content-Length` stays true. Returns whether it found any.
     pub(crate) fn blank(&self, bytes: &mut [u8]) -> bool {
-        // All are found first, since one may be a part of another.
+        // Find every match before overwriting any, since one secret may contain another.
         let found = self.0.iter().flat_map(|secret| {
             memmem::find_iter(bytes, secret).map(|start| start..start + secret.len())
         });
@@ -158,7 +158,7 @@ impl Secrets {
         !found.is_empty()
     }
 
-    /// Hides their lengths too. The longest goes first, since one may be a part of another.
+    /// Replaces each secret with `***`, longest first, since one secret may contain another.
     pub(crate) fn blank_text(mut self, text: &str) -> String {
         self.0.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
@@ -185,7 +185,8 @@ impl Secrets {
         }
     }
 
-    /// Blanks the `rest` of a body. An end of `start` that may be half a secret is moved into it.
+    /// Redacts the `rest` of a body. A suffix of `start` that may begin a secret is moved to the
+    /// stream.
     pub(crate) fn blank_stream(self, start: &mut BytesMut, rest: Frames) -> Frames {
         let undecided = self.split_undecided(start);
         Box::pin(Blanked { secrets: self, undecided, rest: Some(rest) })

@@ -14,7 +14,8 @@ pub type Frames = Pin<
     Box<dyn http_body::Body<Data = Bytes, Error = Box<dyn std::error::Error + Send + Sync>> + Send>,
 >;
 
-/// Takes the place of a client's transport for one call. It has the request's body, and its own timeouts.
+/// Replaces a client's transport for one call. The sender supplies the request's body, and applies
+/// its own timeouts.
 pub trait Sender: Send + Sync {
     /// Makes one attempt. It fails with a cause and a message.
     fn send<'a>(

@@ -31,9 +31,9 @@ impl Stats {
 pub struct GateStats {
     /// The scheme, host and port. Each credential has a gate of its own there.
     pub origin: String,
-    /// A number that follows from the origin and the credential, and does not reveal it.
+    /// A hash of the origin and the credential, which does not reveal the credential.
     pub account: u32,
-    /// The part of the account's limits that it keeps, such as a model or a resource, if it is split.
+    /// The gate's label, such as a model or a resource, if the account has several gates.
     pub scope: Option<String>,
     /// This client's requests in flight.
     pub in_flight: usize,
@@ -51,7 +51,7 @@ pub struct GateStats {
     pub quota: Option<(u64, Duration)>,
     /// The tokens that are left of a stated quota.
     pub tokens: Option<u64>,
-    /// Whether the server takes nothing, and single requests are sent to see when it is back.
+    /// Whether the server seems to be down, so that only single probe requests are sent.
     pub is_probing: bool,
 }
 

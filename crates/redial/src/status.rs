@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{Client, GateStats, Rate};
 
-/// Its gates.
+/// The client's gates, sorted by account and scope.
 pub fn gates_of(client: &Client) -> Vec<Value> {
     let (declared, mut gates) = (declared_limits(client), client.gates());
     gates.sort_by(|one, other| (one.account, &one.scope).cmp(&(other.account, &other.scope)));

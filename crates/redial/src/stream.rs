@@ -26,7 +26,7 @@ pub struct Streaming {
     pub(crate) trailers: Option<Box<HeaderMap>>,
     pub(crate) deadline: Option<Instant>,
     pub(crate) idle: Option<Duration>,
-    /// How long it has waited for more than padding, unless padding counts as a sign of life.
+    /// The time spent receiving only padding. `None` if padding resets the idle timeout like data.
     pub(crate) padded: Option<Duration>,
     pub(crate) limit: usize,
     /// Whether a `Content-Encoding` is being undone.
@@ -78,7 +78,7 @@ impl Streaming {
         }
     }
 
-    /// Shows `judging` all of the body. [`hold`](Self::hold) must follow.
+    /// Feeds the whole body to `judging`. [`hold`](Self::hold) must be called next.
     pub(crate) fn judge_by(&mut self, mut judging: Judging) {
         judging.read(&self.ahead);
         self.judging = Some(judging.into());
@@ -110,7 +110,7 @@ impl Streaming {
         };
     }
 
-    /// Reads until at least `bytes` are ahead, or no more will come. Dropping it loses nothing.
+    /// Reads until `bytes` are buffered or the body ends. Dropping the future loses nothing.
     pub(crate) async fn fill(&mut self, bytes: usize) {
         while self.ahead.len() < bytes
             && let Some(chunk) = self.read().await

@@ -12,7 +12,7 @@ use crate::key::Key;
 use crate::route::Route;
 use crate::{InvalidInput, Part, Policy, RateBy, Timeouts};
 
-/// As good as none, and low enough that adding it to a clock cannot overflow.
+/// In effect no timeout, but low enough that adding it to a clock cannot overflow.
 pub(crate) const LONGEST_TIMEOUT: Duration = Duration::from_hours(365 * 24);
 
 const SCOPE: HeaderName = HeaderName::from_static("redial-scope");
@@ -66,7 +66,7 @@ pub(crate) struct Given {
 }
 
 impl Given {
-    /// Takes out the headers by which a caller speaks to redial through any SDK. They are not sent.
+    /// Reads and removes the `Redial-Scope` and `Redial-Cost` headers, which any SDK can set.
     pub(crate) fn take_from(&mut self, headers: &mut HeaderMap) -> Result<(), InvalidInput> {
         if let Some(scope) = headers.remove(SCOPE) {
             self.scope = Some(Scope::new(&String::from_utf8_lossy(scope.as_bytes())));
@@ -113,7 +113,7 @@ pub(crate) struct Target<'a> {
     pub(crate) path: &'a str,
     pub(crate) idempotent: bool,
     pub(crate) tokens: u64,
-    /// Whether that is the caller's word, and not an estimate.
+    /// Whether `tokens` was given by the caller, and is not an estimate.
     pub(crate) is_cost_given: bool,
     pub(crate) timeouts: Timeouts,
     pub(crate) write_timeout: Option<Duration>,
@@ -133,7 +133,8 @@ impl<'a> Target<'a> {
             _ => url.origin().ascii_serialization().into(),
         };
         let own = Key::new(policy, &origin, url, headers);
-        // A rate is kept by an account, so credentials that share one become its scopes.
+        // Rates are kept per account, so to share one, each credential becomes a scope of the
+        // origin.
         let account = match policy.rate_by() {
             Some(RateBy::Origin) if policy.has_rates() => Key::of_origin(policy, &origin),
             _ => own,
@@ -168,7 +169,7 @@ impl<'a> Target<'a> {
         Route { scope: self.scope, method: &self.method, path: self.path }
     }
 
-    /// Its scope, and a `part` of that, as they may be shown.
+    /// A label for the request's scope and an optional `part` of it, with secrets hidden.
     pub(crate) fn shown_scope(&self, part: Option<&str>) -> Option<String> {
         let shows_secret = |part: &Part| match part {
             Part::Header(name) => is_secret(name.as_str()),
@@ -189,7 +190,8 @@ impl<'a> Target<'a> {
         Some(name).filter(|name| !name.is_empty())
     }
 
-    /// Whether its limits are known to be split, so that a refusal is its scope's alone.
+    /// Whether the API's limits are known to be per scope, so that a refusal affects only that
+    /// scope.
     pub(crate) fn is_scoped(&self) -> bool {
         self.scope != self.account || !self.policy.gate_by().is_empty()
     }

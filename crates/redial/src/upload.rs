@@ -11,8 +11,8 @@ use tokio::time::Instant;
 use crate::failure::BoxError;
 use crate::transport::Outgoing;
 
-/// When the server last took more of a request's body. An upload that moves is not silent, so the
-/// wait for the response's headers counts from then.
+/// Records when the server last accepted more of a request's body. The timeout for the response's
+/// headers counts from then, so a slow but moving upload does not time out.
 ///
 /// A client keeps its own. Give one to the layer as a request's extension, and have the body
 /// [mark](Self::mark) it.
@@ -45,7 +45,7 @@ impl UploadProgress {
     }
 }
 
-/// Marks its progress, and fails unless it has the length that was announced.
+/// A request body that records its progress, and fails if it differs from its `Content-Length`.
 pub(crate) struct Upload {
     body: Outgoing,
     /// Read, and not yet handed over.
@@ -90,8 +90,8 @@ impl Body for Upload {
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        // The last announced bytes wait for the body's end. With them, the server would take the
-        // start of a longer body for all of it.
+        // Hold back the last announced bytes until the body has ended. If it turns out too long,
+        // the server must not have received what looks like a complete request.
         while !self.has_ended && (self.ahead.is_empty() || self.owed == Some(0)) {
             ready!(self.poll_ahead(context)?);
         }

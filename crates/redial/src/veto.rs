@@ -11,7 +11,7 @@ use crate::{Cause, Policy, Rate, Stop, Url};
 pub(crate) type Vetting =
     Arc<dyn Fn(&Url) -> BoxFuture<'static, Result<Option<Rate>, Veto>> + Send + Sync>;
 
-/// Why an address may not be asked. See [`Request::vetted_by`](crate::Request::vetted_by).
+/// Why a URL may not be requested. See [`Request::vetted_by`](crate::Request::vetted_by).
 #[derive(Clone, Debug)]
 pub struct Veto {
     cause: Cause,

@@ -12,7 +12,7 @@ use crate::{Bytes, Streaming};
 /// until this has been read or dropped.
 #[cfg_attr(not(feature = "tower"), expect(unreachable_pub, reason = "only the layer exports it"))]
 pub struct ResponseBody<B> {
-    /// Gone once its end or its failure has been reported.
+    /// `None` once the body's end or failure has been reported.
     body: Option<Streaming>,
     inner: PhantomData<fn() -> B>,
 }
@@ -22,8 +22,8 @@ impl<B> ResponseBody<B> {
         Self { body: Some(body), inner: PhantomData }
     }
 
-    /// Buffers the body until it ends, has so many `bytes` or is silent for too long. Returns whether
-    /// it has broken off. Nothing is consumed, and dropping the future loses nothing.
+    /// Buffers the body until it ends, `bytes` are buffered or `longest_silence` passes with no
+    /// data. Returns whether it failed. Nothing is consumed, and dropping the future loses nothing.
     #[doc(hidden)]
     #[cfg(feature = "tower")]
     pub async fn read_ahead(

@@ -29,10 +29,10 @@ use crate::{Bytes, Cause, Client, Error, Inspect, InvalidInput, UploadProgress, 
 /// An [inspector](Self::inspect) can overrule a status, and so can the inner service, by putting a
 /// [`Verdict`](crate::Verdict) in the response's extensions.
 ///
-/// That service must neither follow redirects nor retry. Its errors count as `maybe-served`
-/// unless they come from hyper-util's or reqwest's connector or are HTTP/2 refusals. Give it a
-/// connect timeout below the policy's timeout, which covers an attempt up to its headers, and
-/// with an [`UploadProgress`] among the request's extensions only its silences.
+/// That service must neither follow redirects nor retry. Its errors count as `maybe-served` unless
+/// they come from hyper-util's or reqwest's connector or are HTTP/2 refusals. Give it a connect
+/// timeout below the policy's timeout, which covers an attempt up to its headers. With an
+/// [`UploadProgress`] in the request's extensions, upload progress restarts that timeout.
 ///
 /// ```
 /// use tower::{ServiceBuilder, ServiceExt};
@@ -111,7 +111,8 @@ where
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let RetryLayer { client, new_inspector, first_origin } = &self.layer;
         let (client, inspector) = (client.clone(), new_inspector.as_ref().map(|new| new()));
-        // Whatever is moved inside the future takes room in it twice, so these are made out here.
+        // Built outside the future, since a value that is moved inside it takes up space there
+        // twice.
         let url = match url_of(request.uri(), first_origin) {
             Ok(url) => url,
             Err(invalid) => return Box::pin(ready(Err(invalid.into()))),
@@ -127,7 +128,7 @@ where
     }
 }
 
-/// Takes the headers that speak to redial out of the request.
+/// Builds the request's `Target`, and removes the `Redial-Scope` and `Redial-Cost` headers.
 fn take_target<'a, In: 'static>(
     client: &'a Client,
     url: &'a Url,

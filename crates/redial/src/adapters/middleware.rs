@@ -70,7 +70,7 @@ impl Middleware for RetryMiddleware {
 }
 
 struct Sending<'a, 'b> {
-    /// Gone once a request that cannot be cloned has been sent.
+    /// `None` once a request that cannot be cloned has been sent.
     request: Option<reqwest::Request>,
     /// The URL that answered last.
     url: Url,

@@ -1,4 +1,4 @@
-//! Ends an attempt whose server neither takes more of the request nor answers.
+//! Times out an attempt whose server stops reading the request or does not answer.
 
 use std::pin::pin;
 
@@ -26,7 +26,7 @@ pub(super) async fn send_in_time(
     };
     let mut sending = pin!(exchange.send(sent));
     loop {
-        // The limit may be the other one by the time that either has passed.
+        // The write or the header timeout may apply next, so wake within the shorter of the two.
         let shortest = write_timeout.map(|write| Instant::now() + write.min(timeouts.headers));
         if let Ok(answer) =
             timeout_at(shortest.into_iter().fold(deadline().0, Instant::min), &mut sending).await

@@ -11,7 +11,7 @@ use redial_policy::Gate;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// How long a process keeps its slots without a sign of life.
+/// How long a process keeps its slots without renewing its lease.
 pub(super) const LEASE: Duration = Duration::from_secs(2);
 
 /// How long others make room for a process that was left waiting.
@@ -72,7 +72,7 @@ impl Board {
         self.members.values().fold(0, |sum, other| sum.saturating_add(other.in_flight))
     }
 
-    /// Whether `member` has had so many turns that it must leave the next to another.
+    /// Whether `member` is so far ahead of a waiting process that it must yield the next turn.
     pub(super) fn is_ahead(&self, now: Duration, member: &Member) -> bool {
         let mut waiting = self.members.values().filter(|other| other.claim_ends > now);
         waiting.any(|other| member.turns >= other.turns.saturating_add(LEAD))

@@ -1,7 +1,7 @@
 //! Compare-and-swap on files, for the processes of one user on one machine.
 //!
-//! Each state is a file of two lines, its version and its text, whose time of change is set to when
-//! it expires. One lock covers the folder, and the system frees it when its process dies.
+//! Each state is a file of two lines, its version and its text. The file's modification time is set
+//! to its expiry. One lock covers the folder, and the system frees it when its process dies.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
@@ -31,7 +31,7 @@ impl Drop for Lock {
 }
 
 impl Files {
-    /// Stores `new` if the version is still the one that was `read`. An empty state only checks.
+    /// Stores `new` if the stored version is still `read`. If `new` has no state, it only compares.
     pub(super) fn swap(
         &self,
         name: &str,

@@ -31,7 +31,7 @@ struct Link {
     id: u64,
     writes: u64,
     stored: Stored,
-    /// The line's gate as of the last swap, without the events since.
+    /// The line's gate as of the last swap, without the events that have happened since.
     synced: Gate,
     /// When this link last completed a compare-and-swap with the store.
     last_swap: Option<Instant>,
@@ -43,7 +43,7 @@ struct Plan {
     /// How many of the line's events it includes.
     events: usize,
     admitted: Vec<(Rank, Ticket)>,
-    /// Whether the gate, and not a lack of slots, keeps the others waiting.
+    /// Whether the remaining waiters are held back by the gate, and not by a lack of local slots.
     held: bool,
     shut: bool,
     has_company: bool,
@@ -83,7 +83,8 @@ impl Link {
         loop {
             self.gates
                 .change(self.key, |line, _| line.tie.iter_mut().for_each(|it| it.is_held = false));
-            // The step sees all that has changed so far, the slots that were just lent included.
+            // Clear any pending wake-up: the step below sees every change so far, lent slots
+            // included.
             changed.notified().now_or_never();
             let has_news = self.gates.inspect(self.key, |line, _| self.has_news(line));
             let rest = if has_news == Some(false) { Some(RENEWAL / 2) } else { self.step().await };
@@ -119,7 +120,7 @@ impl Link {
         must_renew || must_leave || line.tie.as_ref().is_some_and(has_work)
     }
 
-    /// Leaves alone a state that another release has written, and looks at it again next time.
+    /// Handles a stored state in an unknown format: adopts its pause, and leaves it unchanged.
     fn stand_aside(&mut self) {
         self.fleet.store.warn_of_foreign_state();
         let Stored { state, .. } =

@@ -27,7 +27,7 @@ use crate::InvalidInput;
 
 const CHANNEL: &str = "redial:v1:cancel";
 
-/// How long after a failure the store is tried again.
+/// How long to wait after a failure before trying the store again.
 pub(crate) const REJOIN_AFTER: Duration = Duration::from_secs(1);
 
 /// A Redis or Valkey server, or a folder, through which processes share their pauses, their limits and
@@ -48,7 +48,7 @@ impl Fleet {
     ///
     /// # Errors
     ///
-    /// If the URL is not such a one.
+    /// If it is not a valid `redis://` or `rediss://` URL.
     pub fn new(
         url: &str,
         on_change: impl Fn(&str) + Send + Sync + 'static,
@@ -79,7 +79,7 @@ impl Fleet {
             return Self::new(name, on_change)
                 .map_err(|it| InvalidInput::new(format!("{it}; or local, for one machine")));
         }
-        // By the home alone, since cron sets none of the variables that name other folders.
+        // The path depends only on the home folder, since cron sets no other folder variables.
         let home = std::env::home_dir()
             .ok_or(InvalidInput::new("a local fleet needs a home folder; set HOME"))?;
         Ok(Self::local(home.join(".local/state/redial/fleet"), on_change))
@@ -91,8 +91,8 @@ impl Fleet {
         Self { store: Store::new(backend, on_change).into(), links, id: fastrand::u64(..) }
     }
 
-    /// Waits briefly until the fleet has been told all that ended calls have learnt. Call it before
-    /// the process exits.
+    /// Waits briefly until what the finished calls have learnt is written to the fleet. Call it
+    /// before the process exits.
     pub async fn flush(&self) {
         if self.store.is_up() {
             let _ = timeout(PATIENCE, self.links.wait()).await;
@@ -129,7 +129,7 @@ impl Fleet {
                     .iter()
                     .flat_map(|id| id.parse())
                     .for_each(cancelled),
-                // A connection that died without a word would stay silent for ever.
+                // Ping, since a connection that died silently would never report an error.
                 Err(_) => timeout(4 * PATIENCE, sink.ping::<()>()).await.ok()?.ok()?,
             }
         }

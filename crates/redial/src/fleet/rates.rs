@@ -23,14 +23,14 @@ const MEMBERSHIP: Duration = Duration::from_secs(10);
 #[serde(deny_unknown_fields)]
 struct Ledger {
     pacer: Pacer,
-    /// Each process, and until when it counts.
+    /// Each process's id, and when its membership expires.
     members: BTreeMap<u64, Duration>,
 }
 
 /// The fleet's answer to a process that wants to send.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Grant {
-    /// When it may, by the store's clock.
+    /// When the process may send, by the store's clock.
     pub(crate) at: Duration,
     /// The wait until the reserved time or, with no reservation, until it should ask again.
     pub(crate) wait: Duration,
@@ -47,12 +47,13 @@ impl Grant {
 /// What a process wants of the fleet for the rates of an account.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Ask {
-    /// The time for a request of so many tokens.
+    /// A send time for a request of this many tokens.
     Turn(u64),
-    /// Whether its first request may leave now. First requests are often late, so they also keep
-    /// the rates in a ledger of when they really went.
+    /// Whether the process's first request may be sent now. Connecting often delays first requests,
+    /// so they are also paced by a second ledger, of actual send times.
     Departure(u64),
-    /// Nothing: its first request, which left `at` this time of the store's, `took` so long.
+    /// Only a report: the first request was sent `at` this store time, and `took` so long to
+    /// arrive.
     Arrival { at: Duration, took: Duration },
 }
 
@@ -80,8 +81,8 @@ impl Ledger {
 }
 
 impl Fleet {
-    /// Processes share the `rates` of an `account` if they have declared the same. `None` if the
-    /// store is out of reach.
+    /// Asks the shared ledger of `account`. Only processes that declared the same `rates` share a
+    /// ledger. Returns `None` if the store is unreachable.
     pub(crate) async fn ask(&self, account: Key, rates: Pacer, ask: Ask) -> Option<Grant> {
         let kind = if matches!(ask, Ask::Turn(_)) { "rates" } else { "departures" };
         let hash = account.within([serde_json::to_vec(&rates).ok()?]).0;
@@ -105,7 +106,8 @@ impl Fleet {
                     return None;
                 }
             };
-            // A version names the second in which it was written, unless an earlier release wrote it.
+            // A version ends in `@` and its time of writing in seconds, except from earlier
+            // releases.
             let written = stored.version.split_once('@').and_then(|(_, it)| it.parse().ok());
             let is_set_back = written.is_some_and(|second: u64| second > clock.as_secs());
             let before = ledger.pacer.clone();

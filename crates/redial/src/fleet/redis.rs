@@ -9,7 +9,7 @@ use tokio::sync::Mutex;
 
 use super::store::{Stored, Swap};
 
-/// Stores a new state if the version is still the one that was read. An empty one only checks.
+/// Stores a new state if the version is still the one that was read. An empty state only compares.
 static SWAP: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
         "local stored, time = redis.call('HMGET', KEYS[1], 'version', 'state'), redis.call('TIME')
@@ -46,7 +46,7 @@ impl Redis {
         let swap = &swap;
         let (done, seconds, micros, version, state): (bool, u32, u32, String, _) =
             self.run(|mut redis| async move { swap.invoke_async(&mut redis).await }).await?;
-        // It may have been carried out just before a connection was lost.
+        // The swap may have succeeded just before the connection was lost, and then been retried.
         let done = done || (version == new.version && !new.state.is_empty());
         let clock = Duration::from_secs(seconds.into()) + Duration::from_micros(micros.into());
         Ok(Swap { clock, conflict: (!done).then_some(Stored { version, state }) })

@@ -15,7 +15,7 @@ pub(super) const PATIENCE: Duration = Duration::from_millis(500);
 /// How long connecting may take, which is several round trips.
 const CONNECT_PATIENCE: Duration = Duration::from_millis(1500);
 
-/// Jitter in the round trip makes two clocks seem this far apart.
+/// The largest difference between two clocks that is put down to round-trip jitter.
 pub(super) const CLOCK_JITTER: Duration = Duration::from_millis(40);
 
 pub(super) enum Backend {
@@ -71,8 +71,8 @@ impl Store {
         }
     }
 
-    /// Stores `new` for `life` if the version is still the one that was `read`. An empty state only
-    /// checks.
+    /// Stores `new` for `life` if the stored version is still `read`. If `new` has no state, it
+    /// only compares.
     pub(super) async fn swap(
         &self,
         name: &str,
@@ -96,7 +96,7 @@ impl Store {
             }
         };
         let swap = self.within_patience(swapping).await?;
-        // Only a write counts, since a store that is full can still be read.
+        // Only a successful write shows recovery, since a full store can still be read.
         if swap.conflict.is_none() && !new.state.is_empty() && !self.up.swap(true, Relaxed) {
             (self.on_change)("the fleet is back");
         }

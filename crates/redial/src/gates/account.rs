@@ -14,29 +14,29 @@ use crate::key::Key;
 /// The cap on the delay that the pacer allows for the first request's connection setup.
 const LONGEST_CONNECTING: Duration = Duration::from_millis(500);
 
-/// The margin of a rate covers a call that wakes this late.
+/// A call that wakes this late needs no correction, since the pacer's margin covers it.
 const USUAL_LATENESS: Duration = Duration::from_micros(500);
 
 /// The limits shared by all gates of an account. An attempt needs the consent of both its own gate
 /// and the account. An account with one gate and no declared rate has no `Account`.
 #[derive(Debug)]
 pub(super) struct Account {
-    /// Knows of outages, and of the refusals that cover every scope.
+    /// Tracks outages, and the refusals that cover every scope.
     gate: Gate,
     /// The policy's budget, once the account is split and the policy uses gates.
     pub(super) budget: Option<Duration>,
-    /// Whether the long pauses of its gates are for all of them.
+    /// Decides whether a long pause at one gate applies to the whole account.
     pub(super) held_routes: HeldRoutes,
     pacer: Pacer,
     #[cfg(feature = "fleet")]
     pub(super) permit: Permit,
-    /// When the first request went, until one has ended.
+    /// When the first request was sent. Cleared as soon as any request ends.
     connecting_since: Option<Duration>,
     last_sent: Option<Duration>,
-    /// The gates that are waiting for this one, which take turns.
+    /// The round-robin queue of gates that are waiting for the account.
     pub(super) held: VecDeque<Key>,
     pub(super) calls: usize,
-    /// Whether two calls have met here since it was last idle.
+    /// Whether the latest call arrived while another was in progress.
     pub(super) shared: bool,
 }
 
@@ -95,8 +95,8 @@ impl Account {
         self.gate.sent(now, Rank::First)
     }
 
-    /// Notes that the request which was let go at `sent` leaves only now. If it is still the last,
-    /// the next ones move by as much.
+    /// Records that the request admitted at `sent` is only being sent now. If no other has been
+    /// admitted since, the following requests are delayed by the same amount.
     pub(super) fn leaves(&mut self, now: Duration, sent: Duration) {
         let late = now.saturating_sub(sent);
         if late > USUAL_LATENESS && self.last_sent == Some(sent) {

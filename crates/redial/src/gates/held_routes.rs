@@ -6,16 +6,16 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-/// A shorter pause is cheaper to sit out than to test.
+/// A shorter pause is cheaper to wait out than to test.
 pub(super) const LONG_PAUSE: Duration = Duration::from_secs(5);
 
-/// So many routes that are refused in a row speak for the server. Two may be neighbours in a list.
+/// This many routes refused in a row show a server-wide pause. Two may just be similar URLs.
 const AGREEING: usize = 3;
 
-/// A route is tried again after this long, as a gate that is shut is, in case its pause was a mistake.
+/// A held route is tried again after this long, like a shut gate, in case its pause was a mistake.
 pub(super) const LONGEST_HOLD: Duration = Duration::from_mins(15);
 
-/// The most routes that are held. One that is crowded out is only asked again.
+/// The most routes that are held. Evicting one only means that it is tried again early.
 const MOST_HELD: usize = 1024;
 
 #[derive(Debug, Default)]
@@ -25,7 +25,7 @@ pub(super) struct HeldRoutes {
     held: BTreeMap<u64, (Duration, Duration)>,
 }
 
-/// A long pause whose reach is being found out.
+/// A long pause that may or may not apply to the whole server.
 #[derive(Debug)]
 struct Inquiry {
     since: Duration,
@@ -36,7 +36,8 @@ struct Inquiry {
 }
 
 impl HeldRoutes {
-    /// Notes a refusal, which `covers_all` if it says so. Returns whether its reach is in doubt.
+    /// Records a refusal. `covers_all` is true if the server said how far it reaches. Returns
+    /// whether the pause's reach is still unknown.
     pub(super) fn refused(
         &mut self,
         now: Duration,
@@ -85,7 +86,7 @@ impl HeldRoutes {
         self.is_in_doubt(now) && self.inquiry.iter().all(|it| !it.routes.contains_key(&route))
     }
 
-    /// How much longer a route has asked to be left alone. Its hash is worked out only if needed.
+    /// The time left of a route's own pause. The route's hash is computed only if needed.
     pub(super) fn pause(&self, now: Duration, route: impl FnOnce() -> u64) -> Duration {
         let held = (!self.held.is_empty()).then(|| self.held.get(&route())).flatten();
         held.filter(|(until, _)| *until > now).map_or(Duration::ZERO, |(_, ends)| *ends - now)

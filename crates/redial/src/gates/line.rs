@@ -35,7 +35,7 @@ pub(crate) struct Waiter {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Reply {
     Go(Pass),
-    /// Its route has turned out to belong to another gate, or to have a pause of its own.
+    /// The waiter must queue again: its route belongs to another gate, or has a pause of its own.
     Moved,
 }
 
@@ -72,7 +72,7 @@ pub(crate) struct Line {
     /// The calls that are waiting, in flight or asleep.
     pub(super) calls: usize,
     pub(crate) in_flight: usize,
-    /// Whether two calls have met here since it was last idle.
+    /// Whether the latest call arrived while the line was in use.
     pub(crate) shared: bool,
     pub(super) last_used: Duration,
     pub(super) last_sent: Duration,
@@ -96,25 +96,25 @@ pub(super) enum Test {
     #[default]
     None,
     Waiting(Place),
-    /// It has this number, and no answer yet.
+    /// The test attempt with this number is in flight.
     Sent(u64),
 }
 
 /// A line's tie to a fleet.
 #[derive(Debug)]
 pub(crate) struct Tie {
-    /// Whether the fleet lets attempts go. While it cannot be reached, the client does.
+    /// Whether the fleet admits attempts. While it is unreachable, the client decides alone.
     pub(crate) live: bool,
     /// What the fleet has not been told yet.
     pub(crate) events: Vec<Event>,
     pub(crate) changed: Arc<Notify>,
     /// The client's slots that are set aside for attempts which the fleet has yet to let go.
     pub(crate) lent: usize,
-    /// The fleet has said to wait, so slots would only lie idle here.
+    /// The fleet has said to wait, so no more slots are lent to this line: they would sit idle.
     pub(crate) is_held: bool,
 }
 
-/// Something that a gate must know.
+/// An update to a gate's state, which can be replayed on the fleet's copy.
 #[derive(Debug)]
 pub(crate) enum Event {
     Answered(Duration, Ticket, Signal),
@@ -123,9 +123,9 @@ pub(crate) enum Event {
     Ended {
         taken: bool,
     },
-    /// Its refusals were for a branch that now has a gate of its own.
+    /// The gate's refusals were for a branch that now has a gate of its own.
     Split,
-    /// Its pause was for some routes only.
+    /// The gate's pause turned out to be for some routes only.
     Lifted,
 }
 
@@ -141,7 +141,7 @@ impl Event {
     }
 }
 
-/// Counts an attempt that did not pass this gate as if it had, just now.
+/// Feeds `gate` the outcome of an attempt that it did not admit, as if sent and answered just now.
 pub(super) fn tell(gate: &mut Gate, now: Duration, signal: &Signal) {
     let ticket = gate.sent(now, Rank::First);
     gate.answered(now, &ticket, signal);
@@ -162,7 +162,7 @@ impl Line {
         self.tie.as_ref().map_or(0, |tie| tie.lent)
     }
 
-    /// Whether it could use another.
+    /// Whether it could use another of the client's slots.
     pub(super) fn wants_slot(&self) -> bool {
         match self.tie.as_ref().filter(|tie| tie.live) {
             Some(tie) => self.waiting.len() > tie.lent && !tie.is_held,
@@ -194,7 +194,7 @@ impl Line {
         }
     }
 
-    /// What it does in place of asking its gate, while a test of that gate's pause waits or is out.
+    /// Overrides the gate's decision while an attempt that tests its pause is queued or in flight.
     pub(crate) fn next_in_doubt(&self, now: Duration) -> Option<Next> {
         match self.test {
             _ if !self.held_routes.is_in_doubt(now) => None,
@@ -207,7 +207,7 @@ impl Line {
         }
     }
 
-    /// Picks the newest call that can test a pause which is in doubt, unless a test is out.
+    /// Picks the newest call that can test a pause of unknown reach, unless a test is in flight.
     pub(super) fn pick_test(&mut self, now: Duration) {
         if self.held_routes.is_in_doubt(now) && !matches!(self.test, Test::Sent(_)) {
             let can_test = |waiter: &Waiter| self.held_routes.is_tested_by(now, waiter.route[0]);
@@ -224,7 +224,7 @@ impl Line {
         }
     }
 
-    /// Those of this rank, longest waiting first.
+    /// The waiters of this rank, longest waiting first.
     pub(crate) fn of_rank(&self, rank: Rank) -> impl DoubleEndedIterator<Item = (&Place, &Waiter)> {
         self.waiting.range((rank, 0)..=(rank, u64::MAX))
     }
@@ -283,7 +283,7 @@ impl Line {
         self.head(rank).map_or(0, |(_, waiter)| waiter.tokens)
     }
 
-    /// What the next costs at most, whichever rank goes.
+    /// The highest token cost that the next attempt can have, whichever rank is admitted.
     pub(super) fn highest_cost(&self) -> u64 {
         [Rank::Last, Rank::Retry, Rank::First]
             .map(|rank| self.cost_of(rank))
@@ -292,8 +292,8 @@ impl Line {
             .unwrap_or(0)
     }
 
-    /// When the stated quota of tokens has room for this `cost`. As with a quota of requests, one
-    /// request now and then tests a reset that is far away.
+    /// When the stated token quota has room for `cost`. If that is beyond the budget, one request
+    /// is still let through after `LONGEST_HOLD` without any, in case the stated reset was wrong.
     pub(super) fn tokens_due(&self, now: Duration, cost: u64) -> Duration {
         let due = self.tokens.due(cost);
         let is_untested = self.in_flight == 0 && now >= self.last_sent + LONGEST_HOLD;
@@ -304,7 +304,7 @@ impl Line {
         self.budget.is_some_and(|budget| due.saturating_sub(now) > budget)
     }
 
-    /// Fails the waiters for whose tokens there is no room within the budget.
+    /// Fails the waiters whose token cost will not fit the quota within the budget.
     pub(super) fn fail_costly(&mut self, now: Duration) {
         let mut waiting = std::mem::take(&mut self.waiting);
         waiting.retain(|_, waiter| !self.is_beyond_budget(now, self.tokens.due(waiter.tokens)));

@@ -64,7 +64,7 @@ impl Gates {
         }
     }
 
-    /// Asks for the permits that the last dispatch found missing.
+    /// Asks the fleet for the permits that the last dispatch needed.
     fn ask_fleet(self: &Arc<Self>, table: &mut Table) {
         for (key, permit::Request { rates, ask }) in std::mem::take(&mut table.asking) {
             let Some((fleet, line)) = self.fleet.as_ref().zip(table.lines.get(&key)) else {
@@ -135,7 +135,7 @@ impl Gates {
         table.lines.values().filter(|line| with_idle || !line.is_idle()).map(stats).collect()
     }
 
-    /// Shows `look` a line and the time.
+    /// Calls `look` with a line and the current time.
     pub(crate) fn inspect<T>(
         &self,
         key: Key,
@@ -179,7 +179,7 @@ impl Gates {
         else {
             return;
         };
-        // A runtime whose calls have all left may never be driven again.
+        // Put the timer on a current waiter's runtime: one with no calls may never be polled again.
         let runtime = waiter.runtime.id();
         let will_ring =
             |it: &Alarm| it.at <= at && it.runtime == runtime && !it.timer.is_finished();

@@ -5,10 +5,10 @@ use std::collections::VecDeque;
 use crate::key::Key;
 use crate::target::Target;
 
-/// Two keys at one API are common and meant. More suggest that the keys come with the URLs.
+/// Two keys at one API are common and deliberate. More suggest that each URL has its own key.
 const MANY_CREDENTIALS: usize = 3;
 
-/// Enough to find those among the accounts of other origins.
+/// Enough recent accounts to spot several of one origin among those of other origins.
 const REMEMBERED: usize = 64;
 
 /// The origins of the accounts that were made last.

@@ -1,11 +1,11 @@
-//! Says why a gate stands still, so that no long wait is silent.
+//! Explains why a gate is holding calls back, so that no long wait is silent.
 
 use std::time::Duration;
 
 use super::line::Line;
 use super::table::Table;
 
-/// A shorter standstill is over before anyone wonders.
+/// A shorter wait is not worth a warning.
 pub(super) const LONG_WAIT: Duration = Duration::from_secs(5);
 
 /// A gate gives the same reason no more often than this.
@@ -34,8 +34,8 @@ impl Table {
         longest.filter(|(_, wait)| !wait.is_zero()).or(outage)
     }
 
-    /// A line for the user, if a call that has `waited` at this gate is in a long standstill that
-    /// they have not been told of.
+    /// A warning for the user, if a call that has `waited` at this gate is in a long wait whose
+    /// reason has not been reported recently.
     pub(super) fn notice(
         &mut self,
         now: Duration,

@@ -15,11 +15,11 @@ const LATEST_ARRIVAL: Duration = Duration::from_millis(250);
 
 #[derive(Debug, Default)]
 pub(super) struct Permit {
-    /// The rates, as if nothing had been sent. There are none unless they are shared.
+    /// An unused pacer for the declared rates. `None` unless they are shared with a fleet.
     rates: Option<Pacer>,
     state: State,
     first: First,
-    /// How many processes were last seen to share them.
+    /// How many processes were last seen to share the rates.
     members: u32,
 }
 
@@ -39,14 +39,14 @@ enum State {
     Alone(Duration),
 }
 
-/// Where the process's first request stands, which connects and so is the likeliest to be late.
+/// The progress of the process's first request, which must connect and so is often late.
 #[derive(Clone, Copy, Debug, Default)]
 enum First {
     #[default]
     Waiting,
-    /// It has had its turn, and waits for those before it that were late.
+    /// Its turn has come, and it waits for other processes' first requests that were late.
     Due,
-    /// It was let go at this time of the store's, and this one of the process's.
+    /// It was admitted at this time by the store's clock, and at this time by the process's.
     Gone(Duration, Duration),
     /// The fleet has yet to be told when it arrived.
     Ended(Ask),
@@ -87,7 +87,7 @@ impl Permit {
         Next::Wait(None)
     }
 
-    /// When the fleet has said that its turn comes at the earliest.
+    /// The earliest time at which the fleet may let the account send.
     pub(super) fn due(&self) -> Duration {
         match self.state {
             State::Granted { at, .. } | State::Deferred(at) => at,
@@ -95,7 +95,7 @@ impl Permit {
         }
     }
 
-    /// What is to be asked of the fleet, once for each time that a permit is wanted.
+    /// Takes the pending request to the fleet, so that each permit is asked for only once.
     pub(super) fn take_request(&mut self) -> Option<Request> {
         let State::Wanted(ask) = self.state else { return None };
         self.state = State::Asked(ask);
@@ -129,7 +129,7 @@ impl Permit {
         }
     }
 
-    /// What the fleet is to be told of the first request, once.
+    /// Takes the report of the first request's arrival, so that the fleet gets it only once.
     pub(super) fn take_report(&mut self) -> Option<Request> {
         let First::Ended(ask) = self.first else { return None };
         self.first = First::Done;

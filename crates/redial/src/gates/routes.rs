@@ -7,7 +7,7 @@ use redial_policy::Counted;
 use crate::key::Key;
 use crate::route::Route;
 
-/// The most routes that are remembered. Beyond it, all are learnt anew.
+/// The most routes that are remembered. At this limit the map is cleared.
 const MOST_ROUTES: usize = 16_384;
 
 /// The gates that routes have been found to belong to.

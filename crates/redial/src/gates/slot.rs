@@ -40,7 +40,7 @@ impl Slot {
         self.gates.unread.note(self.gates.now(), was_unread, self.is_unread);
     }
 
-    /// Moves the next turns at the declared rates, if its call has woken late for this one.
+    /// Delays the account's pacer if this call woke up late to use its slot.
     pub(super) fn note_lateness(&self, account: Key) {
         let (mut table, now) = (self.gates.lock(), self.gates.now());
         if let Some(account) = table.accounts.get_mut(&account) {
@@ -59,7 +59,7 @@ impl Slot {
         });
     }
 
-    /// Tells each gate that it concerns what became of the request, which went at `sent`.
+    /// Reports the outcome of the request, which was sent at `sent`, to every gate that it affects.
     pub(super) fn answered(
         &self,
         target: &Target<'_>,
@@ -154,7 +154,7 @@ fn note_served(line: &mut Line, now: Duration, sent: Duration, route: &Route<'_>
     }
 }
 
-/// Weighs a refusal that says nothing of what it covers, and gives the gate of its branch if that has
+/// Records a refusal of unknown reach. Returns the gate of the request's branch if that branch has
 /// a limit of its own.
 fn limited_branch(
     table: &mut Table,

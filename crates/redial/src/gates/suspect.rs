@@ -6,10 +6,10 @@ use std::time::Duration;
 /// of refusals with less than this probability.
 const UNLIKELY: f64 = 0.05;
 
-/// Each wrong guess divides that chance by this.
+/// Each wrong guess divides the significance level by this.
 const WARINESS: f64 = 30.0;
 
-/// One refusal is not enough, however rare the branch, until a second agrees.
+/// A single refusal never splits a branch off, however rarely the branch is called.
 const LEAST_REFUSALS: u32 = 2;
 
 #[derive(Debug, Default)]
@@ -24,7 +24,7 @@ pub(super) struct Suspect {
 #[derive(Debug)]
 struct Streak {
     branch: u64,
-    /// When the first had been sent. Only later attempts are evidence.
+    /// When the first refused attempt was sent. Only later attempts are evidence.
     since: Duration,
     refused: u32,
     /// The attempts that were accepted since, in the branch and outside it.
@@ -39,7 +39,7 @@ struct Streak {
 /// What a refusal has shown.
 pub(super) enum Finding {
     Nothing,
-    /// The limit is its branch's alone.
+    /// The limit covers only the refused request's branch.
     OwnLimit,
     /// The limit reaches beyond this branch after all.
     SharedLimit(u64),
@@ -48,7 +48,8 @@ pub(super) enum Finding {
 impl Suspect {
     pub(super) fn refused(&mut self, branch: u64, sent: Duration, names_limit: bool) -> Finding {
         if let Some(guess) = &self.split_off {
-            // A stray failure is not the kind of refusal that the branch had.
+            // A stray failure that names no limit does not disprove a split whose refusals named
+            // one.
             let is_alike = names_limit || !guess.names_limit;
             return if is_alike { Finding::SharedLimit(guess.branch) } else { Finding::Nothing };
         }

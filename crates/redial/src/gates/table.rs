@@ -44,7 +44,7 @@ impl Table {
         Self { free_slots, ..Self::default() }
     }
 
-    /// Counts a call in at the gate that its route is known to belong to.
+    /// Registers a call at the gate of its route, and returns that gate's key.
     pub(super) fn enter(&mut self, now: Duration, target: &Target<'_>) -> Key {
         let key = self.routes.gate_of(&target.route());
         let line = self.line(now, key, target);
@@ -104,7 +104,7 @@ impl Table {
             !line.is_idle() || line.tie.is_some() || Some(needed_until(line)) > cutoff
         });
 
-        // An account outlives its lines for as long as it has something to remember.
+        // An account outlives its lines while its pacer or its pause still matters.
         let in_use: BTreeSet<_> = self.lines.values().map(|line| line.account).collect();
         let unused = self.accounts.iter().filter(|(key, _)| !in_use.contains(key));
         let crowded_out =
@@ -158,7 +158,7 @@ impl Table {
         }
     }
 
-    /// Ends a line's turn at its account, if it is its turn.
+    /// Removes a line from its account's round-robin queue, if it is at the front.
     fn step_aside(&mut self, key: Key) {
         let Some(line) = self.lines.get_mut(&key) else { return };
         let account = line.account;
@@ -303,7 +303,7 @@ impl Table {
     }
 }
 
-/// The time up to which idle things are forgotten, given until when each is needed.
+/// Idle entries that are needed no later than the returned time are evicted, by age or by count.
 fn cutoff(now: Duration, mut needed_until: Vec<Duration>) -> Option<Duration> {
     needed_until.sort_unstable();
     let crowded_out = needed_until.iter().rev().nth(MOST_IDLE / 2).copied();

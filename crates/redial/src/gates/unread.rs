@@ -1,7 +1,7 @@
-//! Notices when every slot is held by an answer that nobody reads.
+//! Detects the deadlock in which every slot is held by a response that nobody reads.
 //!
-//! A caller that makes another call before it reads such answers would wait for ever. So that call
-//! is let go beyond the limit.
+//! A caller that makes another call before it reads those responses would wait for ever, so that
+//! call is admitted beyond the limit.
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -16,7 +16,7 @@ use crate::key::Key;
 #[derive(Debug, Default)]
 pub(super) struct Unread {
     count: AtomicUsize,
-    /// When one was last handed over or read, in milliseconds.
+    /// When any response was last handed over or read, in milliseconds.
     last_read: AtomicU64,
 }
 
@@ -30,7 +30,7 @@ impl Unread {
         }
     }
 
-    /// How many there are, if none has been touched for long.
+    /// The number of unread responses, or 0 if any was touched within `LONG_WAIT`.
     pub(super) fn abandoned(&self, now: Duration) -> usize {
         let last_read = Duration::from_millis(self.last_read.load(Relaxed));
         if now >= last_read + LONG_WAIT { self.count.load(Relaxed) } else { 0 }
@@ -38,8 +38,8 @@ impl Unread {
 }
 
 impl Table {
-    /// Lets a waiter of this rank go, if it waits only for slots that so many `abandoned` answers
-    /// may hold. Returns a line for the user.
+    /// Admits a waiter of this rank beyond the limit, if the `abandoned` responses could account
+    /// for every slot that blocks it. Returns a warning for the user.
     pub(super) fn pass_unread(
         &mut self,
         now: Duration,

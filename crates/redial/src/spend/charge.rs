@@ -11,12 +11,12 @@ use crate::{Estimate, Fate, InvalidInput, Judgement, Report, Usage};
 pub struct Charge {
     #[cfg_attr(feature = "serde", serde(skip_serializing_if = "is_zero"))]
     tokens: u64,
-    /// Those of `tokens` whose answers stated no price.
+    /// The input and output parts of `tokens`, for responses that stated no price.
     #[cfg_attr(feature = "serde", serde(skip_serializing_if = "is_zero"))]
     input: u64,
     #[cfg_attr(feature = "serde", serde(skip_serializing_if = "is_zero"))]
     output: u64,
-    /// The price of the others, in billionths of a dollar.
+    /// The sum of the prices that responses stated, in billionths of a dollar.
     #[cfg_attr(feature = "serde", serde(skip_serializing_if = "is_zero"))]
     nano_usd: u64,
     #[cfg_attr(feature = "serde", serde(skip_serializing_if = "is_zero"))]
@@ -51,10 +51,10 @@ impl Charge {
         Self::of_tokens(estimate.most_input_tokens, estimate.most_output_tokens.unwrap_or(0))
     }
 
-    /// What the last attempt of a call has cost. There is none if it may have cost anything up to
-    /// its most: it got no answer, or one that is cut or states no usage.
+    /// The cost of a call's last attempt, or `None` if that is unknown: it got no response, or the
+    /// response was cut or states no usage.
     pub(super) fn of_call(report: &Report, judgement: Option<&Judgement>) -> Option<Self> {
-        // An attempt that was to be retried has been counted as that.
+        // An attempt that was to be retried has already been charged by `before_retry`.
         let Some(last) = report.attempts().last().filter(|it| it.wait.is_none()) else {
             return Some(Self::default());
         };
@@ -102,7 +102,8 @@ impl From<Usage> for Charge {
     fn from(Usage { input_tokens, total_tokens, nano_usd, .. }: Usage) -> Self {
         match nano_usd {
             Some(nano_usd) => Self { tokens: total_tokens, nano_usd, ..Self::default() },
-            // Tokens that only the total has are reasoning, which is billed as output.
+            // Tokens that appear only in the total are reasoning tokens, which are billed as
+            // output.
             None => Self::of_tokens(input_tokens, total_tokens.saturating_sub(input_tokens)),
         }
     }

@@ -38,7 +38,7 @@ pub struct Spend {
 #[derive(Debug, Default)]
 struct Shared {
     account: Mutex<Account>,
-    /// Calls wait in their order, so that small ones cannot starve a large one.
+    /// A FIFO queue for reservations, so that small calls cannot starve a large one.
     line: tokio::sync::Mutex<()>,
     changed: Notify,
 }
@@ -46,19 +46,19 @@ struct Shared {
 #[derive(Debug, Default)]
 struct Account {
     spent: Charge,
-    /// For the calls under way.
+    /// The total that is reserved for the calls in progress.
     set_aside: Charge,
 }
 
-/// The cap that a call could pass. It is shown as the flag that sets it.
+/// The cap that a call could exceed. It displays as the command-line flag that sets it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum OverCap {
-    /// That on tokens.
+    /// The cap on tokens.
     Tokens(u64),
-    /// That on US dollars.
+    /// The cap on US dollars.
     Cost(f64),
-    /// That on credits.
+    /// The cap on credits.
     Credits(u64),
 }
 
@@ -72,17 +72,17 @@ pub struct Reservation(Arc<Reserved>);
 struct Reserved {
     spend: Spend,
     most: Charge,
-    /// What its attempts have cost so far. There is none once it is settled.
+    /// What the call's attempts have cost so far. `None` once it is settled.
     charged: Mutex<Option<Charge>>,
 }
 
 impl Spend {
-    /// One that only counts.
+    /// An account with no caps, which only counts.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Sets the price of the tokens of answers that state none.
+    /// Sets the token price to use for responses that state no price of their own.
     pub fn price(self, price: Price) -> Self {
         Self { price: Some(price), ..self }
     }
@@ -168,8 +168,8 @@ impl Spend {
 }
 
 impl Reservation {
-    /// For [`Hooks::on_retry`](crate::Hooks::on_retry). An attempt that may have been served counts
-    /// as the call's most.
+    /// Call this from [`Hooks::on_retry`](crate::Hooks::on_retry). An attempt that may have been
+    /// served is charged the full reserved amount.
     ///
     /// # Errors
     ///
@@ -184,14 +184,15 @@ impl Reservation {
         spend.check()
     }
 
-    /// Ends it with what the last attempt has cost, or the most if that is not
-    /// known. Returns the cost of all the call's attempts. Only the first time counts.
+    /// Settles the reservation with the last attempt's cost, or the reserved amount if that is
+    /// `None`. Returns the cost of all the call's attempts. Later calls have no effect.
     pub fn settle(&self, cost: Option<Charge>) -> Charge {
         self.0.settle(cost.unwrap_or(self.0.most))
     }
 
-    /// Like [`settle`](Self::settle), by the usage that the call's answer states. A refusal or an
-    /// error is free. A call with no answer, or one that is cut or states nothing, counts as its most.
+    /// Like [`settle`](Self::settle), by the usage that the call's response states. A refusal or an
+    /// error is free. If the response is missing, cut or states no usage, the reserved amount is
+    /// charged.
     pub fn settle_call(&self, report: &Report, judgement: Option<&Judgement>) -> Charge {
         let so_far = judgement.and_then(|it| it.usage).map(Charge::from);
         let beyond_most = so_far.filter(|it| it.tokens() > self.0.most.tokens());

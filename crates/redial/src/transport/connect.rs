@@ -24,12 +24,12 @@ use crate::Cause;
 use crate::failure::{BoxError, Failure};
 use crate::public::Resolver;
 
-/// Probes keep a NAT from dropping a connection that waits long for its answer, and find one that
-/// has died within a minute.
+/// TCP keep-alive probes stop a NAT from dropping a connection that waits long for its response,
+/// and detect a dead connection within a minute.
 const KEEPALIVE: Duration = Duration::from_secs(15);
 const KEEPALIVE_PROBES: u32 = 3;
 
-/// Sites with many cookies pass hyper's own limits, of 100 headers and of 16 KiB over HTTP/2.
+/// Sites with many cookies exceed hyper's defaults of 100 headers, and of 16 KiB over HTTP/2.
 const MOST_HEADERS: usize = 512;
 const LARGEST_HTTP2_HEAD: u32 = 256 << 10;
 
@@ -114,7 +114,7 @@ impl Connector {
         Ok(tcp.call(uri.clone()).await?.into_inner())
     }
 
-    /// It reads what browsers and other clients read. A line that is no header at all is skipped.
+    /// A parser as lenient as a browser's. Invalid header lines are skipped.
     fn http1(&self) -> http1::Builder {
         let mut builder = http1::Builder::new();
         builder

@@ -23,7 +23,7 @@ use crate::failure::BoxError;
 
 pub(super) struct Http1 {
     sender: SendRequest<Outgoing>,
-    /// Gone once it has closed.
+    /// `None` once the connection has closed.
     connection: Option<Connection<Io, Outgoing>>,
     error: Option<hyper::Error>,
     wakeups: Wakeups,
@@ -31,7 +31,7 @@ pub(super) struct Http1 {
 
 /// The body of a response from a [`Transport`](super::Transport).
 pub struct Download {
-    /// Gone only while this is dropped.
+    /// `None` only during `drop`.
     body: Option<Incoming>,
     connection: Option<(Box<Http1>, Arc<Host>)>,
 }
@@ -62,7 +62,8 @@ impl Http1 {
                 download.release_at_end(false);
                 download
             })),
-            // The request may only have been told that its connection is gone, and not why.
+            // Prefer the connection's error: the request's may say only that the connection is
+            // gone.
             Err(Unanswered { error, unsent }) => {
                 Err(Unanswered { error: self.error.take().unwrap_or(error), unsent })
             }
@@ -79,7 +80,7 @@ impl Http1 {
         self.connection.is_some() && self.sender.is_ready()
     }
 
-    /// Drives the connection, and then looks for what it should have handed over.
+    /// Polls the connection, and then `receive` for the response or body frame that it produced.
     fn drive_for<T>(
         &mut self,
         task: &Context<'_>,
@@ -152,7 +153,7 @@ impl Body for Download {
     }
 }
 
-/// hyper skips what is left of an unread body if all of that has come, and otherwise closes.
+/// Reuses the connection if the unread rest of the body has arrived. Otherwise hyper closes it.
 impl Drop for Download {
     fn drop(&mut self) {
         self.body = None;

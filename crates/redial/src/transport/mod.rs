@@ -42,7 +42,8 @@ pub(crate) struct Settings {
     pub(crate) proxies: Proxies,
     pub(crate) roots: Roots,
     pub(crate) is_public_only: bool,
-    /// The largest buffer of a connection, if the letter case of header names is kept too.
+    /// For a reverse proxy: a connection's largest buffer. It also turns on header case
+    /// preservation.
     relay_buffer: Option<usize>,
 }
 
@@ -55,8 +56,8 @@ impl Transport {
         Self { connector: Connector::new(settings), pool: Arc::default() }
     }
 
-    /// One for a reverse proxy. It keeps the letter case of header names as hyper's server does, and
-    /// buffers up to so many `bytes`, at least 8 KiB, in each direction of a connection.
+    /// A transport for a reverse proxy. It keeps the letter case of header names as hyper's server
+    /// does, and buffers up to `bytes`, at least 8 KiB, in each direction of a connection.
     pub fn for_relaying(uses_system_proxy: bool, bytes: usize) -> Self {
         let proxies = if uses_system_proxy { Proxies::System } else { Proxies::None };
         Self::new(Settings {
@@ -96,7 +97,7 @@ impl Transport {
         mut request: Request<Outgoing>,
         connect_timeout: Duration,
     ) -> Result<Response<Download>, Failure> {
-        // Over HTTP/2, hyper can name no other host than the one that it connects to.
+        // A custom `Host` needs HTTP/1: over HTTP/2, hyper names only the host that it connects to.
         let needs_http1 = request.headers().contains_key(HOST);
         let host = self.pool.host(origin, &self.connector.settings.proxies)?;
         loop {
@@ -139,7 +140,7 @@ impl Transport {
     }
 }
 
-/// Names the host in the way that this kind of connection wants.
+/// Sets the request's URI and `Host` header in the form that this kind of connection needs.
 fn address(
     request: &mut Request<Outgoing>,
     host: &Host,

@@ -1,6 +1,6 @@
 //! The connections that are kept for later requests.
 //!
-//! A socket hears of its data through the runtime that opened it, so each runtime has its own.
+//! A socket is woken only by the runtime that opened it, so runtimes do not share connections.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
@@ -25,8 +25,8 @@ const MOST_HOSTS: usize = 400;
 /// How long a connection is kept with no request. Servers keep theirs for about as long.
 pub(super) const IDLE_LIFE: Duration = Duration::from_secs(90);
 
-/// How often the connections are let go that are too old, or that their server has closed. Their ages
-/// are counted in these, so that no request has to read the clock.
+/// How often closed and long-idle connections are dropped. Idle time is counted in sweeps, so that
+/// no request has to read the clock.
 const SWEEP_EVERY: Duration = Duration::from_secs(5);
 
 pub(super) enum Connection {
@@ -43,7 +43,7 @@ pub(super) struct Pool {
 
 #[derive(Default)]
 struct Hosts {
-    /// Each with the number of its last use.
+    /// Each host, with the value of `uses` at its last use, for LRU eviction.
     by_origin: BTreeMap<Box<str>, (Arc<Host>, u64)>,
     uses: u64,
     sweeper: Option<AbortHandle>,
@@ -54,7 +54,7 @@ pub(super) struct Host {
     /// For the `Host` header.
     pub(super) name: HeaderValue,
     pub(super) proxy: Option<Intercept>,
-    /// The one that was used last is at the end.
+    /// The pooled connections, most recently used last.
     kept: Mutex<Vec<Kept>>,
 }
 
@@ -78,8 +78,8 @@ impl Pool {
         Ok(host)
     }
 
-    /// Lets go of the hosts that were used longest ago until one more connection is within the limits.
-    /// Returns what counts that one as open.
+    /// Evicts the least recently used hosts until one more connection is within the limits. Returns
+    /// a guard that counts the new connection as open.
     pub(super) fn make_room(self: &Arc<Self>) -> Arc<()> {
         let (mut hosts, mut excess) = (
             lock(&self.hosts),
@@ -128,7 +128,7 @@ impl Host {
         self.uri.scheme() == Some(&Scheme::HTTPS)
     }
 
-    /// A connection that is open as far as is known. One of HTTP/2 stays here too.
+    /// A pooled connection that is not known to be closed. An HTTP/2 one also stays in the pool.
     pub(super) fn take(&self, needs_http1: bool) -> Option<Connection> {
         let (runtime, mut kept) = (Handle::current().id(), lock(&self.kept));
         let fits = |it: &Kept| {
@@ -152,8 +152,8 @@ impl Host {
         self.add(Connection::Http1(connection));
     }
 
-    /// Offers a new connection of HTTP/2 to other requests. If another has been made meanwhile, that
-    /// one is returned in its place.
+    /// Adds a new HTTP/2 connection to the pool. If the pool has gained a connection meanwhile,
+    /// that one is returned instead.
     pub(super) fn share(&self, new: Connection) -> Connection {
         let Connection::Http2(sender) = &new else { return new };
         self.take(false).unwrap_or_else(|| {

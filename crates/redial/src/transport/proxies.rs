@@ -41,7 +41,8 @@ impl Proxies {
     }
 }
 
-/// hyper-util knows domains and networks, but not ports.
+/// Whether the `NO_PROXY` list covers `uri`. hyper-util matches domains and networks, but not
+/// ports.
 fn is_exempt(uri: &Uri, list: &str) -> bool {
     let port = uri.port_u16().unwrap_or(if uri.scheme_str() == Some("https") { 443 } else { 80 });
     let hosts: Vec<_> = (list.split([',', ' ']))

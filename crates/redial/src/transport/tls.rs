@@ -19,8 +19,8 @@ pub(crate) struct Roots {
 
 pub(super) struct Tls {
     roots: Roots,
-    /// Without and with the offer of HTTP/2. They are made when first needed, since reading the
-    /// system's certificates takes time, and there may be none.
+    /// The configs without and with HTTP/2 in ALPN. They are built on first use, since loading the
+    /// system's certificates is slow and may fail.
     configs: OnceLock<Result<[Arc<ClientConfig>; 2], rustls::Error>>,
 }
 

@@ -38,7 +38,7 @@ impl Wakeups {
         self.shared.is_woken.store(false, SeqCst);
     }
 
-    /// Passes the next wake-up on to this task, or one that has come since they were forgotten.
+    /// Wakes `task` at the next wake-up, or at once if there has been one since `forget`.
     pub(super) fn wait<T>(&self, task: &Context<'_>) -> Poll<T> {
         self.shared.waiting.register(task.waker());
         if self.shared.is_woken.load(SeqCst) {
