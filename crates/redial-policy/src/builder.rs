@@ -49,8 +49,8 @@ impl PolicyBuilder {
         self
     }
 
-    /// The statuses by which this API promises that it did no work, in place of those that it had.
-    /// Rules that look at more than the status still apply.
+    /// Replaces the statuses by which this API promises that it did no work. Rules that look at
+    /// more than the status still apply.
     pub fn refusals(mut self, statuses: impl IntoIterator<Item = u16>) -> Self {
         let Policy { refusals, signs, .. } = &mut self.0;
         *refusals = statuses.into_iter().collect();
@@ -146,8 +146,8 @@ impl PolicyBuilder {
         self
     }
 
-    /// The rates that requests to one origin with one credential never pass, retries and redirects
-    /// included. They hold with no gate too.
+    /// Rate limits for the requests to one origin with one credential, retries and redirects
+    /// included. They apply even if the gate is off.
     pub fn rates(mut self, rates: impl IntoIterator<Item = Rate>) -> Self {
         std::sync::Arc::make_mut(&mut self.0.signs).rated_path = None;
         self.0.rates = rates.into_iter().collect();

@@ -6,7 +6,8 @@ use std::sync::LazyLock;
 use crate::Policy;
 use crate::config::{File, Named};
 
-/// A base stands before those that build on it, and a host before a pattern that also fits it.
+/// Order matters: a base comes before the policies built on it, and an exact host before a pattern
+/// that also matches it.
 const VENDORS: [&str; 20] = [
     include_str!("../policies/anthropic.toml"),
     include_str!("../policies/bedrock.toml"),
@@ -49,7 +50,7 @@ pub(crate) static ALL: LazyLock<Vec<Named>> = LazyLock::new(|| {
     for text in VENDORS {
         all.push(load(text, &all));
     }
-    // It is only a base, and is listed last.
+    // Move `llm` to the end of the list, since it is only a base for others.
     all.rotate_left(1);
     all
 });

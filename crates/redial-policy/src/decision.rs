@@ -20,7 +20,7 @@ pub struct Progress {
     pub idempotent: bool,
     /// Whether its body can be sent again.
     pub replayable: bool,
-    /// Whether it alone is refused while other calls are served, so that its back-off need not grow.
+    /// Whether this call is refused while others are served, so that its back-off need not grow.
     pub is_singled_out: bool,
 }
 
@@ -140,7 +140,7 @@ impl Policy {
                 Err(Stop::Permanent)
             }
             (Fate::NotSent | Fate::Refused, ..) => Ok(()),
-            // The server knows whether it is safe, but the user's "never" is the last word.
+            // The user's "never" overrides even a server that says a retry is safe.
             (Fate::MaybeServed, _, Resend::Never) => Err(Stop::UnsafeToResend),
             (.., Resend::Never) => Err(Stop::Served),
             _ if outcome.retry == Some(true) || progress.resends < outcome.resends => Ok(()),

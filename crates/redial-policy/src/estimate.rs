@@ -5,8 +5,8 @@ use url::Url;
 
 use crate::{Part, Policy, tokens};
 
-/// Where a request names its maximum of output. A policy's own list is of what its limits count, which
-/// may be less than is billed.
+/// The fields in which a request sets its maximum output. A policy's own list names only what its
+/// rate limits count, which may be less than is billed.
 const MOST_OUTPUT: [&str; 5] = [
     "max_tokens",
     "max_completion_tokens",
@@ -15,18 +15,18 @@ const MOST_OUTPUT: [&str; 5] = [
     "inferenceConfig.maxTokens",
 ];
 
-/// Where it asks for several answers, each of which may be that long.
+/// The fields that ask for several answers, each of which may reach that maximum.
 const ANSWERS: [&str; 2] = ["n", "generationConfig.candidateCount"];
 
 /// The tokens that a request may take.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Estimate {
-    /// Those of its text, if that is English.
+    /// The likely input tokens, if the text is English.
     pub input_tokens: u64,
-    /// Those of its text in any language, since no token is shorter than a byte.
+    /// An upper bound on the input tokens in any language, since no token is shorter than a byte.
     pub most_input_tokens: u64,
-    /// Those of its answer, if it names a maximum.
+    /// The most output tokens, if the request sets a maximum.
     pub most_output_tokens: Option<u64>,
 }
 

@@ -1,4 +1,4 @@
-//! What the documents of one body, or the events of one stream, add up to.
+//! Combines what a body, or the events of a stream, show into one judgement.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,19 +13,19 @@ use crate::policy::Signs;
 use crate::sign::{Document, Meaning};
 use crate::{Answer, Judgement, Usage};
 
-/// How much of a body or an event a sign's `body` sees, and a flaw quotes.
+/// How much of a body or an event is matched against a sign's `body`, and quoted in a flaw.
 pub(crate) const SHOWN_BYTES: usize = 400;
 
 /// The most answers that are told apart in one stream. OpenAI's `n` ends at 128.
 const MOST_CHOICES: usize = 256;
 
-/// Few events of a stream have this word, and only those are read again for it.
+/// Only the few events that contain this are parsed a second time, for their usage.
 const USAGE: &[u8] = b"\"usage";
 
 #[derive(Debug)]
 pub(crate) struct Findings {
     signs: Arc<Signs>,
-    /// The places in `signs` of those that apply to this answer.
+    /// The indexes in `signs.of_body` of the signs that apply to this response.
     applying: Vec<usize>,
     pub(crate) is_post: bool,
     /// Whether anything but padding and bare errors has come.
@@ -36,14 +36,14 @@ pub(crate) struct Findings {
     has_ended: bool,
     /// Whether each of the answers that a stream interleaves has ended.
     choices: BTreeMap<u64, bool>,
-    /// Events state running totals, so the largest of each count holds.
+    /// The largest value seen of each `used_tokens` field, since events state running totals.
     counts: Vec<Option<u64>>,
     pub(crate) judgement: Judgement,
 }
 
 impl Findings {
     pub(crate) fn new(signs: Arc<Signs>, answer: &Answer<'_>) -> Self {
-        // A 204 lacks an answer only on a route that is known to give one.
+        // An empty 204 is a flaw only on a route that is known to return an answer.
         let may_be_blank = answer.status == StatusCode::NO_CONTENT;
         let applying = (signs.of_body.iter().enumerate())
             .filter(|(_, sign)| sign.applies_to(answer) && (sign.path.is_some() || !may_be_blank));
@@ -74,7 +74,8 @@ impl Findings {
         self.has_begun |= meanings.contains(&Meaning::Begun);
         self.judgement.is_at_max_tokens |= meanings.contains(&Meaning::MaxTokens);
 
-        // A mark such as [DONE] is no answer, and ends only one that has come.
+        // A terminator such as [DONE] is not content, and completes an answer only if there was
+        // some.
         let is_mark = event.is_some() && json.is_none() && self.has_begun && ends(&meanings);
         if meanings.contains(&Meaning::Failed) {
             self.judgement.flaw.get_or_insert_with(|| quoting(&text));
@@ -84,7 +85,7 @@ impl Findings {
             self.has_work |= !is_mark && !bytes.is_empty();
         }
         if !self.follow_choices(&document, &meanings) {
-            // An object or an array that closes has shown its own end.
+            // A complete JSON object or array cannot have been truncated.
             let is_closed =
                 event.is_none() && json.as_ref().is_some_and(|it| it.is_object() || it.is_array());
             self.has_ended |=
@@ -115,7 +116,7 @@ impl Findings {
         signs.filter(|sign| sign.is_in(document)).map(|sign| sign.means).collect()
     }
 
-    /// Notes which items of an event's list end their answers. Returns whether it has such a list.
+    /// Records which choices this event finishes. Returns whether the event has a list of choices.
     fn follow_choices(&mut self, event: &Document<'_>, meanings: &[Meaning]) -> bool {
         let fields = event.json.and_then(Value::as_object).filter(|_| event.event.is_some());
         let list = fields.into_iter().flatten().find_map(|(name, value)| {
@@ -138,7 +139,7 @@ impl Findings {
 
     pub(crate) fn finish(self, is_stream: bool) -> Judgement {
         let mut judgement = self.judgement;
-        // A subscription may well end with no event. A request for work must have had one.
+        // A subscription may end with no event, but the stream that answers a POST must have one.
         let is_owed = self.has_begun || (is_stream && self.is_post && !self.has_work);
         if is_owed && !judgement.is_complete && !self.applying.is_empty() {
             let flaw = match is_stream {

@@ -24,7 +24,7 @@ pub enum HintForm {
     Header,
     /// A field of the body that the policy names.
     Body,
-    /// What the policy knows to wait for this answer, which states nothing. It doubles with each retry.
+    /// The policy's default wait for a response that states none. It doubles with each retry.
     Known,
 }
 

@@ -1,7 +1,7 @@
 //! Whether a 2xx holds a whole answer.
 //!
-//! An API that has sent its status can report a later failure only in the body, and a stream that
-//! breaks off may still end as HTTP wants it to. A policy's signs say what that looks like.
+//! An API that has sent its status can report a later failure only in the body, and a truncated
+//! stream may still be valid HTTP. A policy's signs describe how to recognise both.
 
 use crate::findings::{Findings, SHOWN_BYTES};
 use crate::times::texts;
@@ -20,11 +20,11 @@ pub(crate) const WRAPPER: &str = "message";
 pub struct Judgement {
     /// Why it is no whole answer, in words.
     pub flaw: Option<String>,
-    /// Whether that is because it was cut on the way or cannot be decoded.
+    /// Whether the flaw is that the body was cut in transit or cannot be decoded.
     pub is_broken: bool,
-    /// Whether it shows by itself that nothing is missing, however its connection ended.
+    /// Whether the content itself shows that it is complete, however the connection ended.
     pub is_complete: bool,
-    /// Whether it may hold work that was done. Only a body that is just an error holds none.
+    /// Whether it may hold billable work. False only for a body that is nothing but an error.
     pub has_content: bool,
     /// Whether it ends where the request's maximum of tokens ran out.
     pub is_at_max_tokens: bool,
@@ -49,7 +49,7 @@ pub struct Judge {
 struct Event {
     name: Option<String>,
     data: Vec<u8>,
-    /// A line feed that follows a carriage return ends no second line.
+    /// The last line ended in CR, so an LF that follows is part of the same line break.
     is_after_return: bool,
 }
 
@@ -64,7 +64,7 @@ impl Policy {
         Judge { findings, pending: Vec::new(), event, limit, is_over_limit: false }
     }
 
-    /// Whether one of its signs names this `path`, as those of `standard` do the routes of models.
+    /// Whether a sign's `path` matches this one. Under `standard`, that is true of LLM endpoints.
     pub fn knows_route(&self, path: &str) -> bool {
         let mut routes = self.signs.of_body.iter().filter_map(|sign| sign.path.as_ref());
         routes.any(|route| route.matches([path].iter()))
@@ -94,7 +94,8 @@ impl Judge {
                 continue;
             }
             self.pending.extend_from_slice(part);
-            // A ping shows what it is only at its end, but none is this long.
+            // A ping can be recognised only once it is complete, but an event this long is not a
+            // ping.
             has_moved |= self.pending.len() + event.data.len() > SHOWN_BYTES
                 && !matches!(self.pending[0], b':' | b'\r' | b'\n');
             if part.ends_with(b"\r") || part.ends_with(b"\n") {

@@ -33,7 +33,7 @@ pub struct Outcome {
     pub resends: u32,
 }
 
-/// What a look at a response revealed that its status does not say.
+/// An inspector's finding about a response, which can overrule its status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Verdict {
@@ -45,8 +45,8 @@ pub enum Verdict {
     Refused,
     /// The work was done, but the body is incomplete.
     Cut,
-    /// It is the server's last word, but no work was done or charged, as for a bad key. The attempt
-    /// is served and is not retried, yet the call may safely be made again.
+    /// The response is final, but no work was done or charged, as for a bad key. The attempt is
+    /// served and is not retried, yet the call may safely be made again.
     Free,
 }
 
@@ -144,7 +144,7 @@ impl Policy {
             .map_or_else(|| self.listed_fate(status), |rule| rule.fate)
     }
 
-    /// Most answers are successes, and most policies have no rule for one.
+    /// Skips the rules for a 2xx if none could match one, which is the common case.
     fn rules_for(&self, answer: &Answer<'_>) -> &[Rule] {
         if answer.status.is_success() && !self.signs.doubts_success {
             &[]

@@ -1,4 +1,4 @@
-//! What the judge keeps of a JSON document, which may be megabytes.
+//! Reduces a JSON document, which may be megabytes, to the fields that the judge needs.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,7 +21,7 @@ type Fields<'a> = BTreeMap<String, &'a RawValue>;
 pub(crate) fn of(bytes: &[u8], names: &BTreeSet<String>) -> Option<Value> {
     let read = |bytes: &[u8]| serde_json::from_slice(bytes).ok().map(|it| outline(it, names, 0));
     read(bytes).or_else(|| {
-        // Python writes and reads these numbers, and a token may end in the middle of a character.
+        // Python emits NaN and Infinity, and an LLM's token may end in the middle of a character.
         let text = matches!(bytes.first()?, b'{' | b'[').then(|| String::from_utf8_lossy(bytes))?;
         read(text.replace("Infinity", "1").replace("NaN", "1").as_bytes())
     })
@@ -44,7 +44,7 @@ fn outline(json: &RawValue, names: &BTreeSet<String>, depth: usize) -> Value {
         _ if depth > DEEPEST => true.into(),
         Some(b'{') => {
             let fields: Fields<'_> = serde_json::from_str(text).unwrap_or_default();
-            // The others become one field with no name, so that the object does not seem empty.
+            // Other fields collapse into one with an empty name, so the object does not seem empty.
             let kept = |(name, json): (String, _)| match names.contains(&name) || name == INDEX {
                 true => (name, inner(json)),
                 false => (String::new(), Value::Null),

@@ -15,7 +15,7 @@ const LONGEST_MARGIN: Duration = Duration::from_secs(1);
 /// Timers are coarse, so the even pace may make up for this much lateness.
 const TIMER_SLACK: Duration = Duration::from_millis(2);
 
-/// From this gap on timers are fine enough, and requests never go closer than the rate itself says.
+/// From this gap on, timer error is negligible, so catching up never exceeds the declared rate.
 const WIDE_GAP: Duration = Duration::from_millis(25);
 
 /// A window remembers its requests in at most this many groups, however many it allows.
@@ -47,7 +47,7 @@ struct Window {
     used: u64,
 }
 
-/// Requests close together, which all count as sent when the last was.
+/// Requests sent close together, which all count as sent at the time of the last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Group {
@@ -70,7 +70,7 @@ impl Pacer {
         }
     }
 
-    /// Also keeps those of the policy's rates of requests that it does not have.
+    /// Adds those of the policy's request rates that the pacer does not have yet.
     pub fn adopt(&mut self, policy: &Policy) {
         for new in policy.rates.iter().map(|rate| Window::new(rate, false)) {
             let is_same = |it: &Window| {
@@ -92,8 +92,8 @@ impl Pacer {
         self.windows.iter().filter_map(|window| window.due(tokens)).fold(self.next, Duration::max)
     }
 
-    /// Notes that such a request goes now, which is no earlier than it was due. It counts `times`
-    /// over, for a process that has only a share of the rates.
+    /// Records a request that is sent `now`, no earlier than it was due. It is counted `times`
+    /// times, for a process that has only a share of the rates.
     pub fn sent(&mut self, now: Duration, tokens: u64, times: u32) {
         let margin = if self.gap < WIDE_GAP { TIMER_SLACK } else { self.gap.mul_f64(MARGIN / 2.0) };
         let from = self.next.max(now.saturating_sub(margin.min(TIMER_SLACK)));
@@ -103,7 +103,7 @@ impl Pacer {
         }
     }
 
-    /// Notes that the request which went `at` that time with `reserved` tokens has `used` so many.
+    /// Corrects the tokens of the request that was sent `at` that time from `reserved` to `used`.
     pub fn settle(&mut self, at: Duration, reserved: u64, used: u64) {
         for window in self.windows.iter_mut().filter(|window| window.counts_tokens) {
             let (reserved, used) = (window.amount(reserved), window.amount(used));
@@ -115,7 +115,7 @@ impl Pacer {
         }
     }
 
-    /// Notes that all that has been sent may have reached the server this much later.
+    /// Moves all past requests later by `late`, since they may have reached the server that late.
     pub fn delay(&mut self, late: Duration) {
         let groups = self.windows.iter_mut().flat_map(|window| &mut window.groups);
         for time in groups.map(|group| &mut group.last).chain([&mut self.next]) {
@@ -132,8 +132,8 @@ impl Pacer {
         }
     }
 
-    /// Makes its last request have gone `now`, if that lies more than `lead` ahead, as it does once a
-    /// clock has been set back.
+    /// Handles a clock that was set back: if the last request is more than `lead` in the future,
+    /// shifts all times so that it was sent `now`.
     pub fn rewind(&mut self, now: Duration, lead: Duration) {
         let lasts = self.windows.iter().filter_map(|window| Some(window.groups.back()?.last));
         let step = lasts.max().unwrap_or_default().saturating_sub(now);

@@ -34,7 +34,7 @@ impl Pattern {
     }
 }
 
-/// Each part is taken where it first fits, so the time is linear.
+/// Matches a glob in linear time: each literal part takes its first match, with no backtracking.
 pub(crate) fn fits(glob: &str, text: &str) -> bool {
     let Some((start, rest)) = glob.split_once('*') else { return glob == text };
     let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));

@@ -27,7 +27,7 @@ use crate::{ConfigError, Policy, PolicyBuilder, PolicyError, built_in};
 /// ```
 #[derive(Clone)]
 pub struct Policies {
-    /// The user's come first.
+    /// The user's policies come before the built-in ones.
     named: Vec<Named>,
     /// The longest upstream comes first.
     apis: Vec<(Arc<Api>, Policy)>,
@@ -172,7 +172,7 @@ impl Policies {
 
     fn of_host(&self, url: &Url) -> &Policy {
         let Some(host) = url.host_str() else { return &self.fallback };
-        // Its last letter rules out nearly every pattern at no cost.
+        // Comparing the host's last byte first rules out nearly every pattern cheaply.
         let last = host.bytes().last();
         let may_fit = |(end, ..): &&(u8, String, usize)| Some(*end) == last || *end == b'*';
         let listed = self.hosts.iter().filter(may_fit).find(|(_, glob, _)| fits(glob, host));

@@ -61,7 +61,7 @@ pub(crate) struct Signs {
     pub(crate) of_body: Vec<Sign>,
     /// The fields of an answer that add up to the tokens which it counts against a limit.
     pub(crate) used_tokens: Vec<String>,
-    /// Every name in the paths of those two.
+    /// Every field name in the JSON paths of `of_body` and `used_tokens`.
     pub(crate) field_names: BTreeSet<String>,
     pub(crate) waits: Vec<Source>,
     pub(crate) retry_headers: Vec<HeaderName>,
@@ -80,7 +80,8 @@ pub(crate) struct Signs {
 pub enum Counted<'a> {
     /// One for a whole branch of the API, such as its searches.
     Resource(&'a [u8]),
-    /// One for some routes, kept apart for each first id in their paths, such as a channel's.
+    /// A limit for some routes, counted separately for each first id in the path, such as a
+    /// channel.
     Bucket(&'a [u8]),
 }
 
@@ -240,8 +241,9 @@ impl Policy {
         self.gate && self.retries > 0
     }
 
-    /// Whether a refusal that the gate provoked spends no retry, and a wait at the gate no budget.
-    /// That holds under `standard` and the vendors' policies, until retries or a budget are set.
+    /// Whether refusals that the gate provoked are not counted as retries, and waits at the gate
+    /// not against the budget. True for `standard` and the vendors' policies, unless retries or a
+    /// budget are set.
     pub fn forgives(&self) -> bool {
         self.forgives && self.uses_gate() && !self.budget_spans_call
     }
@@ -267,13 +269,13 @@ impl Policy {
         &self.signs.proxying
     }
 
-    /// The rates that are never passed.
+    /// The declared limits on the rate of requests.
     pub fn rates(&self) -> &[Rate] {
         &self.rates
     }
 
-    /// The same policy with one more rate, such as one that a site asks for. A site asks it of all
-    /// requests, so the rates are then counted [by origin](RateBy::Origin).
+    /// The same policy with one more rate, such as a site's crawl delay. A site's rate applies to
+    /// all requests, so the rates are then counted [by origin](RateBy::Origin).
     pub fn with_rate(&self, rate: Rate) -> Self {
         let rates = [&self.rates[..], &[rate]].concat();
         Self { rates, rate_by: Some(RateBy::Origin), ..self.clone() }
@@ -289,7 +291,7 @@ impl Policy {
         self.rate_by
     }
 
-    /// The rates of tokens that are never passed.
+    /// The declared limits on the rate of tokens.
     pub fn token_rates(&self) -> &[Rate] {
         &self.token_rates
     }
@@ -307,7 +309,7 @@ impl Policy {
         crate::tokens::in_text_of(headers, body).saturating_add(output)
     }
 
-    /// A declared rate that a request of so many `tokens` could never keep to.
+    /// A declared token rate that a single request of `tokens` would exceed.
     pub fn rate_below(&self, tokens: u64) -> Option<Rate> {
         self.token_rates.iter().find(|rate| u64::from(rate.count) < tokens).copied()
     }
@@ -319,8 +321,8 @@ impl Policy {
         bucket.or_else(|| named(&self.signs.resource_header).map(Counted::Resource))
     }
 
-    /// Whether the API passes a request's headers on to another site, so that a key in the query
-    /// names the account and they do not.
+    /// Whether the API forwards a request's headers to another site. If so, a key in the query
+    /// identifies the account, and credentials in the headers do not.
     pub fn relays_headers(&self) -> bool {
         self.relays_headers
     }

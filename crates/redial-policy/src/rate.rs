@@ -20,9 +20,9 @@ pub struct Rate {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum RateBy {
-    /// Those to one origin with one credential.
+    /// The requests to one origin with one credential.
     Account,
-    /// All to one origin.
+    /// All requests to one origin.
     Origin,
 }
 

@@ -65,7 +65,7 @@ impl Rule {
         }
     }
 
-    /// Whether all holds that can be told without the body.
+    /// Whether every condition that does not need the body holds.
     pub(crate) fn matches_head(&self, answer: &Answer<'_>) -> bool {
         let status = answer.status.as_u16();
         (self.statuses.contains(&status) || (self.statuses.is_empty() && status >= 400))
@@ -88,7 +88,7 @@ impl Rule {
             answer.fields(path).is_some_and(|values| pattern.matches_json(values))
         };
         let text = || [String::from_utf8_lossy(answer.body)].into_iter();
-        // What could not be read may have said that the work was done.
+        // An unreadable body might have said that the work was done, so assume a match.
         let is_in_doubt = answer.lacks_body && self.fate == Fate::MaybeServed;
         let body_fits = || {
             self.fields.iter().all(field_fits)

@@ -12,7 +12,7 @@ const REORDERING: Duration = Duration::from_millis(50);
 /// The average for English text.
 pub(crate) const BYTES_PER_TOKEN: u64 = 4;
 
-/// A longer run of base64 is a picture or the like, which costs about as much as this much text.
+/// A longer run of base64 is probably an image, and is counted as only this many bytes of text.
 const LONGEST_WORD: usize = 4096;
 
 /// The tokens in a request's body, at a guess. An upload of files has none.
@@ -39,7 +39,7 @@ fn unescaped(json: &[u8]) -> Vec<u8> {
                 let digits = [*a, *b, *c, *d];
                 let unit =
                     str::from_utf8(&digits).ok().and_then(|it| u32::from_str_radix(it, 16).ok());
-                // Each half of a surrogate pair stands for two bytes, as this letter does.
+                // Half of a surrogate pair counts as two bytes, so substitute a two-byte letter.
                 let letter = unit.and_then(char::from_u32).unwrap_or('é');
                 text.extend(letter.encode_utf8(&mut [0; 4]).bytes());
                 rest = after;
@@ -63,15 +63,15 @@ fn unescaped(json: &[u8]) -> Vec<u8> {
 pub(crate) struct Stated {
     pub(crate) limit: Option<u64>,
     pub(crate) remaining: u64,
-    /// The time until all are back.
+    /// The time until the quota is full again.
     pub(crate) reset: Duration,
 }
 
-/// A copy of the server's bucket of tokens. A request's cost is taken from it on sending, and each
-/// answer sets it right. Every `now` is the time since a fixed moment.
+/// A local model of the server's token bucket. Sending a request deducts its cost, and each
+/// response corrects the level. Every `now` is the time since a fixed moment.
 #[derive(Clone, Debug, Default)]
 pub struct Tokens {
-    /// There is none until an answer has stated one.
+    /// `None` until a response has stated a quota.
     bucket: Option<Bucket>,
     /// The costs of all requests so far.
     spent: u64,
@@ -79,7 +79,7 @@ pub struct Tokens {
     burst: (Duration, u64),
     /// What was spent as of the latest request that has been answered.
     settled: u64,
-    /// The costs of requests that were answered after a later one, which the next answer may give back.
+    /// The cost of requests answered out of order, which the next response may refund.
     overtaken: u64,
 }
 
@@ -90,7 +90,7 @@ pub struct Reservation {
     cost: u64,
     /// What was spent up to and with this request.
     spent: u64,
-    /// How much of that the server may not have seen yet when this request came.
+    /// The part of `spent` that may have reached the server only after this request.
     unseen: u64,
 }
 
@@ -132,7 +132,7 @@ impl Tokens {
         Some(self.bucket?.level_at(now) as u64)
     }
 
-    /// When a request of this `cost` may go. One above the limit waits for all of the quota.
+    /// When a request of this `cost` may be sent. A cost above the limit waits for a full bucket.
     pub fn due(&self, cost: u64) -> Duration {
         let Some(bucket) = self.bucket else { return Duration::ZERO };
         // Keep a reserve, since a request that travels faster than the previous one arrives before
@@ -179,7 +179,7 @@ impl Tokens {
         let since = (self.spent - reservation.spent).saturating_add(reservation.unseen) as f64;
         let (level, reset_at) = (remaining as f64 - since, now.saturating_add(reset));
         let told = Bucket { limit, level, at: reservation.at, per_second, reset_at };
-        // The bucket may have overflowed since, so no more comes back than was charged.
+        // The bucket may have overflowed since, so refund no more than was charged.
         let most = known.filter(|_| limit.is_some()).map(|it| it.level_at(now) + charged as f64);
         let level = told.level_at(now).min(most.unwrap_or(f64::INFINITY));
         self.bucket = Some(Bucket { level, at: now, ..told });

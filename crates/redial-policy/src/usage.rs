@@ -19,11 +19,11 @@ const THOUGHTS: [&str; 1] = ["thoughtsTokenCount"];
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Usage {
-    /// Those of the request, cached ones included.
+    /// The tokens of the request, cached ones included.
     pub input_tokens: u64,
-    /// Those of the answer.
+    /// The tokens of the answer.
     pub output_tokens: u64,
-    /// All, which may count more than those two.
+    /// The total, which may be more than input plus output.
     pub total_tokens: u64,
     /// Its price in billionths of a US dollar, if it states that too, as OpenRouter's answers do.
     pub nano_usd: Option<u64>,
@@ -47,7 +47,7 @@ impl Usage {
         Self::of(body).or_else(|| events.reduce(Self::or_larger))
     }
 
-    /// The events of a stream give running totals, so the largest of each count holds.
+    /// Merges two usages by the larger of each count, since a stream's events give running totals.
     pub(crate) fn or_larger(self, other: Self) -> Self {
         let input_tokens = self.input_tokens.max(other.input_tokens);
         let output_tokens = self.output_tokens.max(other.output_tokens);

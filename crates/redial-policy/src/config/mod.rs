@@ -82,7 +82,7 @@ struct Sections {
     api: BTreeMap<Spanned<String>, Section>,
 }
 
-/// A file that has been parsed, and whose names are yet to be looked up.
+/// A parsed policy file, whose references to other policies are not yet resolved.
 pub(crate) struct File<'a> {
     text: &'a str,
     sections: Sections,
@@ -96,7 +96,7 @@ impl<'a> File<'a> {
                 message: "it is over the limit of 1 MiB".into(),
             });
         }
-        // The message alone is kept, since the line that it would quote may hold a password.
+        // Keep only the message: toml's full error quotes the line, which may hold a password.
         let sections = toml::from_str(text).map_err(|error: toml::de::Error| {
             error_at(text, error.span().unwrap_or_default(), in_plain_words(error.message()))
         })?;

@@ -32,7 +32,7 @@ impl<T: Default> Default for Read<T> {
     }
 }
 
-/// One value stands for a list of it.
+/// A single value is accepted as a list of one.
 impl<T: Written> Written for Vec<T> {
     fn read(value: Value) -> Result<Self, String> {
         match value {

@@ -9,7 +9,7 @@ use super::{Kind, Quota, Unit};
 use crate::HintForm;
 use crate::times::texts;
 
-/// With `reads_policies`, a quota takes its unit, and a window that it lacks, from its policy.
+/// With `reads_policies`, a quota takes its unit and any missing window from `RateLimit-Policy`.
 pub(super) fn read(headers: &HeaderMap, reads_policies: bool) -> Vec<Quota> {
     // The current draft: `"burst";r=0;t=30, "daily";r=900;t=8000`. Draft 12 has `a` and `w` for those.
     let from_item = |item: Item| {
@@ -32,7 +32,8 @@ pub(super) fn read(headers: &HeaderMap, reads_policies: bool) -> Vec<Quota> {
     current.chain(texts(headers, "ratelimit").filter_map(from_dictionary)).collect()
 }
 
-/// Far more policies than any server has. Each is looked up among all the others.
+/// Far more items than any server sends. It bounds the look-up of their policies, which is
+/// quadratic.
 const MOST_ITEMS: usize = 32;
 
 pub(super) fn slots(headers: &HeaderMap) -> Option<u32> {

@@ -11,7 +11,7 @@ use http::HeaderMap;
 use crate::HintForm;
 use crate::times::{Clock, texts};
 
-/// Limits are counted by the minute. A reset that is only an upper bound is not believed for longer.
+/// Caps a reset that is only an upper bound, since most limits are counted by the minute.
 const LONGEST_GUESS: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,7 +20,8 @@ pub(crate) struct Quota {
     pub(crate) remaining: Option<u64>,
     pub(crate) limit: Option<u64>,
     pub(crate) reset: Duration,
-    /// Whether the reset is a time in whole seconds, less a `Date`, and so up to a second too long.
+    /// Whether the reset was computed from whole-second timestamps, and so may be a second too
+    /// long.
     pub(crate) is_rounded: bool,
     pub(crate) kind: Kind,
     pub(crate) unit: Unit,
@@ -30,7 +31,7 @@ pub(crate) struct Quota {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Unit {
     Requests,
-    /// Those of a whole request, or of its input.
+    /// Tokens of a whole request, or of its input only.
     Tokens,
     /// Something of which a request takes an unknown amount.
     Other,
@@ -38,11 +39,11 @@ pub(crate) enum Unit {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
-    /// All comes back at the reset.
+    /// The whole quota is restored at the reset.
     Window,
     /// The reset is only the length of the window, which may end at any time.
     WindowLength,
-    /// One more comes back after each of these, and the bucket is full at the reset.
+    /// A token bucket: one unit is restored per this interval, and it is full at the reset.
     Bucket(Duration),
 }
 
@@ -60,7 +61,7 @@ impl Quota {
         }
     }
 
-    /// Whether requests can be counted down against it before any is refused.
+    /// Whether the gate can use it to pace requests in advance, before any is refused.
     pub(crate) fn can_be_counted(&self) -> bool {
         let is_guess = self.kind == Kind::WindowLength && self.reset > LONGEST_GUESS;
         let is_rate = matches!(self.kind, Kind::Bucket(_));
@@ -74,7 +75,7 @@ impl Quota {
 /// The quotas that the response names in an accepted form, the tightest first.
 pub(crate) fn read(headers: &HeaderMap, forms: &[HintForm], now: SystemTime) -> Vec<Quota> {
     let reads_all = forms.contains(&HintForm::Quota);
-    // A cache repeats what was left long ago, perhaps of someone else's quota.
+    // A cached response has stale quota headers, perhaps of someone else's quota.
     if reads_all && texts(headers, "age").any(|age| age != "0") {
         return Vec::new();
     }

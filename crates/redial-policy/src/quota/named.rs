@@ -14,7 +14,7 @@ use crate::times::{Clock, number, with_units};
 /// A bucket that is stated as `used/size` drains in this time, whatever its size.
 const DRAIN_TIME: Duration = Duration::from_secs(20);
 
-/// A rate that is stated with no count of what is left is kept a little below, for jitter on the way.
+/// A rate that is stated with no remaining count is slowed by this factor, for network jitter.
 const RATE_MARGIN: f64 = 1.05;
 
 /// The length of a Unix time in whole seconds.
@@ -26,7 +26,7 @@ struct Parts {
     remaining: Option<u64>,
     reset: Option<Duration>,
     is_rounded: bool,
-    /// Needs no clock, and so is better than the reset.
+    /// Preferred to `reset`, since it does not depend on a clock.
     reset_after: Option<Duration>,
     window: Option<Duration>,
 }
@@ -60,7 +60,7 @@ pub(super) fn read(clock: Clock<'_>, reads_all: bool) -> Vec<Quota> {
     quotas
 }
 
-/// The part that a name stands for, and the words before or after it.
+/// Splits a header's name into its part, such as `remaining`, and the unit before or after that.
 fn split_part(name: &str) -> Option<(&'static str, &str)> {
     let parts =
         ["reset-after", "interval-milliseconds", "remaining", "reset", "limit", "max", "interval"];
@@ -101,7 +101,7 @@ impl Parts {
             _ if unit.is_empty() || unit == "req" || unit.starts_with("requests") => Unit::Requests,
             _ => Unit::Other,
         };
-        // Quotas that name what they count are buckets, which are full at their reset.
+        // A quota that names its unit is a token bucket, which is full at its reset.
         if unit == "requests" || unit.ends_with("tokens") {
             let (remaining, reset) =
                 (remaining?, reset.or(window).filter(|reset| !reset.is_zero())?);
