@@ -1,7 +1,7 @@
 //! Whether the rows with one credential and model are still worth sending.
 //!
-//! A 401 or a 403 may be about one row or about the key. Only a run of them, with no good answer in
-//! between, speaks of the key. The run is counted in the order of sending, since denials come back
+//! A 401 or a 403 may be about one row or about the key. Only a streak of them, with no success in
+//! between, points to the key. Streaks are counted in the order of sending, since denials come back
 //! at once and answers may take minutes.
 
 use std::collections::{BTreeMap, HashMap};
@@ -20,21 +20,22 @@ const KEY_RUN: usize = 8;
 /// A ban takes more 403s to show, since forbidden pages often stand together in a list.
 const BAN_RUN: usize = 20;
 
-/// A run must also be this many times as long as any that good answers have followed.
+/// A streak must also be this many times as long as any streak that a success has followed.
 const BEYOND_HARMLESS: usize = 4;
 
-/// The input may end before a run is long enough. So many 403s are still sent again on resuming, and
-/// any number of 401s or 402s.
+/// The input may end before a streak is long enough. A resumed run still resends a final streak of
+/// this many 403s, or one with any 401 or 402.
 const LAST_BAN_RUN: usize = 3;
 
-/// Those that were denied just before the key was found dead, among good answers, go again too.
+/// How many recent denials are remembered, so that a later run can resend them if the key is dead.
 const MOST_REMEMBERED: usize = 1024;
 
-/// The most idle accounts whose trouble is remembered.
+/// The most accounts that are kept for their failures alone, with no call in progress.
 const MOST_TROUBLED: usize = 65_536;
 
-/// What tells a request's [account](crate::Job::account) from others: its origin, its credentials, and
-/// the parts by which the policy splits its limits. On a route of models, the model is one.
+/// A hash that identifies a request's [account](crate::Job::account): its origin, its credentials,
+/// and the parts by which the policy splits its limits. For an LLM endpoint, those include the
+/// model.
 pub fn account_of(policy: &Policy, url: &Url, headers: &HeaderMap, body: &[u8]) -> u64 {
     let mut name = url.authority().to_owned();
     let mut add = |value: &[u8]| name.extend(["\0".into(), String::from_utf8_lossy(value)]);
@@ -65,8 +66,8 @@ struct Denials {
     turns: u64,
     last_good_turn: u64,
     recent: BTreeMap<u64, (Id, StatusCode)>,
-    /// The rows that an earlier run was stopped for, and that are denied again. If they are all that
-    /// is wrong, the run must get past them, so each makes it wait for one more.
+    /// Rows that stopped an earlier run and were denied again. They may be the only bad rows, so
+    /// each lengthens the streak that is needed to give up by one.
     repeats: usize,
     is_told: bool,
 }
@@ -91,7 +92,7 @@ impl Account {
         self.denials().repeats > 0
     }
 
-    /// Counts a denial. Returns the length of its run, if that shows that going on is useless.
+    /// Records a denial. Returns the streak's length if it is long enough to give up the account.
     pub(crate) fn denied(&self, turn: u64, id: Id, status: StatusCode) -> Option<usize> {
         let mut denials = self.denials();
         denials.recent.insert(turn, (id, status));
@@ -109,12 +110,12 @@ impl Account {
         Some(longest(false)).filter(|length| *length >= needed)
     }
 
-    /// The rows that were denied lately, which are forgotten here.
+    /// Removes and returns the recently denied rows.
     pub(crate) fn take_denied(&self) -> Vec<Id> {
         std::mem::take(&mut self.denials().recent).into_values().map(|(id, _)| id).collect()
     }
 
-    /// Why it was given up, the first time that this is asked after it was.
+    /// The reason why the account was given up. It is returned only once, so it is reported once.
     pub(crate) fn news(&self) -> Option<&str> {
         let why = self.standing.why_given_up()?;
         (!std::mem::replace(&mut self.denials().is_told, true)).then_some(why)
@@ -150,8 +151,8 @@ impl Accounts {
         }
     }
 
-    /// The rows of each run of denials that the end of the input has cut short. If no row
-    /// `has_succeeded`, any is long enough.
+    /// The rows of each streak of denials that the end of the input has cut short. Unless some row
+    /// `has_succeeded`, a streak of any length counts.
     pub(crate) fn last_denied(&self, has_succeeded: bool) -> Vec<Id> {
         let runs = self.0.values().map(|(account, _)| {
             let denials = account.denials();

@@ -27,11 +27,11 @@ pub enum Halt {
     Paused(String),
     /// The folder cannot be written.
     Folder(io::Error),
-    /// This file is a row's body from a run that has no journal, and was not to be resumed.
+    /// This body file is from a run that left no journal, and resuming was not asked for.
     InTheWay(PathBuf),
     /// The observer wants no more records.
     Observer,
-    /// Nothing was sent, since rows may have been changed in a way that would be paid for again.
+    /// Nothing was sent, since rows may have been edited and would then be paid for again.
     InDoubt {
         /// The rows that were paid for and that the input lacks.
         unmatched: usize,
@@ -52,7 +52,8 @@ pub(crate) struct Shared {
     /// Whether the rows so far are for more than one site.
     pub(crate) has_many_sites: AtomicBool,
     pub(crate) has_succeeded: AtomicBool,
-    /// Whether runs of denials give up an account, and whether that of 403s needs a success first.
+    /// Whether a streak of denials gives up an account. Unless `is_for_an_api`, 403s count only
+    /// after a success or a repeated denial.
     pub(crate) weighs_denials: bool,
     pub(crate) is_for_an_api: bool,
 }
@@ -63,12 +64,13 @@ impl Shared {
         self.wind_down.cancel();
     }
 
-    /// Returns whether the journal has it, if there is one.
+    /// Appends to the journal. Returns whether that succeeded, or `true` if there is no journal.
     pub(crate) fn log(&self, entry: &Entry<&RawValue>) -> bool {
         let Some(store) = &self.store else { return true };
         let Err(error) = store.log(entry) else { return true };
         self.cannot_write(error);
-        // With the room that this has made, an answer may fit after all. Nothing new may leave.
+        // Dropping the records freed disk space, so try again, unless that would allow a new
+        // request.
         !matches!(entry, Entry::Sending(_)) && store.log(entry).is_ok()
     }
 
@@ -109,16 +111,16 @@ struct State {
     /// The journal's last entry for this row is `Sending`.
     open: bool,
     has_sent: bool,
-    /// The engine's account of the request in progress, and of any that the job made before it.
+    /// The worst fate of the request in progress, and of any earlier requests for this row.
     worst: Option<Fate>,
     earlier: Option<Fate>,
-    /// Its body came, and could not be kept.
+    /// The response's body arrived, but could not be saved.
     lost: bool,
     /// Its place in the order in which its account's calls were sent.
     turn: Option<u64>,
     denial: Option<(StatusCode, String)>,
     is_refused_for_good: bool,
-    /// The most that it can cost, until the journal has that, and what it has cost.
+    /// The call's maximum cost, until that is journalled, and its actual cost.
     most: Option<Charge>,
     charge: Option<Charge>,
 }
@@ -129,7 +131,7 @@ pub(crate) enum Trail {
     NothingSent,
     NothingServed,
     Journalled,
-    /// Its record is all that there is of its answer, and could not be written.
+    /// The record, which is the only copy of the answer, could not be journalled.
     Lost,
 }
 
@@ -179,7 +181,7 @@ impl Call {
         store.draft(&self.0.id.file_name(words, extension), self.0.line)
     }
 
-    /// Gives a whole draft its name. From then on the row counts as saved.
+    /// Renames a finished draft to its final name. From then on the row counts as saved.
     ///
     /// # Errors
     ///
@@ -226,14 +228,15 @@ impl Call {
         }
     }
 
-    /// A row that has stopped an earlier run may be all that is wrong, so it takes another to stop this one.
+    /// Marks the row as refused for good. Returns false if it was denied in an earlier run too,
+    /// since it may be the only bad row.
     fn may_stop_others(&self) -> bool {
         self.0.state().is_refused_for_good = true;
         !self.0.was_denied
     }
 
-    /// Notes that the call has ended in a [denial](redial::Report::denial), in these `words`. A run of
-    /// them gives up its account, and a later run then sends those rows again.
+    /// Records that the call ended in a [denial](redial::Report::denial), with the message `words`.
+    /// A streak of denials gives up the account, and a later run then sends those rows again.
     pub fn denied(&self, status: StatusCode, words: String) {
         self.0.state().denial = Some((status, words));
     }
@@ -263,7 +266,7 @@ impl Call {
         if self.0.state().has_sent { std::future::pending().await } else { why }
     }
 
-    /// Writes down how it ended.
+    /// Writes the call's ending to the journal.
     pub(crate) fn end(&self, outcome: Outcome, record: &RawValue, digest: Option<&str>) -> Trail {
         let (Inner { run, id, .. }, mut state) = (&*self.0, self.0.state());
         // A cancel or a failed write is our doing, so it is not journalled as the server's error.

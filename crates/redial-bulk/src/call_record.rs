@@ -1,4 +1,4 @@
-//! What the records of all jobs say of a call, so that they say it alike.
+//! The fields that describe a call, shared by the records of all jobs.
 
 use std::fmt::Display;
 
@@ -11,7 +11,7 @@ const QUOTED_CHARS: usize = 400;
 /// The fields `fate`, `worst_fate`, `stop` and `attempts`, to be flattened into a job's record.
 #[derive(Clone, Debug)]
 pub struct CallRecord {
-    /// That of the last attempt.
+    /// The fate of the last attempt.
     pub fate: Fate,
     worst_fate: Fate,
     /// Why there was no further attempt.
@@ -55,7 +55,7 @@ impl Serialize for CallRecord {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut fields = serializer.serialize_map(None)?;
         fields.serialize_entry("fate", self.fate.as_str())?;
-        // It stands only where an earlier attempt may have been served, and `fate` does not say so.
+        // Written only if an earlier attempt may have been served and `fate` does not show that.
         if self.worst_fate >= Fate::MaybeServed && self.worst_fate != self.fate {
             fields.serialize_entry("worst_fate", self.worst_fate.as_str())?;
         }

@@ -51,9 +51,9 @@ pub struct Folder {
 /// What is known of a row from an earlier run.
 pub(crate) enum Earlier {
     Journalled(Vec<Trace>),
-    /// The body of a run that has no journal, and was not to be resumed.
+    /// A body file from a run that left no journal, when resuming was not asked for.
     InTheWay(PathBuf),
-    /// `lost` tells that the journal has no trace of it, and so has been cut or removed.
+    /// The row's body file exists. If `lost`, the journal lacks the row, so was cut or removed.
     Found {
         file: PathBuf,
         lost: bool,
@@ -153,7 +153,8 @@ impl Folder {
         self.moved_aside.as_deref()
     }
 
-    /// What earlier runs did with the row that has this `id`, and is this `repeat` of the one with `first`.
+    /// What earlier runs did with the row `id`. For a duplicate key, `first` is the id of its first
+    /// row and `repeat` is the duplicate's number.
     pub(crate) fn earlier(&self, id: Id, first: Id, repeat: Option<usize>) -> Option<Earlier> {
         let traces = self.history.of(id);
         match self.found.get(&id).cloned() {

@@ -17,7 +17,7 @@ pub struct Headers {
 }
 
 impl Headers {
-    /// `source` gives them as they are now, and is asked after each 401.
+    /// Starts with `first`. After each 401, `source` is called for the current headers.
     pub fn renewed_by(
         first: HeaderMap,
         source: impl Fn() -> Option<HeaderMap> + Send + Sync + 'static,
@@ -25,12 +25,13 @@ impl Headers {
         Self { source: Some(AssertUnwindSafe(Box::new(source))), ..first.into() }
     }
 
-    /// Those for the next request.
+    /// The headers for the next request.
     pub fn current(&self) -> Arc<HeaderMap> {
         self.lock().clone()
     }
 
-    /// Others to make a `call` again with, if those that it `used` got a 401 and have changed since.
+    /// New headers with which to repeat `call`, if those it `used` got a 401 and have since
+    /// changed.
     pub fn after(&self, call: &Call, report: &Report, used: &HeaderMap) -> Option<Arc<HeaderMap>> {
         let source =
             self.source.as_ref().filter(|_| report.denial() == Some(StatusCode::UNAUTHORIZED))?;
@@ -48,7 +49,7 @@ impl Headers {
     }
 }
 
-/// They stay as they are.
+/// Fixed headers, which are never renewed.
 impl From<HeaderMap> for Headers {
     fn from(headers: HeaderMap) -> Self {
         Self { current: Arc::new(headers).into(), source: None }

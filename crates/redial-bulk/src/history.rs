@@ -30,7 +30,7 @@ pub(crate) enum Entry<R> {
     Ended {
         id: Id,
         r#as: Ending,
-        /// What the row asked for, if its id does not follow from that.
+        /// A hash of the row's request, if its id comes from a name and not from the request.
         #[serde(skip_serializing_if = "Option::is_none")]
         digest: Option<String>,
         /// What the call has cost, if that is known.
@@ -38,17 +38,18 @@ pub(crate) enum Entry<R> {
         charge: Option<Charge>,
         record: R,
     },
-    /// Written under a cap, before a call's first request. It counts as this `most` if it never ends.
+    /// Written under a cap, before a call's first request. A call that never ends is charged
+    /// `most`.
     Reserved { id: Id, most: Charge },
-    /// That row failed for its key and not for itself, so a resumed run sends it.
+    /// The row failed because of its credential, so a resumed run sends it again.
     Denied(Id),
     /// The lines below have this version, though the first line names an older one.
     Version(u32),
-    /// Written before a `records.jsonl` of this length gets its name.
+    /// Written just before a `records.jsonl` of this length is renamed into place.
     Records(u64),
 }
 
-/// An ending, and where the journal tells of it.
+/// An ending and the offset of its journal entry, packed into one word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Trace(u64);
 
@@ -79,12 +80,12 @@ pub(crate) struct History {
     endings: Vec<(Id, Trace)>,
     /// For each id, how many calls were sending and have not ended, and where the last began.
     open: HashMap<Id, (u32, u64)>,
-    /// What all calls have cost, with the most of those that never ended.
+    /// The cost of all calls. One that never ended counts as its reserved maximum.
     pub(crate) spent: Charge,
     reserved: HashMap<Id, Charge>,
     /// Where the lines of version 1 end, if an entry says so.
     pub(crate) upgraded_at: Option<u64>,
-    /// The last two lengths of `records.jsonl`, since a run may die before the newer has its name.
+    /// The last two lengths of `records.jsonl`, since a run may die before it renames the newer.
     pub(crate) records: [Option<u64>; 2],
 }
 
@@ -121,7 +122,7 @@ impl History {
         }
     }
 
-    /// Takes the calls that never ended for maybe served.
+    /// Marks the calls that never ended as maybe served, and sorts the endings.
     pub(crate) fn close(&mut self) {
         for (id, (calls, began)) in std::mem::take(&mut self.open) {
             self.endings.extend((0..calls).map(|_| (id, Trace::new(began, Ending::MaybeServed))));

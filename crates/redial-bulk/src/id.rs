@@ -24,7 +24,8 @@ impl Id {
         Self(Sha256::digest(key).iter().take(8).fold(0, |id, byte| id << 8 | u64::from(*byte)))
     }
 
-    /// The id of a row whose key `earlier` rows have had. No URL starts with a NUL.
+    /// The id of a row whose key has been seen `earlier` times. The NUL prevents a clash with a
+    /// URL.
     pub(crate) fn repeat(self, earlier: usize) -> Self {
         Self::of(&format!("\0{self}#{earlier}"))
     }

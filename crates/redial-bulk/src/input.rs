@@ -5,7 +5,7 @@ use tokio::sync::{mpsc, oneshot};
 /// Enough that the reader's thread is seldom woken for one row.
 const QUEUED_ROWS: usize = 1024;
 
-/// So few that rows of many megabytes do not fill the memory.
+/// A short queue, so that rows of many megabytes do not fill the memory.
 const QUEUED_LARGE_ROWS: usize = 8;
 
 /// One row of a run's input.

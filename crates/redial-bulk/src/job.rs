@@ -17,8 +17,8 @@ pub trait Job: Send + Sync + 'static {
     /// Whether, at a concurrency of 1, a row waits until the one before it on its site has ended.
     const KEEPS_ORDER: bool = false;
 
-    /// Whether a 403 to each of the first rows speaks of the key, as at an API. A list of pages may
-    /// well start with forbidden ones.
+    /// Whether 403s for the very first rows point to a bad key, as at an API. A list of web pages
+    /// may just start with forbidden ones.
     const IS_FOR_AN_API: bool = false;
 
     /// The client that the calls go through.
@@ -39,7 +39,7 @@ pub trait Job: Send + Sync + 'static {
         None
     }
 
-    /// What an earlier release of the job had for a row's digest or, if it has none, for its key.
+    /// The row's digest, or its key if it has none, as an earlier release computed it.
     fn former_hash<'a>(&self, _item: &'a Self::Item) -> Option<&'a str> {
         None
     }
@@ -49,7 +49,7 @@ pub trait Job: Send + Sync + 'static {
         String::new()
     }
 
-    /// The rows that stand or fall with this one, since they have its credential and its model. See
+    /// A hash of the row's credential and model. Rows that share it are given up together. See
     /// [`account_of`](crate::account_of).
     fn account(&self, _item: &Self::Item) -> u64 {
         0

@@ -19,7 +19,7 @@ const MOST_TROUBLED: usize = 65_536;
 /// How many extra calls a lane may start from its backlog to probe an apparent outage.
 const MOST_SCOUTS: usize = 200;
 
-/// So many calls beyond the concurrency keep the slots busy until more are started.
+/// Calls started beyond the concurrency, which keep the slots busy until more are started.
 pub(crate) const SPARE_CALLS: usize = 16;
 
 /// A row that is to be called.
@@ -29,7 +29,7 @@ pub(crate) struct Task<T> {
     pub(crate) line: u64,
     pub(crate) item: T,
     pub(crate) size: usize,
-    /// What earlier runs have made of it, if it is sent all the same.
+    /// The row's result from earlier runs, if it is being sent again.
     pub(crate) past: Option<Box<Past>>,
 }
 
@@ -38,7 +38,7 @@ struct Lane<T> {
     site: Arc<Site>,
     live: usize,
     backlog: VecDeque<Task<T>>,
-    /// Whether a call has ended since the last scouts were sent.
+    /// Whether a call has ended since the last call of `scouts`.
     has_moved: bool,
 }
 
@@ -73,7 +73,7 @@ impl<T> Lanes<T> {
         }
     }
 
-    /// One call at a time for each site, and none out of turn.
+    /// One call at a time for each site, in the order of the input.
     pub(crate) fn in_order() -> Self {
         Self { most_scouts: 0, ..Self::new(1, true) }
     }

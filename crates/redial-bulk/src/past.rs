@@ -1,4 +1,4 @@
-//! What a journal's entries for one row come to.
+//! The combined result of a journal's entries for one row.
 
 use std::io;
 
@@ -13,15 +13,16 @@ type Fields = IndexMap<String, Box<RawValue>>;
 
 #[derive(Debug)]
 pub(crate) struct Past {
-    /// That of a good answer to the row as it is now, and otherwise that of its last call.
+    /// `Saved` if the row's current request has a good answer, and otherwise its last call's
+    /// ending.
     pub(crate) ending: Ending,
-    /// Whether that call, or the last good one, asked for something else than the row does now.
+    /// Whether the row was edited since its last call, or since its last good answer.
     pub(crate) is_edited: bool,
-    /// Whether that call failed for its key.
+    /// Whether the last call failed because of its credential.
     pub(crate) is_denied: bool,
     /// Whether `record` is a good answer to an older request of the row.
     pub(crate) has_older_answer: bool,
-    /// The best that there is. A call that was in flight at a kill has left none.
+    /// The best available record. A call that was in flight when a run was killed leaves none.
     pub(crate) record: Option<Box<RawValue>>,
 }
 
@@ -68,7 +69,7 @@ impl Past {
         let (record, is_edited) = last.map(read).transpose()?.unwrap_or_default();
         Ok(Self {
             ending,
-            // What may have been served needs the user's word, whatever it asked for.
+            // An edit alone never resends a maybe-served row: the user must ask for that.
             is_edited: (is_edited || older_answer.is_some()) && ending != Ending::MaybeServed,
             is_denied,
             has_older_answer: older_answer.is_some(),

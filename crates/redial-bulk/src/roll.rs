@@ -14,7 +14,7 @@ pub(crate) struct Roll {
 }
 
 impl Roll {
-    /// The id of a row and what earlier runs did with it, unless its name is taken.
+    /// The id of a row and what earlier runs did with it. `None` if an earlier row has its name.
     pub(crate) fn meet<J: Job>(
         &mut self,
         folder: Option<&Folder>,
@@ -30,8 +30,8 @@ impl Roll {
             .or_else(|| self.meet_key(folder, job.key(item), is_named))
     }
 
-    /// What earlier runs did with a bad row that has this name, unless the name is taken. It is not
-    /// taken by that row if they did nothing.
+    /// What earlier runs did with a bad row that has this name, unless an earlier row has the name
+    /// too. The bad row claims the name only if those runs know it.
     pub(crate) fn peek(&mut self, folder: &Folder, key: &str) -> Option<Earlier> {
         folder.earlier(Id::of(key), Id::of(key), None)?;
         self.meet_key(Some(folder), key, true)?.1
@@ -58,13 +58,13 @@ impl Roll {
         Some((id, earlier))
     }
 
-    /// The rows that earlier runs have paid for, and that have not been met.
+    /// How many rows that earlier runs have paid for have not been seen in this input.
     pub(crate) fn unmatched(&self, folder: &Folder) -> usize {
         folder.history.paid_rows().saturating_sub(self.matched)
     }
 
-    /// Goes through an input without sending. Returns how many rows that were paid for it lacks, and
-    /// how many it has that the journal does not know.
+    /// Reads an input without sending. Returns how many paid rows are missing from it, and how many
+    /// of its rows the journal does not know.
     pub(crate) async fn compare<J: Job>(
         folder: &Folder,
         job: &J,

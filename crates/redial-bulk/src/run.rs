@@ -15,8 +15,8 @@ use crate::roll::Roll;
 use crate::running::Running;
 use crate::{BadRow, Ending, Folder, Halt, Input, Job};
 
-/// How long an abandoned run may still take to give every row a record. That is enough for a
-/// hundred thousand, and a later run does it for more.
+/// How long an abandoned run may still take to give every row a record. That is enough for about
+/// 100,000 rows; a later run finishes a larger input.
 const HURRY: Duration = Duration::from_secs(2);
 
 /// A [`Job`], and how to run it over an [`Input`].
@@ -56,8 +56,8 @@ pub enum Event<'a, R> {
     Called { record: &'a R, json: &'a str },
     /// The row on this `line` cannot be used.
     BadRow { line: u64, row: &'a BadRow, json: &'a str },
-    /// A row is not sent, since an earlier run took it to this `ending`. If it is `unjournalled`,
-    /// only its file shows that. One that may have been served is reported anew, with `json`.
+    /// A row is not sent, since it had this `ending` in an earlier run. If `unjournalled`, only its
+    /// body file shows that. A maybe-served row is reported again, with `json`.
     Skipped { ending: Ending, unjournalled: bool, json: Option<&'a str> },
     /// The row on this `line` is not sent, and keeps what it got before it was edited.
     Edited { line: u64 },
@@ -77,7 +77,7 @@ pub struct Summary {
     pub halt: Option<Arc<Halt>>,
     /// The calls that were still in flight at the end of an interrupt's grace.
     pub abandoned: usize,
-    /// The paid calls in the journal that are of no row of this input, if all of it was read.
+    /// How many paid rows in the journal match no row of this input, if all of it was read.
     pub unmatched: usize,
     /// The rows that were sent though an earlier run may have been served for them.
     pub resent: usize,
@@ -93,7 +93,7 @@ impl<J: Job> Run<J> {
         Self { job, folder, settings, wind_down, interrupt, grace, abandon }
     }
 
-    /// The concurrency of the job's client, from which follows how many calls are started.
+    /// The concurrency of the job's client, which determines how many calls are started at once.
     pub fn concurrency(mut self, concurrency: usize) -> Self {
         self.settings.concurrency = concurrency;
         self
@@ -104,13 +104,14 @@ impl<J: Job> Run<J> {
         Self { folder: Some(folder), ..self }
     }
 
-    /// Sends the rows that earlier runs took to this ending all the same.
+    /// Also sends the rows that had this ending in an earlier run.
     pub fn again(mut self, ending: Ending) -> Self {
         self.settings.again.push(ending);
         self
     }
 
-    /// Sends the rows that were edited after their answers. Each keeps the old one until it has a better.
+    /// Resends the rows that were edited after their answers. Each keeps its old answer until the
+    /// new request succeeds.
     pub fn again_edited(mut self) -> Self {
         self.settings.sends_edited = true;
         self
@@ -147,8 +148,8 @@ impl<J: Job> Run<J> {
         self
     }
 
-    /// Like [`finish`](Self::finish), but first goes through `copy`, which has the same rows. If the
-    /// journal has answers that match none of them and they are not all known, it sends nothing.
+    /// Like [`finish`](Self::finish), but first checks `copy`, which has the same rows. If paid
+    /// rows are missing from it and it also has new rows, they may be edits, so nothing is sent.
     pub async fn finish_unless_in_doubt(
         self,
         copy: Input<J::Item>,

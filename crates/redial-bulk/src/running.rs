@@ -23,11 +23,11 @@ use crate::roll::Roll;
 use crate::run::Settings;
 use crate::{BadRow, Call, Ending, Event, Folder, Halt, Input, Job, Outcome, Row, Uncalled};
 
-/// How long a site may end no call before a row from far down its list is tried.
+/// How long a site may go without finishing a call before a random waiting row is tried.
 const SCOUT_AFTER: Duration = Duration::from_secs(1);
 
-/// How long ended calls are left to gather while [`SPARE_CALLS`] wait for a slot. Waking this loop for
-/// each, and then a worker for its successor, is a good part of what a quick call costs.
+/// How long finished calls are batched while [`SPARE_CALLS`] wait for a slot. Waking this loop and
+/// a worker for each one would be a large part of a fast call's cost.
 const GATHER: Duration = Duration::from_millis(1);
 
 pub(crate) struct Running<J: Job, O> {
@@ -132,7 +132,8 @@ impl<J: Job, O: FnMut(Event<'_, J::Record>) -> ControlFlow<()>> Running<J, O> {
         }
     }
 
-    /// It is bounded, since successors may end as fast as they start and an interrupt must be heard.
+    /// Handles a batch of finished calls. It is bounded, since new calls may finish as fast as they
+    /// start, which would starve interrupts.
     fn end_gathered(&mut self) {
         for _ in 0..self.calls.len() {
             let Some(ended) = self.calls.try_join_next() else { break };
@@ -189,7 +190,7 @@ impl<J: Job, O: FnMut(Event<'_, J::Record>) -> ControlFlow<()>> Running<J, O> {
         }
     }
 
-    /// There is none if the journal cannot be read, which stops the run.
+    /// Returns `None`, and stops the run, if the journal cannot be read.
     fn past(&self, traces: &[Trace], line: u64, hashes: [Option<&str>; 2]) -> Option<Past> {
         let past = Past::read(self.shared.store.as_ref()?, traces, line, hashes);
         past.map_err(|error| self.shared.halt(Halt::Folder(error))).ok()
@@ -199,7 +200,7 @@ impl<J: Job, O: FnMut(Event<'_, J::Record>) -> ControlFlow<()>> Running<J, O> {
         self.shared.wind_down.is_cancelled()
     }
 
-    /// A row that was answered before it was broken keeps that answer.
+    /// Reports a bad row. If it was answered before an edit broke it, it keeps that answer.
     fn reject(&mut self, line: u64, row: &BadRow) {
         let json = self.record_without_call(line, Uncalled::Bad(row));
         let key = self.job.key_of_bad(row).filter(|_| self.folder.is_some());
@@ -219,7 +220,7 @@ impl<J: Job, O: FnMut(Event<'_, J::Record>) -> ControlFlow<()>> Running<J, O> {
         );
     }
 
-    /// Takes a body for saved that an earlier run has left, and that the journal `has_lost` or never got.
+    /// Records as saved a body file from an earlier run, whose journal entry is lost or missing.
     fn adopt(&mut self, id: Id, line: u64, item: &J::Item, file: &Path, has_lost: bool) {
         let record = self.record_without_call(line, Uncalled::Saved(item, file));
         self.shared.log(&Entry::Ended {
@@ -278,7 +279,7 @@ impl<J: Job, O: FnMut(Event<'_, J::Record>) -> ControlFlow<()>> Running<J, O> {
         let was_in_doubt = past.as_ref().is_some_and(|past| past.ending == Ending::MaybeServed);
         self.resent += usize::from(may_be_served && was_in_doubt);
         if is_told || self.settings.accounts_for_all {
-            // No error takes the place of an answer that was paid for.
+            // A failure never replaces an earlier answer that was paid for.
             let better = past
                 .filter(|past| outcome != Outcome::Ok && (past.has_older_answer || !may_be_served));
             self.add_record(better.and_then(|past| past.record).as_deref().unwrap_or(&json));
@@ -310,7 +311,7 @@ impl<J: Job, O: FnMut(Event<'_, J::Record>) -> ControlFlow<()>> Running<J, O> {
         }
     }
 
-    /// Nothing more is paid for once nobody wants the results.
+    /// Notifies the observer, and stops the run if it wants no more results.
     fn tell(&mut self, event: Event<'_, J::Record>) {
         if (self.observer)(event).is_break() {
             self.shared.halt(Halt::Observer);

@@ -7,7 +7,7 @@ use redial::CancellationToken;
 
 #[derive(Debug, Default)]
 pub(crate) struct Site {
-    /// Its calls that have failed since the last that did not.
+    /// The number of consecutive failed calls.
     failures: AtomicU32,
     why_given_up: OnceLock<String>,
     given_up: CancellationToken,

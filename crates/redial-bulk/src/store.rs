@@ -11,7 +11,7 @@ use crate::history::Entry;
 
 #[derive(Debug)]
 pub(crate) struct Store {
-    /// Where bodies go. There is no such place if the records are all that it keeps.
+    /// Where bodies are saved. `None` if the run keeps only records.
     pub(crate) folder: Option<PathBuf>,
     journal: Mutex<Journal>,
     /// The file of records and its length, unless it has been given up.
@@ -34,22 +34,23 @@ impl Store {
         file.write_all([record.get(), "\n"].concat().as_bytes())
     }
 
-    /// Gives the disk back the room of the records, which a later run makes anew from the journal.
+    /// Deletes the unfinished records to free disk space. A later run rebuilds them from the
+    /// journal.
     pub(crate) fn give_up_records(&self) {
         drop(lock(&self.records).take());
     }
 
-    /// Keeps the records so far, if the run has not got to all.
+    /// Keeps the partial records file of a run that did not reach every row.
     pub(crate) fn leave_records(&self) {
         if let Some((file, 1..)) = lock(&self.records).take() {
             file.leave();
         }
     }
 
-    /// Gives the file of records its name, once every row has a record. Returns whether there is one.
+    /// Renames the records file into place, once every row has a record. Returns whether it exists.
     pub(crate) fn finish_records(&self) -> io::Result<bool> {
         let Some((file, length)) = lock(&self.records).take() else { return Ok(false) };
-        // A journal with no entries stays so, since it needs no resuming.
+        // Leave an empty journal empty, so that the next run does not have to resume it.
         if self.folder.is_none() || self.journal().has_entries() {
             self.log(&Entry::Records(length))?;
         }

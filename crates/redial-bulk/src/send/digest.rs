@@ -12,20 +12,20 @@ use sha2::{Digest as _, Sha256};
 const ONCE_RENEWABLE: &str =
     "authorization api-key apikey cookie access-token auth-token security-token";
 
-/// Up to here, a float stands for one whole number exactly.
+/// Up to this value, an `f64` represents every integer exactly.
 const LARGEST_EXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
 
-/// It does not depend on how the JSON is laid out, or on how its numbers are spelt.
+/// A request's hash, which ignores JSON layout and the spelling of numbers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Digest {
     pub(super) current: String,
-    /// What the first release made of the same row, if that is something else.
+    /// The hash that the first release computed for the same row, if it differs.
     pub(super) former: Option<String>,
 }
 
 impl Digest {
-    /// The credentials of a row that `is_named` are left out, so that they can be renewed. Those of
-    /// other rows count, since two rows may differ in nothing else.
+    /// If the row `is_named` by a `custom_id`, its credentials are left out so that they can be
+    /// renewed. Otherwise they count, since two rows may differ in nothing else.
     pub(super) fn of(
         method: &Method,
         address: &str,

@@ -32,7 +32,7 @@ pub struct Sender {
 }
 
 impl Sender {
-    /// One that adds nothing to the requests.
+    /// A sender with no extra headers and no spending cap.
     pub fn new(client: Client) -> Self {
         Self { client, headers: Headers::default(), base: None, is_dry: false, spend: Spend::new() }
     }
@@ -52,7 +52,7 @@ impl Sender {
         Self { is_dry, ..self }
     }
 
-    /// Counts what the calls cost there, and stops the run before it could pass one of its caps.
+    /// Adds the calls' costs to `spend`, and stops the run before it could exceed a cap.
     pub fn counting_in(self, spend: Spend) -> Self {
         Self { spend, ..self }
     }

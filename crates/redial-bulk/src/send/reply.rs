@@ -73,12 +73,12 @@ impl Reply {
         self.estimate
     }
 
-    /// In a dry run, the time that it takes of the declared rates of requests, and of those of tokens.
+    /// In a dry run, how long this row takes at the declared request rates, and at the token rates.
     pub fn times(&self) -> [Duration; 2] {
         self.times
     }
 
-    /// Its attempts, those with a key that was renewed since included.
+    /// The row's attempts, including those made before its key was renewed.
     pub fn attempts(&self) -> &[Attempt] {
         &self.call.attempts
     }
@@ -121,7 +121,7 @@ impl Reply {
         Self { times, ..self }
     }
 
-    /// For a row that starts over after this call.
+    /// Keeps the attempts of the `earlier` call, for a row that is sent again with a renewed key.
     pub(super) fn after(self, earlier: &Report) -> Self {
         Self { call: CallRecord::of(earlier), ..self }
     }
@@ -183,7 +183,8 @@ impl Reply {
     }
 }
 
-/// JSON stays as it is, digit for digit. A line break in it can only be between two values.
+/// Keeps JSON verbatim but on one line, which is safe since its strings hold no raw line breaks.
+/// Other text becomes a JSON string.
 fn as_json(text: &str) -> Option<Box<RawValue>> {
     match serde_json::from_str::<&RawValue>(text) {
         Ok(json) if json.get().contains(['\n', '\r']) => {

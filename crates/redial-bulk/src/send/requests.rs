@@ -16,11 +16,11 @@ use crate::{BadRow, Row};
 /// The largest request that LLM APIs take.
 const LONGEST_ROW: usize = 32 << 20;
 
-/// A file with no object in so many lines is of another kind. A title takes fewer.
+/// A file with no object in this many lines is not JSON Lines. A title would be shorter.
 const SNIFFED_LINES: usize = 10;
 
-/// Fields that belong to a body, as does any object or list. A row that has one and no `body` would
-/// go out empty.
+/// Field names that suggest a misplaced body, as any object or list does. A row that has one but no
+/// `body` is rejected, since it would be sent empty.
 const BODY_WORDS: [&str; 7] = ["data", "input", "json", "model", "params", "payload", "prompt"];
 
 /// One row of a file of requests.
@@ -30,7 +30,7 @@ pub struct Request {
     pub(super) method: Method,
     pub(super) url: Url,
     pub(super) headers: HeaderMap,
-    /// With its type, unless a header says otherwise.
+    /// The body, and the content type to use unless a header sets one.
     pub(super) body: Option<(Bytes, &'static str)>,
     pub(super) digest: Digest,
     pub(super) size: usize,
@@ -163,7 +163,7 @@ impl<R: Read> Iterator for Requests<R> {
     }
 }
 
-/// By their names in lower case, without those that are null.
+/// A row's fields by their names in lower case, without those that are null.
 fn fields_of(row: &str) -> Result<Fields<'_>, String> {
     let written: Fields<'_> = serde_json::from_str(row).map_err(|error| match error.is_data() {
         true => "it is not a JSON object".to_owned(),
@@ -191,7 +191,8 @@ fn field(fields: &Fields<'_>, name: &str) -> Option<Value> {
     fields.get(name).map(|value| serde_json::from_str(value.get()).unwrap_or_default())
 }
 
-/// A path goes after the base's. If the base ends as the path starts, as with `/v1`, that is taken once.
+/// Appends a path to the base's. A segment that ends one and starts the other, as `/v1`, is not
+/// doubled.
 fn resolve(address: &str, base: Option<&Url>) -> Result<Url, String> {
     if address.contains(char::is_control) {
         return Err("its url holds a line break or a tab".into());

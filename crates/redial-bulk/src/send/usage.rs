@@ -2,11 +2,11 @@
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Usage {
-    /// Those of the request, cached ones included.
+    /// The tokens of the request, cached ones included.
     pub input_tokens: u64,
-    /// Those of the answer.
+    /// The tokens of the answer.
     pub output_tokens: u64,
-    /// All, which may count more than those two.
+    /// The total, which may be more than input plus output.
     pub total_tokens: u64,
 }
 

@@ -17,7 +17,7 @@ use crate::{BadRow, Row};
 /// The longest line. Servers refuse URLs of a hundredth of this.
 const LONGEST_LINE: usize = 1 << 20;
 
-/// The fields that make a row a whole request, unless it is a record of an earlier run.
+/// Fields that mark a row as a whole request, unless the row is a record of an earlier run.
 const REQUEST_FIELDS: [&str; 3] = ["method", "headers", "body"];
 
 /// How many lines of title may stand above the header or the first URL.

@@ -1,4 +1,4 @@
-//! CSV and its kin.
+//! Reads CSV and other delimited tables.
 
 use std::io::{self, Read};
 
