@@ -27,7 +27,7 @@ pub(crate) struct Summary {
     pub(crate) fate: Fate,
     pub(crate) worst_fate: Fate,
     pub(crate) attempts: usize,
-    /// There is none if the proxy made no call.
+    /// `None` if the proxy made no call.
     pub(crate) stop: Option<Stop>,
     pub(crate) held: Duration,
 }
@@ -79,14 +79,14 @@ impl Answer {
 pub(crate) enum Payload {
     Own(Bytes),
     Upstream(Box<Upstream>),
-    /// It is read by a task of its own.
+    /// Frames from a separate task, which reads the upstream or a stored entry.
     Relayed(mpsc::Receiver<Result<Frame<Bytes>, BoxError>>),
 }
 
 pub(crate) struct Upstream {
     body: ResponseBody<Download>,
     longest_silence: Option<Duration>,
-    /// It runs only while the upstream is waited for, so that a slow client is not taken for silence.
+    /// Runs only while waiting for the upstream, so that a slow client cannot cause a timeout.
     timer: Option<Pin<Box<Sleep>>>,
 }
 

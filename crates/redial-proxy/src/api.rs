@@ -19,11 +19,11 @@ use crate::body::Kept;
 use crate::headers::strip_hop_by_hop;
 use crate::upstream::Upstream;
 
-/// Most SDKs that retry by themselves take this header's word.
+/// Most SDKs with retries of their own obey this header.
 const SHOULD_RETRY: HeaderName = HeaderName::from_static("x-should-retry");
 
-/// How much of a JSON answer is waited for, and how long, before its head is passed on. An SDK takes
-/// a body that is cut for a failed connection, and sends the request again.
+/// How much of a JSON response is buffered, and for how long, before its head is forwarded. An SDK
+/// treats a truncated body as a connection failure, and sends the request again.
 const HELD_BYTES: usize = 1 << 20;
 const HELD_TIME: Duration = Duration::from_secs(2);
 
@@ -44,7 +44,7 @@ pub struct Api {
 pub(crate) struct Unseen(pub(crate) HeaderMap);
 
 impl Api {
-    /// One that is served under `/NAME/`, with the policy and the gates of `client`.
+    /// An API that is served under `/NAME/`, with the policy and the gates of `client`.
     ///
     /// # Errors
     ///
@@ -68,7 +68,8 @@ impl Api {
 
     /// Makes the call for a request whose URI is the upstream's already.
     ///
-    /// The request is used up before the future is made, which then holds no room for it.
+    /// Not `async`: the request is consumed before the future is built, which keeps the future
+    /// small.
     pub(crate) fn call(self: Arc<Self>, request: Request<Kept>) -> impl Future<Output = Answer> {
         let (mut head, body) = request.into_parts();
         head.version = Version::HTTP_11;
@@ -179,7 +180,8 @@ impl Api {
     }
 }
 
-/// A call that is being recorded has hooks already, and its repeat is never sent.
+/// Returns a flag that is set if the response's body is cut or corrupt. A recorded call keeps its
+/// own hooks, and needs no flag since its repeat is never sent.
 fn watch_for_breakage(extensions: &mut Extensions) -> Arc<AtomicBool> {
     let is_broken = Arc::new(AtomicBool::new(false));
     let noted = is_broken.clone();

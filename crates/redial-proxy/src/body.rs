@@ -26,7 +26,7 @@ pub(crate) struct Kept {
     pub(crate) start: Bytes,
     trailers: Option<Box<HeaderMap>>,
     rest: Rest,
-    /// Only a body that may take a while has one.
+    /// `None` unless the body is large or only partly buffered.
     pub(crate) progress: Option<UploadProgress>,
 }
 

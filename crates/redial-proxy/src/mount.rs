@@ -2,7 +2,7 @@
 
 use percent_encoding::percent_decode;
 
-/// How often a path is decoded in the search for `..`. Each server on its way may do so once.
+/// How many times a path is percent-decoded in the search for `..`. Each hop may decode it once.
 const DECODINGS: usize = 3;
 
 /// The first segment of a path with its query, and the rest.

@@ -173,7 +173,7 @@ impl Serving {
         }
     }
 
-    /// The API that a request is for. It is given its URI there, whatever host it names.
+    /// Finds a request's API, and rewrites its URI to the upstream's, whatever host it names.
     fn route(&self, head: &mut Parts) -> Result<&Arc<Api>, Unroutable<'_>> {
         let only = self.apis.first().filter(|api| api.name.is_empty());
         let no_path = (
@@ -208,7 +208,8 @@ impl Serving {
         Ok(api)
     }
 
-    /// Reads the body of a request that has a place. `Err` is what to refuse it with.
+    /// Buffers the body of a request, if it got a permit. `Err` is the status and message to refuse
+    /// with.
     async fn admit<'a>(
         &self,
         body: Incoming,

@@ -15,12 +15,13 @@ pub(super) const KEY: HeaderName = HeaderName::from_static("idempotency-key");
 /// cannot be read without the caller's credentials and idempotency key.
 #[derive(Clone, Copy)]
 pub(super) struct Claim {
-    /// It is the same when the request is signed anew, and the secret is not.
+    /// Stays the same when the request is signed again, unlike `secret`.
     pub(super) name: Hash,
     pub(super) secret: Hash,
-    /// Of its method, target, lasting headers and body.
+    /// A hash of the method, the target, the body, and the headers that do not vary between
+    /// retries.
     pub(super) fingerprint: Hash,
-    /// What the first release of the store made of the same request.
+    /// The hashes that the store's first release computed for the same request.
     pub(super) old_name: Hash,
     old_fingerprint: Hash,
 }
@@ -50,7 +51,7 @@ impl Claim {
         Self {
             name: derive("name", &unsigned),
             secret: derive("secret", &whole),
-            // Hashed once more, so that no request has it for its old fingerprint.
+            // Hashed once more, so that it can never equal any request's old fingerprint.
             fingerprint: hash([&fingerprint(incidental::is_header)[..]]),
             old_name: derive("name", &whole),
             old_fingerprint: fingerprint(incidental::was_header),

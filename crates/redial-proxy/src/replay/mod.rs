@@ -26,7 +26,7 @@ use crate::answer::Answer;
 use crate::body::Kept;
 use crate::proxy::Place;
 
-/// Expired entries are removed this many times in their life.
+/// The number of sweeps for expired entries in one entry's lifetime.
 const SWEEPS: u32 = 10;
 
 /// Bounds on the time between two sweeps, for very short and very long lives.
@@ -62,7 +62,8 @@ impl Replay {
         request.headers().get(KEY).is_some_and(|key| !key.is_empty())
     }
 
-    /// Removes what expires while the proxy is `listening`, and then waits for the calls without clients.
+    /// Sweeps expired entries while the proxy is `listening`, then waits for the calls still
+    /// recording.
     pub(crate) async fn attend(self, listening: impl Future<Output = ()>) {
         let mut clock = interval((self.store().age() / SWEEPS).clamp(SOONEST_SWEEP, LATEST_SWEEP));
         let sweeping = async {

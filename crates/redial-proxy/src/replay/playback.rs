@@ -17,11 +17,11 @@ const REPLAYED: HeaderName = HeaderName::from_static("redial-replayed");
 
 pub(super) struct Playback {
     pub(super) reader: Reader,
-    /// There is none once the entry has ended.
+    /// Signals each new record. `None` once the entry has ended.
     pub(super) news: Option<watch::Receiver<()>>,
 }
 
-/// There is no answer if the entry's call has ended without being served.
+/// Returns `None` if the entry's call ended without being served, so the request may be sent.
 pub(super) async fn answer(
     api: &Api,
     claim: &Claim,
@@ -30,7 +30,7 @@ pub(super) async fn answer(
     let (is_live, mut is_same, mut may_be_served) = (playback.news.is_some(), false, false);
     let head = loop {
         let record = match playback.next().await {
-            // The entry is sealed with the first signature, and the proxy cannot check this one.
+            // The entry is encrypted under the first request's signature, which this one lacks.
             Err(error)
                 if error.kind() == ErrorKind::InvalidData && claim.is_signed() && !is_same =>
             {

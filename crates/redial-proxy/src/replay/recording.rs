@@ -34,7 +34,7 @@ pub(super) struct Recording {
 }
 
 impl Recording {
-    /// `file` and `news` are those of an entry that was just created.
+    /// `file` and `news` belong to an entry that was just created.
     pub(super) fn start(
         replay: &Replay,
         claim: &Claim,
@@ -131,8 +131,8 @@ impl Recording {
         }
     }
 
-    /// A 200 that holds no whole answer is not kept as one. If nothing of an answer came, the call may
-    /// be made again.
+    /// Ends the entry. A 200 with a flawed body is marked as lost, unless it held only an error, in
+    /// which case the call may be made again.
     fn end(&mut self, ending: Kind) {
         let Judgement { flaw, has_content, .. } = &self.judgement;
         let is_lost = flaw.is_some() && *has_content;
@@ -145,7 +145,7 @@ impl Recording {
         if self.is_closed {
             return false;
         }
-        // There must always be room left to say how it ended.
+        // Always leave room for the final `End` or `Lost` record.
         let length = self.writer.length + (content.len() + 2 * OVERHEAD) as u64;
         let has_room = || {
             content.len() <= LARGEST_CONTENT
@@ -173,7 +173,7 @@ impl Drop for Recording {
     }
 }
 
-/// Notes each attempt before it leaves, and cancels the call through `unwritten` if that fails.
+/// Hooks that record each attempt before it is sent, and cancel `unwritten` if that write fails.
 fn hooks(recording: &Arc<Mutex<Recording>>, unwritten: &CancellationToken) -> Hooks {
     let (sending, settling, failed) = (recording.clone(), recording.clone(), unwritten.clone());
     let on_send = move || {
@@ -190,7 +190,7 @@ fn hooks(recording: &Arc<Mutex<Recording>>, unwritten: &CancellationToken) -> Ho
             recording.may_be_served = false;
         }
     };
-    // The body keeps this hook, and must not keep the entry live.
+    // A weak reference, since the body holds this hook and must not keep the entry live.
     let judged = Arc::downgrade(recording);
     let on_judgement = move |judgement: &Judgement| {
         if let Some(recording) = judged.upgrade() {

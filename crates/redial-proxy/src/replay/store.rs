@@ -12,7 +12,7 @@ use tokio::sync::watch;
 
 const EXTENSION: &str = "call";
 
-/// What a file takes of a disk at least.
+/// The least disk space that a file occupies.
 const BLOCK: u64 = 4096;
 
 /// A call is let in only if so much is free for its answer.
@@ -30,7 +30,7 @@ pub(super) struct Store {
     age: Duration,
     size: u64,
     used: u64,
-    /// By the names of their files.
+    /// Keyed by file name.
     entries: HashMap<String, Entry>,
 }
 
