@@ -12,8 +12,8 @@ use crate::exit::{Exit, Usage};
 /// How long an interrupted command may take to tidy up, in case it is stuck on a full pipe.
 const TIDYING: Duration = Duration::from_secs(5);
 
-/// A wrapper such as `timeout` passes on a signal that its whole group gets too. That is not a
-/// second one.
+/// A repeat within this time is not a second signal: a wrapper such as `timeout` forwards a signal
+/// that its whole process group has got too.
 const ECHO: Duration = Duration::from_millis(50);
 
 /// A token that the first signal cancels. A second ends the process.
@@ -33,8 +33,8 @@ pub(crate) fn on_signal_within(patience: Duration) -> Result<CancellationToken, 
     Ok(token)
 }
 
-/// For a run whose requests in flight are paid for. The first signal cancels the first token and
-/// waits for them, for no longer than any `grace`. The second cancels the other.
+/// For a run whose requests in flight are paid for. The first signal cancels the first token, and
+/// the requests get up to `grace` to finish. A second signal cancels the second token.
 pub(crate) fn on_two_signals(
     client: Client,
     grace: Option<Duration>,
@@ -72,7 +72,7 @@ fn end_process() -> ! {
 
 struct Signals {
     insistent: Vec<system::Signal>,
-    /// A terminal that closes may say so twice, and nobody is there to mean the second.
+    /// Counts only as a first signal, since a closing terminal may send SIGHUP twice.
     hangup: Option<system::Signal>,
 }
 
@@ -101,7 +101,7 @@ async fn any_of(signals: impl IntoIterator<Item = &mut system::Signal>) {
     futures_util::future::select_all(signals.into_iter().map(|it| Box::pin(it.recv()))).await;
 }
 
-/// Makes a write past `ulimit -f` fail as on a full disk, where it would end the process.
+/// Makes a write past `ulimit -f` fail as on a full disk, instead of killing the process.
 pub(crate) fn survive_file_size_limit() {
     #[cfg(unix)]
     let _ = tokio::signal::unix::signal(libc::SIGXFSZ.into());
@@ -127,8 +127,8 @@ mod system {
         })
     }
 
-    /// Listening would undo `nohup`. Only Linux tells of it without unsafe code, but it never
-    /// leaves stdout at a terminal.
+    /// A SIGHUP handler would undo `nohup`. Only Linux shows ignored signals without unsafe code.
+    /// Elsewhere, guess from stdout, which `nohup` never leaves at a terminal.
     fn may_be_under_nohup() -> bool {
         let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
         let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));

@@ -33,7 +33,8 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use crate::console::note;
 use crate::exit::{Exit, Usage};
 
-/// Much is freed on another thread than it was made on, which the system's allocator does slowly.
+/// Much memory is freed by another thread than allocated it, which the system's allocator does
+/// slowly.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

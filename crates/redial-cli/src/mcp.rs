@@ -130,7 +130,7 @@ impl McpArgs {
     fn policy(&self, preset: PolicyBuilder) -> Result<Policy, Usage> {
         let name = "ZENROWS_FETCH_RETRIES";
         let retries = match variable(name)? {
-            // ZenRows' server has no maximum, and the budget ends a call long before this one.
+            // Saturate: ZenRows' server accepts any number, and the budget ends a call long before.
             Some(text) if text.bytes().all(|byte| byte.is_ascii_digit()) => {
                 values::count(&text).unwrap_or(u32::MAX)
             }
@@ -172,7 +172,7 @@ impl McpArgs {
     }
 }
 
-/// In the words of ZenRows' server, for those who search their logs for them.
+/// Logs a retry in the words of ZenRows' own server, so that existing log searches still match.
 fn say_retry(tool: &str, retry: &Retry<'_>) {
     let (attempts, ms) = (u64::from(retry.allowed) + 1, retry.wait.duration.as_millis());
     note!(

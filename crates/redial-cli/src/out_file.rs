@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 /// Where the output goes.
 #[derive(Debug)]
 pub(crate) enum Destination {
-    /// Through a symbolic link, it is the file behind it that is replaced.
+    /// A regular file. Symbolic links are resolved, so that the target is replaced and not the
+    /// link.
     File(PathBuf),
-    /// A device, a pipe or a descriptor, which a rename would replace instead of feeding.
+    /// A device, a pipe or a descriptor, which must be written to and not renamed over.
     Stream(File),
 }
 

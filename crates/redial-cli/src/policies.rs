@@ -102,7 +102,7 @@ impl PolicyFlags {
 }
 
 impl ConfigFlag {
-    /// The policy of a command that always follows the one with this name.
+    /// The named policy with the retry flags applied, for a command that has no `--policy`.
     pub(crate) fn policy(&self, name: &str, retry: &RetryFlags) -> Result<Policy, Usage> {
         retry.apply(self.load()?.get(name).map_err(|it| Usage::new(it.to_string()))?.clone())
     }

@@ -15,7 +15,8 @@ pub(crate) struct Progress {
 }
 
 impl Progress {
-    /// `counts` is given the seconds so far. What the gates of `client` are doing follows it.
+    /// `counts` gets the elapsed seconds, and returns the line's start. The gate's state follows
+    /// it.
     pub(crate) fn show(
         client: &Client,
         counts: impl Fn(f64) -> String + Clone + Send + Sync + 'static,

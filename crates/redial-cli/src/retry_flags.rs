@@ -70,7 +70,7 @@ impl RetryFlags {
         Ok(self.apply_to_all(preset.into())?.fallback().clone())
     }
 
-    /// A flag means what the key of `redial.toml` with its name does, so that file's parser applies it.
+    /// Applies the flags as the `redial.toml` keys of the same names, so that both mean the same.
     pub(crate) fn apply_to_all(&self, mut policies: Policies) -> Result<Policies, Usage> {
         let seconds = |time: Option<Duration>| json!(time.map(|it| it.as_secs_f64()));
         let word = |word: &Option<String>| json!(word.as_deref().map(str::to_lowercase));

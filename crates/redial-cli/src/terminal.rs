@@ -2,10 +2,10 @@
 
 use std::io::{self, Write};
 
-/// The first of the two bytes of each in UTF-8.
+/// The first of the two UTF-8 bytes of every C1 character.
 const LEAD: u8 = 0xc2;
 
-/// Writes each as `\u009b`, which means the same in the strings of JSON and RDF.
+/// Escapes each C1 character, as in `\u009b`, which means the same in JSON and RDF strings.
 #[derive(Debug)]
 pub(crate) struct Escaping<W> {
     terminal: W,

@@ -93,7 +93,8 @@ pub(crate) fn headers(flags: &[String]) -> Result<HeaderMap, Usage> {
     Ok(headers)
 }
 
-/// The `first` [`headers`] of these flags, which are read again after a 401. A pipe cannot be.
+/// Headers that start as `first`, and whose files are read again after a 401. They are fixed if no
+/// flag names a file, or if one names a pipe.
 pub(crate) fn renewable_headers(first: HeaderMap, flags: &[String]) -> Headers {
     let mut files = flags.iter().filter_map(|flag| flag.strip_prefix('@')).peekable();
     if files.peek().is_none() || !files.all(|path| Path::new(path).is_file()) {

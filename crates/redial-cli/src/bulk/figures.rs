@@ -1,4 +1,4 @@
-//! Sums and times, as a person reads them.
+//! Formats money and durations for people.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! What a long run says of itself when stderr is no terminal: a line now and then.
+//! The periodic progress lines of a long run, for when stderr is not a terminal.
 
 use std::io::{self, IsTerminal};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -10,16 +10,16 @@ use tokio::time::{Instant, sleep};
 
 use crate::console::note;
 
-/// The time between two lines doubles from the first to the last, so that a short run has few.
+/// The gap between lines doubles from `FIRST_GAP` up to `LAST_GAP`, so that a long run prints few.
 const FIRST_GAP: Duration = Duration::from_secs(5);
 const LAST_GAP: Duration = Duration::from_secs(60);
 
-/// So many show what kind of trouble there is. The later ones are only counted.
+/// This many retries are logged, to show the kind of trouble. Later ones are only counted.
 const NAMED_RETRIES: u64 = 5;
 
 static RETRIES: AtomicU64 = AtomicU64::new(0);
 
-/// Prints what `line` makes of the seconds so far, until what it returns is dropped.
+/// Periodically prints `line(elapsed seconds)`, until the returned set is dropped.
 pub(super) fn keep(line: impl Fn(f64) -> String + Send + 'static) -> JoinSet<()> {
     let mut task = JoinSet::new();
     if io::stderr().is_terminal() {

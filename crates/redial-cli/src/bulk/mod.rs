@@ -84,7 +84,7 @@ pub(crate) enum Results {
     },
 }
 
-/// A run's input, and perhaps a second reading of it by which to check it against the journal first.
+/// A run's input, and perhaps a second copy with which to check it against the journal first.
 pub(crate) struct Rows<T> {
     pub(crate) input: Input<T>,
     pub(crate) copy: Option<Input<T>>,
@@ -99,7 +99,7 @@ impl<T> Rows<T> {
         path: &Path,
         count: impl FnOnce(File) -> Option<usize> + Send + 'static,
     ) -> Self {
-        // On some systems a second /dev/stdin shares the first one's place in the file.
+        // On some systems, opening /dev/stdin again shares the first reader's file offset.
         let is_file = path.is_file() && path != Path::new("-") && !path.starts_with("/dev");
         if let Some(Ok(file)) = is_file.then(|| File::open(path)) {
             let total = self.total.clone();
@@ -117,9 +117,10 @@ impl<T> From<Input<T>> for Rows<T> {
 
 /// What a resumed run must agree on.
 pub(crate) struct Jobs {
-    /// The first is written to a new journal. Any others are as good, or are what earlier releases wrote.
+    /// The first is written to a new journal. The others are equivalents that are accepted on
+    /// resume.
     pub(crate) names: Vec<String>,
-    /// What to tell a user whose journal has another.
+    /// The hint to show if the journal is of another job.
     pub(crate) differ_in: &'static str,
 }
 
@@ -127,7 +128,7 @@ pub(crate) struct Jobs {
 type Open = fn(&Path, &str, bool) -> Result<Folder, redial_bulk::Error>;
 
 impl RunFlags {
-    /// For calls that cost nothing, so that a resumed run makes again any that did not succeed.
+    /// Flags for free calls, so that a resumed run repeats any call that did not succeed.
     pub(crate) fn of_free_calls(concurrency: usize, resume: bool) -> Self {
         let again = vec![Again::MaybeServed, Again::Failed];
         Self {
@@ -140,12 +141,12 @@ impl RunFlags {
         }
     }
 
-    /// Whether a resumed run stops at changes of its input that may be paid for twice.
+    /// Whether a resumed run refuses an edited input, whose rows might be paid for twice.
     pub(crate) fn is_wary_of_edits(&self) -> bool {
         self.resume && !self.again.contains(&Again::Edited)
     }
 
-    /// As much of `--concurrency` as the process has room for. It says so if that is less.
+    /// `--concurrency`, lowered with a note if the limit on open files requires that.
     pub(crate) fn concurrency(&self) -> usize {
         let concurrency = self.concurrency.min(open_files::most_requests());
         if concurrency < self.concurrency {
@@ -290,7 +291,7 @@ pub(crate) fn source(path: &Path) -> io::Result<Box<dyn Read + Send>> {
     Ok(if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })
 }
 
-/// Counts an event and `prints` its record. It breaks once nobody reads them.
+/// Counts an event and, if `prints`, prints its record. Breaks if stdout is closed or fails.
 fn show(event: Event<'_, impl Counted>, tally: &Mutex<Tally>, prints: bool) -> ControlFlow<()> {
     // The progress line takes this lock too, so it is never held while printing.
     let tally = || tally.lock().unwrap_or_else(PoisonError::into_inner);

@@ -15,7 +15,7 @@ use crate::exit::Exit;
 /// This many 401s or 403s in a row suggest a bad key or a ban, and not a few private pages.
 const DENIALS: u32 = 10;
 
-/// A few lines show where the edits are, and a whole file may have been edited.
+/// Only this many edited rows are named, since a whole file may have been edited.
 const NAMED_EDITS: u64 = 5;
 
 /// A job's record.
@@ -47,7 +47,7 @@ pub(super) struct Tally {
     /// The requests that were not the first of their call.
     retries: usize,
     follow_ups: usize,
-    /// Of every answer, retried or not.
+    /// Counts every response by status, retried or not.
     statuses: BTreeMap<u16, u64>,
     credits: Option<u64>,
     bad_rows: u64,
@@ -63,7 +63,7 @@ pub(super) struct Tally {
     has_unbounded: bool,
     /// Input, output and total tokens.
     tokens: [u64; 3],
-    /// The calls in a row that got 401 or 403, until there has been a warning.
+    /// Consecutive calls that got 401 or 403. Counting stops once the warning has been given.
     denials: u32,
     advice: Option<String>,
     pub(super) exit: Exit,
@@ -213,7 +213,7 @@ impl Tally {
         format!("{done}{of} done, {failed} failed, {rate:.1}/s{left}{credits}")
     }
 
-    /// Says what the summary's line counts, where that is not one served request for each row.
+    /// Explains the summary's counts wherever they differ from one served request for each row.
     fn explain(&self) {
         let of = |fate: Fate| self.fates[fate as usize];
         let lines = [
@@ -276,7 +276,7 @@ impl Tally {
     }
 }
 
-/// For an attempt and the next. Asking for the rest of a download does no work twice.
+/// Whether an attempt and its retry may both have been charged. Resuming a download does not count.
 fn may_have_paid_twice(pair: &[Attempt]) -> bool {
     let is_resent = pair[0].wait.is_some() && pair[0].fate >= Fate::MaybeServed;
     is_resent && pair[1].status != Some(StatusCode::PARTIAL_CONTENT)

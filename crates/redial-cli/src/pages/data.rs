@@ -45,7 +45,7 @@ impl Data {
         }
     }
 
-    /// What stands for it in a journal, and for a pipe also what earlier releases had there.
+    /// The body's identity in a journal. For a pipe, also the one that earlier releases wrote.
     pub(super) fn names(&self) -> Result<Vec<String>, Usage> {
         match &self.source {
             Source::Text => Ok(vec![self.flag.clone()]),

@@ -1,6 +1,6 @@
-//! The file of `fetch --out`, which appears whole. Until then it is a hidden part, with a journal that
-//! names the version which the part is of. Both have names that follow from the file's, so a later
-//! run goes on with them or replaces them.
+//! The file of `fetch --out`, which appears only when complete. Until then it is a hidden partial
+//! file, with a journal that records the body's version. Both names derive from the file's, so a
+//! later run resumes or replaces them.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -35,13 +35,14 @@ pub(super) struct Part {
     path: PathBuf,
     journal: Journal,
     version: Version,
-    /// Whether it stays for a later run, if it is not finished.
+    /// Whether an unfinished part is kept for a later run.
     stays: bool,
     has_begun: bool,
 }
 
 impl Download {
-    /// `job` names what is asked for. With `resume`, the part that an earlier run of it has left is kept.
+    /// `job` identifies the request. With `resume`, the part that an earlier run of it left is
+    /// kept.
     pub(super) fn open(path: &Path, job: &str, resume: bool) -> io::Result<Self> {
         let path = match Destination::of(path)? {
             Destination::File(path) => path,
@@ -68,7 +69,7 @@ impl Download {
                 fs::remove_file(&journal_path).and_then(|()| open().map_err(io::Error::other))?
             }
         };
-        // What is there is not written through, since it might be a link to somewhere else.
+        // Reuse only a regular file of a resumed run. Never write through a symbolic link.
         let is_own =
             journal.was_resumed() && fs::symlink_metadata(&hidden).is_ok_and(|it| it.is_file());
         if !is_own {
@@ -116,7 +117,7 @@ impl Download {
         part.journal.append(&part.version)
     }
 
-    /// Notes that what has been written must not be gone on with.
+    /// Marks the part as unusable, so that it is deleted and not resumed.
     pub(super) fn spoil(&mut self) {
         if let Self::Part(part) = self {
             part.stays = false;

@@ -9,10 +9,10 @@ use serde_json::Value;
 /// An API that filters after paging may give a few empty pages, but not this many.
 pub(super) const MOST_IDLE_PAGES: usize = 25;
 
-/// An empty page has no more around its list.
+/// A page larger than this is never taken for an empty one.
 const LARGEST_EMPTY: usize = 4 << 10;
 
-/// Fields that change from page to page though there is nothing on them, without case or punctuation.
+/// Paging fields, which change even between empty pages. In lower case, without punctuation.
 const BOOKKEEPING: &str = "after before continuation continuationtoken cursor endcursor hasmore links meta \
     next nextcursor nextlink nextpage nextpagetoken nexttoken nexturl offset page pageinfo pagination \
     paging prev previous requestid timestamp took";
@@ -78,7 +78,8 @@ impl Trail {
     }
 }
 
-/// What a page says. Of JSON that has lists and nothing in them, that is its other data.
+/// A page's content, for spotting empty or repeated pages. For JSON whose lists are all empty, it
+/// is the other fields without the paging ones.
 fn gist(body: &[u8]) -> Vec<u8> {
     fn lists(json: &Value) -> Vec<&Vec<Value>> {
         match json {
@@ -105,7 +106,7 @@ fn data_in(name: &str, json: &Value) -> String {
     }
 }
 
-/// What the server is asked for.
+/// The URL without its credentials and fragment, for detecting loops.
 fn address(url: &Url) -> Url {
     let mut url = url.clone();
     let _ = (url.set_username(""), url.set_password(None), url.set_fragment(None));

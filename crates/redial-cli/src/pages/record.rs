@@ -126,7 +126,7 @@ impl Record {
         self.headers = Some(as_object(lines));
     }
 
-    /// Takes over what reading the body has brought: more attempts if it was cut, or a warning.
+    /// Adds what reading the body has produced: more attempts if it was resumed, or a warning.
     pub(super) fn complete(&mut self, Head { report, warning, .. }: &Head) {
         self.warning.clone_from(warning);
         if report.attempts().len() > self.call.attempts.len() {

@@ -7,7 +7,7 @@ use tempfile::NamedTempFile;
 use crate::console::note;
 use crate::terminal::Escaping;
 
-/// Prints text. A body that starts as binary data was paid for all the same, so it goes to a file.
+/// Prints text. A body that looks binary goes to a temporary file, since it has been paid for.
 #[derive(Debug)]
 pub(super) enum Screen<W> {
     Blank(W),

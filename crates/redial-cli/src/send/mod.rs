@@ -121,7 +121,8 @@ async fn read(path: &Path, base: Option<&Url>, is_checked: bool) -> io::Result<R
     Ok(Rows { copy: Some(rows_of(Box::new(copy)).await?), ..input.into() })
 }
 
-/// Two readers of a copy. It loses its name before it gets a row, so no signal leaves one behind.
+/// Copies a pipe to a temporary file, and returns two readers of it. The file is unlinked before it
+/// is written, so that a signal cannot leave the data behind.
 fn spool(pipe: &Path) -> io::Result<[File; 2]> {
     let named = NamedTempFile::new()?;
     let readers = [named.reopen()?, named.reopen()?];
@@ -131,11 +132,12 @@ fn spool(pipe: &Path) -> io::Result<[File; 2]> {
     Ok(readers)
 }
 
-/// Journals hold a hash of the first name, so it must stay as it is. A key may be renewed between runs.
+/// The job's names. Journals hash the first, so it must not change. Keys are left out, so that they
+/// may be renewed between runs.
 fn jobs(base: Option<&Url>) -> Jobs {
     let base = base.map(|it| it.origin().ascii_serialization() + it.path().trim_end_matches('/'));
     let name = format!("send {}", base.unwrap_or_default());
-    // A row's /v1 is taken once, whether or not the base has it too.
+    // A row's /v1 is not doubled, so a base with /v1 and one without are the same job.
     let alike = name.strip_suffix("/v1").map_or_else(|| format!("{name}/v1"), str::to_owned);
     Jobs { names: vec![name, alike], differ_in: "the earlier run had another --base-url" }
 }

@@ -17,7 +17,7 @@ use crate::retry_flags::{RetryFlags, set};
 use crate::terminal::Escaping;
 use crate::values;
 
-/// Twice the longest query, so that one which is too long is refused as that and not cut.
+/// Twice the longest query, so that an overlong one is rejected as too long and not truncated.
 const LONGEST_FILE: u64 = 2 << 20;
 
 #[derive(Debug, Args)]

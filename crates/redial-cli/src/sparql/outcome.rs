@@ -16,7 +16,7 @@ pub(super) const ROUNDED: &str = "warning: responses in which the endpoint has r
 pub(super) enum Outcome {
     /// With the seconds that it took.
     Whole(Summary, f64),
-    /// The cause has been told.
+    /// The error has been printed already.
     Failed(Exit),
 }
 

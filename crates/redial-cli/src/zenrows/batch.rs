@@ -258,7 +258,7 @@ fn exit_of(run: &Run) -> Exit {
 
 async fn results(session: &Session, id: &str, run: Option<String>, flags: &ResultFlags) -> Ended {
     let batch = session.uninterrupted.batch(id).in_run(run.as_deref());
-    // Asked first, so that a run that ends during the listing is not taken as whole.
+    // Get the status first, so that a run that ends during the listing is not taken as complete.
     let standing = batch.run().await?.as_ref().map_or(Exit::Success, exit_of);
     let is_running = standing == Exit::NotServed;
     let rows = batch.results(None, None).try_filter_map(|row| async move {
@@ -272,7 +272,7 @@ async fn results(session: &Session, id: &str, run: Option<String>, flags: &Resul
                 Some(words.fold(format!("the task is {status}"), |text, more| text + ": " + more))
             }
         };
-        // A rerun gives a task a new page, unless it takes over the old one.
+        // The key includes the run, since a rerun fetches a new page unless it reuses the old one.
         let run = row
             .source_run_id
             .filter(|it| !it.is_empty())

@@ -26,7 +26,7 @@ const KEY_LIFE: Duration = Duration::from_hours(23);
 /// ZenRows keeps a job's results this long.
 const RECEIPT_LIFE: Duration = Duration::from_hours(14 * 24);
 
-/// The last one stands.
+/// A line of the journal. Only the last one counts.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Entry {
@@ -54,14 +54,14 @@ pub(super) enum Step {
 }
 
 pub(super) struct Receipt {
-    /// `None` if none can be kept.
+    /// `None` if the journal cannot be opened.
     journal: Option<Journal>,
     last: Option<Entry>,
     hash: String,
 }
 
 impl Receipt {
-    /// `request` is all that makes two runs the same.
+    /// `request` holds everything that identifies the command.
     pub(super) fn open(request: &str, resume: bool) -> Result<Self, Usage> {
         let (hash, mut last) = (format!("{:x}", Sha256::digest(request)), None);
         let journal = match folder() {
@@ -90,7 +90,7 @@ impl Receipt {
                 return Step::Repeat(key);
             }
             (Some(Entry::Sent { .. }), true) => return Step::TooLate,
-            // The same command then has the same key even where no file outlives it.
+            // Derive the key from the request, so that resuming works even if the receipt is lost.
             (None, true) => self.hash.clone(),
             _ => new_idempotency_key(),
         };

@@ -39,7 +39,7 @@ pub(super) struct ResultFlags {
 /// A result, without its page.
 #[derive(Clone, Debug, Default, Serialize)]
 pub(super) struct Stored {
-    /// What the journal knows it by.
+    /// The result's key in the journal.
     #[serde(skip)]
     pub(super) key: String,
     pub(super) id: String,
@@ -81,8 +81,8 @@ struct Record {
 }
 
 impl ResultFlags {
-    /// `job` names the batch or crawl, so that another's journal is not resumed. The exit code is no
-    /// better than `standing`, which is that of the job itself.
+    /// `job` names the batch or crawl, so that another job's journal is not resumed. `standing` is
+    /// the exit code for the job's own state, and the result is never better than that.
     pub(super) async fn download(
         &self,
         session: &Session,
@@ -109,7 +109,7 @@ impl ResultFlags {
     }
 }
 
-/// A download is free, so the journal is not told of its requests, and one that was cut is made again.
+/// A download is free, so its requests are not journalled and an interrupted one is repeated.
 impl Job for Downloads {
     type Item = Stored;
     type Record = Record;

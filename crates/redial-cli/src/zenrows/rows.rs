@@ -23,7 +23,7 @@ const OTHER_IDS: [&str; 2] = ["custom_id", "id"];
 /// A table has no objects, so `metadata.shop` is the member `shop` of `metadata`.
 const OBJECTS: [&str; 2] = ["metadata", "zenrows_params"];
 
-/// No more names than this are told.
+/// The most ignored field names that are reported.
 const MOST_IGNORED: usize = 20;
 
 type Fields = Map<String, Value>;
@@ -37,7 +37,7 @@ pub(super) struct Rows {
 }
 
 impl Rows {
-    /// One row more than a batch takes is enough to refuse the file.
+    /// Reads at most one row more than a batch takes, which is enough to reject the file.
     pub(super) fn read(input: impl Read, column: Option<&str>) -> io::Result<Self> {
         let mut bytes = Vec::new();
         DecodeReaderBytes::new(input).take(LARGEST_INPUT + 1).read_to_end(&mut bytes)?;
@@ -112,7 +112,7 @@ fn put(fields: &mut Fields, name: &str, members: impl IntoIterator<Item = (Strin
     }
 }
 
-/// Of an object, which a cell holds as JSON.
+/// The members of an object, which a table's cell holds as JSON text.
 fn members(name: &str, value: Value) -> Result<Fields, String> {
     let object = match value {
         Value::String(text) => serde_json::from_str(&text),
@@ -122,7 +122,7 @@ fn members(name: &str, value: Value) -> Result<Fields, String> {
         .map_err(|_| format!("{name} must be a JSON object; in a table, name a column {name}.KEY"))
 }
 
-/// Some parameters have names that a user's own columns have too, and then the value decides.
+/// Whether a column is a ZenRows parameter. For names that users' columns share, the value decides.
 fn is_param(name: &str, value: &Value) -> bool {
     let text = value.as_str().unwrap_or_default();
     match name {
@@ -133,7 +133,7 @@ fn is_param(name: &str, value: &Value) -> bool {
     }
 }
 
-/// A spreadsheet writes `TRUE`.
+/// Converts `TRUE` and `FALSE`, as spreadsheets write them, to lower case.
 fn as_param(value: Value) -> Value {
     let is_switch = |text: &&str| ["true", "false"].iter().any(|it| it.eq_ignore_ascii_case(text));
     value.as_str().filter(is_switch).map(|it| it.to_lowercase().into()).unwrap_or(value)
@@ -145,7 +145,8 @@ struct Table {
 }
 
 impl Table {
-    /// The table whose header is the last line of `above` that has words, if that has columns.
+    /// Takes the last line of `above` that has letters as a header. `None` if it has only one
+    /// column.
     fn under(above: &str) -> Option<Self> {
         let header = above.lines().rev().find(|line| line.contains(char::is_alphabetic))?;
         let tables = SEPARATORS.into_iter().rev().map(|separator| {

@@ -67,7 +67,8 @@ impl Session {
         Ok(Self { uninterrupted: zenrows.jobs(), wind_down, account })
     }
 
-    /// From here on Ctrl-C cancels a call, so stdin is to be read before.
+    /// A client that Ctrl-C cancels. Read stdin first, since Ctrl-C no longer interrupts that after
+    /// this.
     pub(super) fn jobs(&self) -> Result<Jobs, Usage> {
         Ok(self.uninterrupted.clone().cancel_on(interrupt::on_signal()?))
     }
@@ -98,7 +99,7 @@ pub(super) enum Trouble {
     Call(Error),
     /// The call that makes a job failed, under this idempotency key.
     Making(Error, String),
-    /// The cause has been told.
+    /// The error has been printed already.
     Told(Exit),
 }
 
@@ -167,7 +168,7 @@ pub(super) fn in_plain_words(code: Option<&str>, status: &RunStatus) -> String {
     format!("{} ({meaning})", code.unwrap_or_default())
 }
 
-/// For a call that costs nothing, so that it is safe to run again even if it may have been served.
+/// The exit code for a failed free call, which is safe to repeat even if it may have been served.
 pub(super) fn exit_of(error: &Error) -> Exit {
     match error.report().map(|report| (report.stop(), report.fate())) {
         Some((Stop::Cancelled, _)) => Exit::Interrupted,
@@ -176,7 +177,8 @@ pub(super) fn exit_of(error: &Error) -> Exit {
     }
 }
 
-/// How a wait ends for a job that this run has made. Running that again would make another.
+/// The exit code of a wait for a job that this run created. It is never "safe to run again", since
+/// that would create another job.
 pub(super) fn after_making(ended: Ended, kind: &str, id: &str) -> Ended {
     match ended.or_else(Trouble::exit)? {
         exit @ (Exit::NotServed | Exit::Interrupted) => {

@@ -18,7 +18,8 @@ use crate::exit::Exit;
 use crate::pages::call::{Caller, Trouble};
 use crate::pages::record::Record;
 
-/// The most of an answer to `--data` that is read before it is saved. No larger one is judged.
+/// How much of a response to `--data` is buffered and judged before saving. Larger ones are not
+/// judged.
 const LARGEST_JUDGED: usize = 4 << 20;
 
 #[derive(Debug)]
@@ -160,7 +161,7 @@ impl Pages {
         (record, page)
     }
 
-    /// A page is saved whatever it says, but the answer to a request for work must be a whole one.
+    /// A page is saved whatever it holds, but a direct POST or the like must get a complete answer.
     async fn start_with(
         &self,
         headers: &HeaderMap,
@@ -193,7 +194,8 @@ impl Pages {
         account_of(self.client().policy_for(url), url, &HeaderMap::new(), &[])
     }
 
-    /// Whether the URL names a key or a model, so that others at its site may be served.
+    /// Whether the URL has its own key or model, so that other URLs of its site may still be
+    /// served.
     fn has_own_key(&self, url: &str) -> bool {
         let site = |url: &Url| Url::parse(&url.origin().ascii_serialization());
         Url::parse(url).is_ok_and(|url| {
