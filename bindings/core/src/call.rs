@@ -20,8 +20,8 @@ const READ_AHEAD: u32 = 256 << 10;
 /// The host's end of a call, which is cancelled when this is dropped.
 pub struct Call {
     process_id: u32,
-    /// A task that runs whenever the host asks for an event, on the host's thread. A host that sends by
-    /// itself would otherwise wait for another thread several times in each call.
+    /// The call's task, if it is polled on the host's thread whenever the host asks for an event.
+    /// That saves a host that sends with its own client several thread switches per call.
     driven: Mutex<Option<(BoxFuture<'static, ()>, Handle)>>,
     link: Arc<Link>,
 }
@@ -45,18 +45,18 @@ struct Link {
 
 #[derive(Default)]
 struct State {
-    /// Data comes with its share of what may be read ahead, which is free again when the host has it.
+    /// Data comes with its read-ahead permit, which is released when the host takes the event.
     events: VecDeque<(Event, Option<OwnedSemaphorePermit>)>,
     replies: VecDeque<Reply>,
     /// Whoever waits for a reply.
     asker: Option<Waker>,
-    /// A task that the host drives can go on.
+    /// The host-driven task has been woken, and must be polled.
     is_woken: bool,
     /// The host has found no event, and waits to hear of the next in its inbox.
     is_waiting: bool,
     /// The host's threads that wait for an event.
     blocked: usize,
-    /// The host gives the pieces of its response's body without being asked.
+    /// The host passes on each chunk of the response's body without being asked.
     is_showing: bool,
     has_ended: bool,
 }
@@ -113,7 +113,7 @@ impl Call {
             return;
         }
         let mut state = lock(&self.link.state);
-        // A host that replies is awake, and needs no news of what follows from that.
+        // A host that replies is awake, so its inbox needs no notification.
         state.is_waiting = false;
         state.replies.push_back(reply);
         if let Some(asker) = state.asker.take() {
@@ -148,7 +148,7 @@ impl Call {
 impl Drop for Call {
     fn drop(&mut self) {
         if self.is_inherited() {
-            // A thread of the parent may have held the locks that these take as they are dropped.
+            // Leak them: dropping takes locks that a parent's thread may have held at the fork.
             std::mem::forget((self.link.clone(), self.driven.get_mut().map(Option::take).ok()));
         } else {
             self.cancel();
@@ -184,12 +184,13 @@ impl Host {
         self.send(Event::Data(Bytes::new()), None);
     }
 
-    /// From now on, the host gives the pieces of its response's body as its caller reads them.
+    /// From now on, the host passes on the response's chunks unasked, as its caller reads them.
     pub(crate) fn expect_showing(&self) {
         self.state().is_showing = true;
     }
 
-    /// The host's reply to `question`, which is not asked if a reply is there or comes by itself.
+    /// Returns the host's next reply. `question` is sent only if no reply is queued or coming
+    /// unasked.
     pub(crate) async fn ask(&self, question: Message) -> Reply {
         let is_coming = |state: &State| state.is_showing || !state.replies.is_empty();
         if !is_coming(&self.state()) {

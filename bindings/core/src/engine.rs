@@ -25,8 +25,8 @@ impl Engine {
         Ok(Self { shared: Shared::of(&options)?.into(), options })
     }
 
-    /// Starts a call. If there is an `inbox`, the number with it is posted there whenever an event has
-    /// come that [`Call::poll`] did not find.
+    /// Starts a call. If `inbox` is given, its number is posted to it when an event arrives after
+    /// [`Call::poll`] has found none.
     ///
     /// # Errors
     ///
@@ -57,7 +57,8 @@ impl Engine {
 impl Drop for Engine {
     fn drop(&mut self) {
         let shared = lock(&self.shared);
-        // The connections are a parent's, and closing them here would take them from its poller.
+        // After a fork, leak the connections: closing them would remove them from the parent's
+        // poller.
         if shared.process_id != std::process::id() {
             std::mem::forget(shared.clone());
         }

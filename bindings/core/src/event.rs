@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::wrapped::Wants;
 
-/// Under this name a kept head has the address that redirects have led to.
+/// The header in which a stored response keeps its final URL after redirects.
 pub(crate) const REDIRECTED_TO: &str = "redial-redirected-to";
 
 /// One thing that has happened in a call. The last is empty data, or a message that it has failed.
@@ -48,7 +48,7 @@ pub(crate) enum Message {
         added: Option<(&'static str, &'static str)>,
         report: String,
     },
-    /// The request is none that the engine knows, and the host's own client is to deal with it.
+    /// The engine cannot parse the request, so the host's own client must handle it.
     Unhandled,
     Retry {
         origin: String,
@@ -86,7 +86,7 @@ pub(crate) struct Redirected {
 pub(crate) struct Unanswered {
     pub(crate) cause: Cause,
     pub(crate) message: String,
-    /// That of the same request in an earlier run.
+    /// The fate of the same request in an earlier run.
     pub(crate) fate: Fate,
 }
 
@@ -162,7 +162,7 @@ impl Message {
         Self::Flawed { report: report_json(response.report(), false, Some(&response.blank(flaw))) }
     }
 
-    /// For an SDK's retry of a call whose answer had this `flaw`.
+    /// The failure to give an SDK's retry of a call whose response had this `flaw`.
     pub(crate) fn spent(response: &Response<Streaming>, flaw: &str) -> Self {
         let flaw = response.blank(flaw);
         Self::Failed {
@@ -209,7 +209,7 @@ impl From<Message> for Event {
     }
 }
 
-/// The engine's messages name flags, where a host has options.
+/// Rewrites the command-line flags in an engine's message as the host's options.
 pub(crate) fn as_option(message: &str) -> String {
     let message = message.replace("--resend always", r#"the option resend="always""#);
     message.replace("--rate-by origin", r#"the option rate_by="origin" (rateBy in Node)"#)

@@ -1,11 +1,11 @@
-//! Reads a host's headers where they lie, with no copy in between.
+//! Reads a host's headers straight into a `HeaderMap`, with no copy in between.
 
 use std::borrow::Cow;
 
 use redial::InvalidInput;
 use redial::http::{HeaderMap, HeaderName, HeaderValue};
 
-/// Most requests and responses have no more, so the map is seldom made twice.
+/// An initial capacity that is enough for most requests and responses.
 const USUAL_COUNT: usize = 12;
 
 /// The headers of a host's request or response.
@@ -13,7 +13,7 @@ const USUAL_COUNT: usize = 12;
 pub struct Headers {
     /// Those that HTTP allows.
     pub(crate) valid: HeaderMap,
-    /// What is wrong with the first of the others. A host's own client judges that by itself.
+    /// The error for the first invalid header. It is ignored if the host's own client sends.
     pub(crate) problem: Option<InvalidInput>,
 }
 
@@ -33,7 +33,7 @@ impl Headers {
     }
 }
 
-/// The bytes of a text in which each character stands for one.
+/// Encodes `text` as Latin-1, one byte for each character.
 pub fn latin1(text: &str) -> Cow<'_, [u8]> {
     if text.is_ascii() { text.as_bytes().into() } else { text.chars().map(|it| it as u8).collect() }
 }

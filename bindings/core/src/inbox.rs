@@ -3,7 +3,7 @@ use std::sync::Mutex;
 
 use crate::lock;
 
-/// The calls that have news for one event loop, which is woken once for all of them.
+/// The numbers of the calls that have events for one event loop, which is woken once for them all.
 pub struct Inbox {
     calls: Mutex<Vec<i64>>,
     wake: Box<dyn Fn() + Send + Sync>,

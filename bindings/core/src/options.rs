@@ -46,7 +46,7 @@ pub(crate) struct Options {
     system_proxy: Option<bool>,
     root_certificates: Vec<String>,
     excludes_system_roots: bool,
-    /// They are read here, so that a change of them makes another client.
+    /// Read here, so that options compare unequal, and get a new client, when the variables change.
     proxy_variables: Vec<(String, String)>,
     pub(crate) fleet: Named<String>,
     pub(crate) replay: Named<PathBuf>,
@@ -114,7 +114,7 @@ impl Options {
         Ok(options)
     }
 
-    /// All of the client but its fleet.
+    /// A client builder with every option applied but the fleet.
     pub(crate) fn client(&self) -> Result<ClientBuilder, InvalidInput> {
         let mut policies = match &self.config {
             Some((name, text)) => Policies::from_toml(text).map_err(about(name))?,

@@ -49,13 +49,13 @@ pub enum Timeouts {
         /// For each wait for it to take more of the body.
         write: Duration,
     },
-    /// It has only this default for a silent server, which holds unless the policy has its own.
+    /// The library's default read timeout. It applies unless the policy has non-standard timeouts.
     Default(Duration),
     /// The host's own client sends, and keeps its own limits.
     OfClient,
 }
 
-/// What a request's text has turned out to be.
+/// A request's method, URL and headers, parsed.
 pub(crate) struct Parsed {
     pub(crate) method: Method,
     pub(crate) url: Url,
@@ -67,7 +67,7 @@ impl Outgoing {
         matches!(self.timeouts, Timeouts::OfClient)
     }
 
-    /// Takes the headers.
+    /// Parses the request, and moves the headers out of it.
     pub(crate) fn parse(&mut self) -> Result<Parsed, InvalidInput> {
         let url = redial::parse_url(&self.url)?;
         let method = Method::from_bytes(self.method.as_bytes())

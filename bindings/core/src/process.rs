@@ -1,4 +1,4 @@
-//! What a process has once: its thread for calls, and the clients that are in use.
+//! Process-wide state: the thread that runs calls, and the clients that are in use.
 
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
@@ -17,8 +17,8 @@ use crate::options::{Options, about};
 use crate::repeats::Repeats;
 use crate::spend::Account;
 
-/// So many clients outlive their engines, so that a program that makes one for each call still keeps
-/// its rates and pauses. Programs use only a few sets of options.
+/// This many clients outlive their engines, so that a program that makes an engine for each call
+/// still keeps its rates and pauses. Programs use only a few sets of options.
 const KEPT_CLIENTS: usize = 32;
 
 static PROCESS: Mutex<Option<Process>> = Mutex::new(None);
@@ -27,7 +27,7 @@ struct Process {
     id: u32,
     runtime: Runtime,
     clients: Vec<(Options, Weak<Shared>)>,
-    /// The clients that were asked for last, the latest at the back.
+    /// The most recently requested clients, the latest at the back.
     kept: VecDeque<Arc<Shared>>,
     /// They outlive their clients, so that they can be flushed before the process exits.
     fleets: Vec<(String, Fleet, Notice)>,
@@ -62,7 +62,7 @@ impl Shared {
 impl Process {
     fn start() -> Result<Self, InvalidInput> {
         let id = std::process::id();
-        // Children of one parent would otherwise draw the same name in a fleet.
+        // Reseed, or forked children would all draw the same random id in a fleet.
         fastrand::seed(RandomState::new().hash_one(id));
         // One thread is enough, since the interpreter is the slower side.
         let runtime = Builder::new_multi_thread()

@@ -1,7 +1,8 @@
 //! Keeps an SDK's own retries from repeating work that may have been done.
 //!
-//! An error response can tell the SDK not to retry, but a dropped connection cannot. The SDKs of OpenAI
-//! and Anthropic number their retries in a header, so such a retry gets the same failure again, unsent.
+//! An error response can tell the SDK not to retry, but a dropped connection cannot. The SDKs of
+//! OpenAI and Anthropic number their retries in a header, so such a retry is failed without being
+//! sent.
 
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
@@ -21,7 +22,7 @@ const RETRY_COUNT: &str = "x-stainless-retry-count";
 /// Those SDKs wait up to 8 s before a retry.
 const MEMORY: Duration = Duration::from_secs(60);
 
-/// More calls than fail at once in one process.
+/// More than the number of calls that fail at once in one process.
 const MOST_FAILURES: usize = 4096;
 
 #[derive(Default)]

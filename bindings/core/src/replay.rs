@@ -12,7 +12,7 @@ use crate::call::Host;
 use crate::event::{Message, REDIRECTED_TO, Unanswered, is_redirected};
 use crate::lock;
 
-/// How often a call looks whether the same one has ended in another thread or process.
+/// How often a call checks whether an identical call in another thread or process has ended.
 const LOOK_AGAIN: Duration = Duration::from_millis(50);
 
 const SHARED: &str = "another process has just asked the same, and both get one answer; for two \
@@ -74,7 +74,8 @@ impl Keeper {
         }
     }
 
-    /// Notes that an attempt is about to leave. It must not if the same call was made elsewhere meanwhile.
+    /// Records that an attempt is about to be sent. Returns false if the same call has been made
+    /// elsewhere meanwhile.
     pub(crate) fn may_send(&self) -> Result<bool, Unanswered> {
         let state = &mut *lock(&self.0);
         if state.recording.is_none() {
@@ -85,7 +86,8 @@ impl Keeper {
         Ok(state.recording.is_some())
     }
 
-    /// Returns whether the body is to be kept. An error that is the server's clear word may be asked again.
+    /// Returns whether the body is to be stored. A definite error erases the entry, so that the
+    /// request may be sent again.
     pub(crate) fn begin(&self, response: &Response<Streaming>, host: &Host) -> bool {
         let (status, report) = (response.status(), response.report());
         let (fate, worst_fate) = (report.fate(), report.worst_fate());
@@ -121,7 +123,7 @@ impl Keeper {
         }
     }
 
-    /// The caller still gets an answer that cannot be written.
+    /// A failed write only warns, so that the caller still gets its answer.
     fn write(&self, host: &Host, append: impl FnOnce(&mut Recording) -> io::Result<()>) {
         let recording = &mut lock(&self.0).recording;
         if let Some(Err(error)) = recording.as_mut().map(append) {

@@ -36,7 +36,7 @@ pub(crate) struct Tab {
     account: Arc<Account>,
     reservation: Reservation,
     most: Charge,
-    /// What the folder has been told. A call counts as its most until it ends, in case the script is killed.
+    /// The charge written to the folder. It is the maximum until the call ends, in case of a kill.
     noted: Mutex<Option<Charge>>,
     /// The cap that a retry would pass.
     over: Mutex<Option<OverCap>>,
@@ -63,8 +63,8 @@ impl Account {
         })
     }
 
-    /// `most` is asked only if there is a cap. The wait for room ends if no call is settled for `patience`,
-    /// since the caller itself may be holding them unread.
+    /// `most` is called only if there is a cap. The wait for room fails if nothing is spent for
+    /// `patience`, since the caller itself may be holding the other calls' responses unread.
     pub(crate) async fn reserve(
         self: &Arc<Self>,
         most: impl FnOnce() -> Charge,
@@ -81,7 +81,7 @@ impl Account {
                 Err(_) => break Err(Unanswered::unsent(Cause::Held, NO_ROOM.into())),
             }
         };
-        // An SDK would show the failure as a timeout.
+        // Warn too, since an SDK would show this failure only as a timeout.
         let reservation = reserved.inspect_err(|refusal| {
             if !self.has_warned.swap(true, Relaxed) {
                 host.tell(Message::Notice { message: format!("a call was {}", refusal.message) });
@@ -96,7 +96,7 @@ impl Tab {
         *lock(&self.over) = self.reservation.before_retry(retry).err();
     }
 
-    /// The folder's total has the last word, since other processes may add to it.
+    /// Checks the cap against the folder's total too, since other processes may add to it.
     pub(crate) fn before_send(&self) -> Result<(), Unanswered> {
         let (mut noted, mut over) = (lock(&self.noted), lock(&self.over).take());
         let is_due = noted.is_none() && over.is_none() && self.most != Charge::default();
@@ -115,7 +115,7 @@ impl Tab {
         let cost = self.reservation.settle_call(report, judgement);
         let noted = lock(&self.noted).take().unwrap_or_default();
         if let Some(answers) = self.account.answers.as_ref().filter(|_| cost != noted) {
-            // If this fails, the call goes on counting as its most.
+            // If this fails, the call stays charged at its maximum.
             let _ = answers.update_spend(|total| Some(total - noted + cost));
         }
     }

@@ -37,7 +37,8 @@ pub(crate) struct Task {
 }
 
 impl Task {
-    /// Repeats of a request are counted here, in the order of the host's calls. The error is the call's end.
+    /// Not deferred to `run`, so that repeats of a request are numbered in the order of the host's
+    /// calls. `Err` is the call's final message.
     pub(crate) fn new(
         shared: Arc<Shared>,
         mut outgoing: Outgoing,
@@ -78,7 +79,7 @@ impl Task {
         if is_final {
             self.forbid_repeat(&failure);
         }
-        // The entry is let go first, for the host may repeat the request at once.
+        // Release the replay entry first, since the host may repeat the request at once.
         drop(self.keeper);
         self.host.tell(failure);
     }
@@ -237,7 +238,8 @@ impl Task {
     }
 }
 
-/// An answer is whole if its body has ended with no flaw, or has shown its end before the caller left.
+/// Stores a chunk, or ends the entry. A response is complete if it has no flaw, and either its body
+/// ended or its content showed the end before the caller left.
 fn keep(
     keeper: &Keeper,
     read: &Result<Option<Bytes>, Error>,

@@ -78,7 +78,7 @@ impl HostClient {
                     let named = CAUSES.into_iter().find(|it| it.as_str() == cause);
                     return Err((named.unwrap_or(Cause::Dropped), why));
                 }
-                // It is of the last attempt's body, and came too late.
+                // A late reply about the previous attempt's body.
                 Reply::Piece(_) | Reply::Cut(_) => {}
             }
         };
@@ -93,7 +93,7 @@ impl HostClient {
         Ok(response)
     }
 
-    /// A reader who knows the `length` may stop there, and never see the end.
+    /// Ends after `length` bytes, since a reader that knows the length may never read to the end.
     fn body(&self, length: Option<u64>) -> Frames {
         let pieces = stream::try_unfold((self.host.clone(), length), async |(host, owed)| {
             if owed == Some(0) {
@@ -134,7 +134,7 @@ pub(crate) enum Wants {
 }
 
 impl Wants {
-    /// A body is shown only if a policy may find an error or a count of tokens in it.
+    /// The body is wanted only if a policy may find an error or a token count in it.
     pub(crate) fn of(method: &Method, response: &redial::Response<Streaming>) -> Self {
         let kind = response.header("content-type").unwrap_or_default().to_ascii_lowercase();
         let is_work = response.is_ok() && !method.is_safe();

@@ -40,13 +40,13 @@ function newsOf(call) {
   return new Promise((resolve) => waiting.set(call, resolve));
 }
 
-/** No call has this number. */
+/** A reserved number for `nextTurn`. Calls are numbered from 1. */
 const TURN = 0;
 
 /** @type {Promise<void> | undefined} */
 let turn;
 
-/** Ends at the event loop's next turn. Unlike `setImmediate`, it also does under a test's fake timers. */
+/** Resolves at the event loop's next turn. Unlike `setImmediate`, it works under a test's fake timers. */
 function nextTurn() {
   if (!waiting.has(TURN)) {
     turn = newsOf(TURN);

@@ -22,7 +22,7 @@ const CODES = {
   "body-timeout": "UND_ERR_BODY_TIMEOUT",
 };
 
-/** A signal may outlive many calls, and must not keep one whose response has been dropped unread. */
+/** A signal may outlive many calls, so it must forget a call whose response is garbage-collected unread. */
 const forgotten = new FinalizationRegistry((/** @type {() => void} */ stopListening) => stopListening());
 
 let lastNumber = 0;

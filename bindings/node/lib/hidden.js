@@ -1,7 +1,7 @@
 // Keeps values on objects that are not ours.
 "use strict";
 
-/** Its subclasses give their private fields to the object that is passed. */
+/** The constructor returns its argument, so a subclass adds its private fields to that object. */
 class Given {
   /** @param {object} object */
   constructor(object) {
@@ -10,7 +10,7 @@ class Given {
 }
 
 /**
- * It is used as a WeakMap is. An entry in one of those for each call would slow the collector down.
+ * A replacement for a WeakMap, in which an entry for each call would slow garbage collection.
  * @template T
  * @returns {{ get(object: unknown): T | undefined, set(object: object, value: T): void }}
  */

@@ -3,7 +3,7 @@ export type Time = number | string;
 
 /** Each does what the command line's flag of that name does. */
 export interface Options {
-  /** Sends each attempt, so that its mocks, tracing and dispatcher hold. Without it the engine connects by itself. */
+  /** Sends each attempt, so that its mocks, tracing and dispatcher apply. Without it the engine connects itself. */
   fetch?: (input: any, init?: any) => Promise<any>;
   /** A folder of answers. When the script is run again, a request that was answered is not sent. */
   replay?: string | URL;

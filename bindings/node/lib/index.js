@@ -15,7 +15,7 @@ const TIMES = new Set(["retryMaxWait", "retryMaxHint", "retryBudget", "timeout",
 /** The options that only the engine's own connections have. */
 const OF_CONNECTIONS = ["systemProxy", "rootCertificates"];
 
-// Kept now, since a program may put ours in its place.
+// Saved at load time, since a program may replace the global with our own fetch.
 const ownFetch = globalThis.fetch;
 
 /** @type {typeof import("./index.d.ts").createFetch} */
@@ -37,7 +37,7 @@ function createFetch(options = {}) {
     if (needsNode) return fetchBy(engine, ownFetch, onRetry, input, init);
     warnOfGlobalDispatcher();
     const signal = (init?.signal === undefined && input instanceof Request ? input.signal : init?.signal) ?? undefined;
-    // Node's own rejects, and cancels the body's stream.
+    // Leave it to Node's own fetch, which rejects and cancels the body's stream.
     if (signal?.aborted) return ownFetch(input, init);
     // Text needs no stream, which would take longer to make than the rest of the request.
     const text = typeof init?.body === "string" ? init.body : undefined;
@@ -73,7 +73,7 @@ function createFetch(options = {}) {
 /** @type {unknown} */
 let checkedDispatcher;
 
-/** The engine's own connections pass it by, and with it a proxy or the mocks of a test. */
+/** Warns of a custom global dispatcher, such as a proxy or a test's mocks, since the engine bypasses it. */
 function warnOfGlobalDispatcher() {
   const dispatcher = /** @type {any} */ (globalThis)[Symbol.for("undici.globalDispatcher.1")];
   if (dispatcher === checkedDispatcher) return;
@@ -102,7 +102,7 @@ function engineFor(settings) {
   }
 }
 
-/** Node goes on without a file that it cannot read, and has warned of that itself. */
+/** The certificates in NODE_EXTRA_CA_CERTS. A missing file is ignored, since Node has warned of it. */
 function extraRoots() {
   const path = process.env.NODE_EXTRA_CA_CERTS;
   const text = path && existsSync(path) ? readFileSync(path, "utf8") : "";

@@ -6,7 +6,7 @@ const { hiddenField } = require("./hidden.js");
 /** @type {ReturnType<typeof hiddenField<{ report: string }>>} */
 const reports = hiddenField();
 
-/** More links than any SDK puts between its own error and ours. */
+/** Longer than the chain of errors that any SDK wraps around ours. */
 const LONGEST_CHAIN = 16;
 
 /**
@@ -29,7 +29,7 @@ function parse(json) {
  */
 function withReport(outcome, holder) {
   if (holder.report && typeof outcome === "object" && outcome !== null) {
-    // The calls that one signal has aborted share one error, so it keeps a report that may have been served.
+    // Calls aborted by one signal share one error, so never overwrite a report that says served or maybe served.
     const earlier = reports.get(outcome);
     if (!(earlier && /"worst_fate":"(maybe-)?served"/.test(earlier.report))) {
       reports.set(outcome, /** @type {{ report: string }} */ (holder));

@@ -12,19 +12,19 @@ const { readStart, snapshotOf } = require("./upload.js");
 /** @import { Options } from "./index.d.ts" */
 /** @typedef {NonNullable<Options["fetch"]>} Fetch */
 
-/** By these a caller speaks to redial. They are not sent. */
+/** Headers that configure redial. They are not sent. */
 const OWN_HEADERS = ["redial-scope", "redial-cost"];
 
-/** So much of a body is read unasked, so that responses which wait to be read hold up no other call. */
+/** This much of a body is buffered in advance, so that unread responses do not hold up other calls. */
 const READ_AHEAD = 256 << 10;
 
 const END = new Uint8Array();
 
-/** `fetch` closes the connection of a response that is dropped unread, but not while a reader has its body. */
+/** Cancels the reader of a response that is garbage-collected unread. `fetch` cannot, once the body is locked. */
 const dropped = new FinalizationRegistry((/** @type {ReadableStreamDefaultReader} */ it) => it.cancel().catch(() => {}));
 
 /**
- * The causes behind the codes of errors. Any other error is none of the network's, and ends the call as maybe served.
+ * Maps error codes to causes. Any other error is not a network error, and ends the call as maybe served.
  * @type {[RegExp, string][]}
  */
 const CAUSES = [
@@ -79,7 +79,7 @@ class WrappedCall extends Call {
   }
 
   /**
-   * The user's own response, or its like if the body must pass through here.
+   * The user's own response, or a copy if its body must be read through this call or its head must change.
    * @param {Chosen} chosen
    * @param {Response} response
    */
@@ -98,10 +98,10 @@ class WrappedCall extends Call {
     const { status, statusText, url, type } = response;
     const headers = chosen.added ? new Headers(response.headers) : response.headers;
     if (chosen.added) headers.set(...chosen.added);
-    // The twin shows the head as it is, which the constructor would be slow to copy and might refuse.
+    // The twin reuses the original head, which the constructor would be slow to copy and might reject.
     const twin = new Response(isRead ? bodyOf(this) : response.body, { status: Math.min(status, 599) });
     const kind = headers.get("content-type");
-    // Only `blob` and `formData` look at its own headers.
+    // `blob` and `formData` read the twin's internal headers, so those need the content type.
     if (kind !== null) twin.headers.set("content-type", kind);
     const redirected = chosen.is_redirected || response.redirected;
     return asFetched(twin, { status, statusText, headers, url, redirected, type }, chosen);
@@ -119,7 +119,7 @@ class WrappedCall extends Call {
     if (piece.status === "rejected") throw withReport(piece.reason, chosen);
     this.#bytesAhead -= piece.value.length;
     if (!(this.#isReading || this.#isDrained)) this.#readAhead();
-    // A stream of bytes takes the memory of a piece, which its maker may share with others.
+    // A byte stream detaches a chunk's buffer, so copy a chunk that may share its buffer with others.
     return piece.value.byteLength === piece.value.buffer.byteLength ? piece.value : new Uint8Array(piece.value);
   }
 
@@ -174,7 +174,7 @@ class WrappedCall extends Call {
     try {
       const response = await this.#attempt(send, timer && AbortSignal.any([timer, this.#signal ?? timer]));
       this.response = response;
-      // The answers of one turn then take each step together, while its code is in the processor's cache.
+      // Batch the responses of one event loop turn, which makes better use of the processor's cache.
       if (underWay > 1) await nextTurn();
       this.handle.answered(response.status, linesOf(response.headers));
     } catch (error) {
@@ -232,7 +232,7 @@ class WrappedCall extends Call {
 }
 
 /**
- * The headers of a response as the engine takes them. They no longer hold for a body that `fetch` has decoded.
+ * A response's headers in the engine's format, without the encoding and length of a body that `fetch` decoded.
  * @param {Headers} headers
  */
 function linesOf(headers) {
@@ -245,7 +245,7 @@ function linesOf(headers) {
 }
 
 /**
- * What the engine sees of a body, and what each attempt sends in its place if it can be read only once.
+ * Buffers a body's start for the engine. For a stream, `sent` is what the attempts send in its place.
  * @param {unknown} body
  * @param {AbortSignal | undefined} signal
  * @returns {Promise<{ start: Uint8Array, hasMore?: boolean, type?: string | null, sent?: any }>}
@@ -253,7 +253,7 @@ function linesOf(headers) {
 async function hold(body, signal) {
   const isStream = typeof body === "object" && body !== null && Symbol.asyncIterator in body;
   const source = new Response(/** @type {any} */ (body));
-  // Node throws where nothing can catch it if the stream of a form is cancelled.
+  // A form's stream gets no signal, since cancelling it makes Node throw an uncatchable error.
   const { start, rest } = await readStart(/** @type {ReadableStream} */ (source.body), isStream ? signal : undefined, false);
   const sent = rest ? chain(start, rest) : start;
   return { start, hasMore: rest !== undefined, type: source.headers.get("content-type"), sent: isStream && sent };
@@ -268,7 +268,7 @@ async function* chain(start, rest) {
   yield* rest;
 }
 
-/** The options of attempts, which a wrapper may pass on to another `createFetch`. */
+/** Marks the `init` of each attempt, in case a wrapper passes it on to another `createFetch`. */
 const attempts = hiddenField();
 let isSending = false;
 
@@ -331,7 +331,7 @@ async function fetchBy(engine, ownFetch, onRetry, input, options) {
 
   const addedType = headers.some(([name]) => name === "content-type") ? undefined : held.type;
 
-  // The engine must see each hop of a POST, or it would take a refusal of the second for one of the first.
+  // The engine must see each redirect of a POST, or it would take a refused second hop for a refused POST.
   const followsRedirects = redirect === "follow" && !["GET", "HEAD"].includes(method);
   if (followsRedirects) changes.redirect = "manual";
 

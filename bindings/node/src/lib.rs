@@ -25,7 +25,7 @@ pub struct Inbox(Arc<redial_binding::Inbox>);
 pub struct Request {
     pub method: String,
     pub url: String,
-    /// Names and values in turn, with a line break between two. Each character stands for one byte.
+    /// Alternating names and values, separated by line breaks. Each character stands for one byte.
     pub headers: String,
     pub body: Option<Uint8Array>,
     pub has_more: bool,

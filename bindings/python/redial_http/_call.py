@@ -29,13 +29,13 @@ Wire: TypeAlias = tuple[str, float | None, float | None, float | None]
 _log = logging.getLogger("redial_http")
 _numbers = itertools.count()
 
-# json.loads would take longer to look for spaces around a message than to parse it.
+# Faster than json.loads, whose whitespace checks take longer than parsing these short messages.
 parse = json.JSONDecoder().raw_decode
 
 
 class BaseCall:
-    """`error` makes the host library's exception from a cause and a message. There is no `wire` if the user's
-    client sends."""
+    """`error` makes the host library's exception from a cause and a message. `wire` is None if the user's own client
+    sends."""
 
     def __init__(
         self,

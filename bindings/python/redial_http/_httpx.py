@@ -55,7 +55,7 @@ class _Native:
         _warn_of_proxies()
 
     def _engine_now(self) -> _native.Engine:
-        """Beneath another's transport in a wrapped client, it only sends."""
+        """Inside a wrapped client's attempt, retries, gate and replay are off, since the outer call has them."""
         return engine_for(self._options | _ONLY_SENDING) if is_within_attempt() else self._engine
 
 
@@ -196,7 +196,7 @@ def library_of(request_type: type) -> Library:
 
 
 def _warn_of_proxies() -> None:
-    """A client with a `proxy` sends nothing through its transport, which would never know."""
+    """Warns of a client with `proxy=`, since httpx then silently bypasses its transport."""
     for module in filter(None, map(sys.modules.get, ["httpx", "httpx2"])):
         _watch(module.Client)
         _watch(module.AsyncClient)

@@ -13,7 +13,7 @@ from typing import Any
 
 from . import _native
 
-# gevent ends a program in which nothing could wake a greenlet, and a timer shows that something can.
+# gevent raises LoopExit if nothing could wake a greenlet. Waiting with a timeout prevents that.
 _GEVENT_TIMER = 60
 
 
@@ -24,7 +24,7 @@ class Inbox:
         self.native, descriptor = _native.Inbox.open()
         self._process = os.getpid()
         self._waiting: dict[int, Callable[[], object]] = {}
-        # Unlike socket.socket, gevent leaves this class as it is.
+        # gevent patches socket.socket, but not SocketType.
         self._bell = socket.SocketType(fileno=descriptor)
         self._bell.settimeout(None)
         weakref.finalize(self, self._bell.close)
@@ -89,7 +89,7 @@ class GreenletInbox(Inbox):
             del self._waiting[call]
 
     def _on_readable(self) -> None:
-        # A forked child has its parent's watcher, and must not take its news.
+        # A forked child inherits its parent's watcher, and must not consume the parent's wake-ups.
         if self._process == os.getpid():
             super()._on_readable()
         else:
@@ -121,7 +121,7 @@ def _trio_inbox(trio: Any) -> TaskInbox:
 
 
 def greenlet_inbox() -> GreenletInbox | None:
-    """There is none unless gevent has patched the sockets."""
+    """Returns None unless gevent has patched the sockets."""
     monkey = sys.modules.get("gevent.monkey")
     if not (monkey and monkey.is_module_patched("socket")):
         return None

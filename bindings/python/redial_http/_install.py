@@ -1,4 +1,4 @@
-"""Puts redial over one client, or over all of a process."""
+"""Wraps one client, or every client of the process, with redial."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -25,7 +25,7 @@ _LIBRARIES = ("httpx", "httpx2", "requests")
 
 _installed: Wrapping | None = None
 
-# For each class that is patched: the method's name, the class's own, and ours.
+# For each patched class: the method's name, the original method, and our replacement.
 _patches: dict[type, tuple[str, _Method, _Method]] = {}
 
 
@@ -64,7 +64,7 @@ def uninstall() -> None:
     global _installed
     _installed = None
     for kind, (name, own, ours) in list(_patches.items()):
-        # Beneath another's patch, ours stays and passes each call on.
+        # If another library has patched over ours, ours stays and just passes each call on.
         if vars(kind).get(name) is ours:
             setattr(kind, name, own)
             del _patches[kind]
@@ -81,7 +81,7 @@ def _go_back_to(earlier: Wrapping | None) -> None:
 
 
 def _seams(modules: Iterator[Any]) -> Iterator[tuple[type, str, Callable[[_Method, _Current], _Method]]]:
-    """Each class of client, the method that redial goes over, and how."""
+    """Yields each client class, the name of the method to patch, and the function that wraps it."""
     for module in modules:
         if module.__name__ == "requests":
             yield module.Session, "get_adapter", _over_session
@@ -91,7 +91,7 @@ def _seams(modules: Iterator[Any]) -> Iterator[tuple[type, str, Callable[[_Metho
 
 
 def _call_own(name: str, client: object, argument: object) -> Any:
-    """It is looked up anew, since a mock may have patched the class since."""
+    """Calls the class's own method. It is looked up each time, since a mock may have replaced it."""
     return getattr(type(client), name)(client, argument)
 
 
@@ -116,7 +116,7 @@ def _over_session(own: _Method, current: _Current) -> _Method:
 
     def get_adapter(session: object, url: str) -> Any:
         adapter, wrapping = own(session, url), current()
-        # Anyone but the session's own `send` wants to look at the adapter itself.
+        # Only the session's `send` gets the stand-in. Other callers expect the real adapter.
         is_sending = sys._getframe(1).f_code.co_name == "send"
         return stand_in_for(adapter, wrapping) if wrapping and is_sending else adapter
 

@@ -16,7 +16,7 @@ OnRetry: TypeAlias = Callable[[Retry], object]
 
 
 class Options(TypedDict, total=False):
-    """One that is also a flag does what that flag does. A time is seconds, a timedelta, or text such as "2m"."""
+    """An option named like a flag does what the flag does. A time is seconds, a timedelta, or text like "2m"."""
 
     policy: str | None
     """What the API's answers mean, such as "openai". By default it is chosen by the host."""

@@ -12,7 +12,7 @@ Fate: TypeAlias = Literal["not-sent", "refused", "maybe-served", "served"]
 # The attribute or extension in which a response or an error keeps its report, as JSON.
 KEY = "redial_report"
 
-# More links than any library puts between its own error and ours.
+# Longer than the chain of exceptions that any library wraps around ours.
 _LONGEST_CHAIN = 16
 
 
@@ -90,7 +90,7 @@ def stats() -> dict[str, Any]:
 
 
 def chain_of(outcome: object) -> Iterator[object]:
-    """It, and the exceptions that it was made from."""
+    """Yields `outcome`, and then its chain of causes if it is an exception."""
     for _ in range(_LONGEST_CHAIN):
         yield outcome
         if not isinstance(outcome, BaseException):

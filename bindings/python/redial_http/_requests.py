@@ -25,7 +25,7 @@ else:
 
 PIECE = 64 << 10
 
-# Any other cause is a ConnectionError. Those of a body are built-in types, which urllib3 wraps in its own.
+# Any other cause is a requests.ConnectionError. Body errors are built-in types, which urllib3 wraps in its own.
 _ERRORS: dict[str, type[Exception]] = {
     "invalid-request": requests.RequestException,
     "connect-timeout": requests.ConnectTimeout,
@@ -122,7 +122,7 @@ def _seconds(timeout: Any) -> tuple[float | None, float | None, float | None]:
 
 def error_for(request: requests.PreparedRequest, cause: str, message: str) -> Exception:
     if cause == "timeout":
-        # Callers look into it for the error that urllib3 would have raised.
+        # Callers inspect the wrapped error, so imitate the one that urllib3 would raise.
         return requests.ReadTimeout(TimeoutError(f"Read timed out: {message}"), request=request)
     kind = requests.exceptions.InvalidURL if "usable URL" in message else _ERRORS.get(cause, requests.ConnectionError)
     return kind(message, request=request) if issubclass(kind, requests.RequestException) else kind(message)

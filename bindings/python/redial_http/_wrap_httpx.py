@@ -1,5 +1,5 @@
-"""Goes over a client of httpx or httpx2, where it sends one request: beneath its redirects, its auth and its
-hooks, and above its mounts and transports."""
+"""Wraps an httpx or httpx2 client at the point where it sends one request: below its redirects, auth and hooks, and
+above its mounts and transports."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from datetime import timedelta
@@ -21,7 +21,7 @@ from ._wrapped import (
     is_within_attempt,
 )
 
-# The first of an exception's classes that is here counts.
+# Causes by exception class. The first match in the exception's MRO wins.
 _CAUSES = {
     "UnsupportedProtocol": "invalid-request",
     "LocalProtocolError": "cancelled",
@@ -33,7 +33,7 @@ _CAUSES = {
     "TransportError": "dropped",
 }
 
-# These call an app in this process, whose own calls are the ones to handle.
+# These transports call an in-process app, so redial handles that app's outgoing requests instead.
 _IN_PROCESS = ("ASGITransport", "WSGITransport", "_TestClientTransport")
 
 _NATIVE = (Transport, AsyncTransport)
@@ -121,7 +121,7 @@ def _is_handled(client: Any, request: Any) -> bool:
 
 
 class _AsSent:
-    """Gives the request the stream of an attempt, and takes redial's own headers from it meanwhile."""
+    """Temporarily gives the request the attempt's body stream, and removes redial's own headers."""
 
     def __init__(self, request: Any, stream: object) -> None:
         self._request, self._stream = request, stream

@@ -1,4 +1,4 @@
-"""Goes over a session of requests, between it and its adapters."""
+"""Wraps a requests.Session, between the session and its adapters."""
 
 import ssl
 import weakref
@@ -71,7 +71,7 @@ def _attempt(adapter: Any, request: Any, has_own: bool, settings: dict[str, Any]
 
 
 def _lines(headers: Any) -> Headers:
-    """`items` would look each name up again."""
+    """Uses `lower_items` if it can, since `items` would look each name up again."""
     return list(headers.lower_items() if type(headers) is CaseInsensitiveDict else headers.items())
 
 
@@ -81,7 +81,7 @@ def _hand_over(call: WrappedCall, chosen: Message) -> Any:
         return response
     raw = response.raw
     if not (chosen["wants"] == "body" or call.ahead):
-        # The body stays as it is, for those who take its socket.
+        # Leave `raw` in place, since some callers take its socket.
         if getattr(raw, "connection", None) and _is_on_wire(response):
             raw.release_conn = partial(_release, weakref.ref(raw), call.canceller())
     elif _is_on_wire(response):
@@ -115,7 +115,7 @@ def _release(raw_ref: "weakref.ref[Any]", cancel: Callable[[], None]) -> None:
 
 
 def _without_retries(adapter: Any) -> Any:
-    """A twin with the same pools, since urllib3's retries would multiply ours and pass the gate by."""
+    """A copy with the same pools and no retries, since urllib3's would multiply ours and bypass the gate."""
     retries = getattr(adapter, "max_retries", None)
     if not isinstance(retries, urllib3.Retry) or retries.total in (0, False):
         return adapter

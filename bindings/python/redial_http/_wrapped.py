@@ -12,11 +12,11 @@ from ._call import AsyncCall, BaseCall, Call, Headers, Message, next_piece, pars
 from ._options import OnRetry, Options, engine_for
 from ._report import KEY, chain_of
 
-# By these a caller speaks to redial. They are not sent.
+# Headers that configure redial. They are not sent.
 OWN_HEADERS = ("redial-scope", "redial-cost")
 _OWN_BYTES = tuple(map(str.encode, OWN_HEADERS))
 
-# They no longer hold for a body that the library has decoded.
+# Headers that are no longer true once the library has decoded the body.
 _OF_THE_WIRE = ("content-encoding", "content-length")
 
 _OF_THE_CLIENT = {
@@ -25,7 +25,7 @@ _OF_THE_CLIENT = {
     "root_certificates": "give the client its own verify",
 }
 
-# The list has an item while its attempt lasts. A task that the attempt has started keeps the variable for longer.
+# The list is non-empty during an attempt. It is emptied afterwards, since tasks that the attempt started keep it.
 _attempt: ContextVar[list[bool] | None] = ContextVar("redial_http", default=None)
 
 
@@ -46,8 +46,7 @@ class Wrapping:
         self.on_retry: OnRetry | None = options.get("on_retry")
 
 
-# The response to one attempt, its status and its headers, the pieces of its body as those describe it, and what
-# closes it.
+# One attempt's response object, status, headers, body chunks (encoded as the headers say), and close function.
 Received: TypeAlias = tuple[Any, int, Iterable[tuple[str | bytes, str | bytes]], Any, Callable[[], Any]]
 
 
@@ -72,8 +71,8 @@ def connect_cause(error: BaseException) -> str:
 
 
 class _Attempts(BaseCall):
-    # Names the cause of the library's exception. It says "cancelled" of one that is none of the network's, which
-    # ends the call as maybe served.
+    # Maps the library's exception to a cause. A non-network exception maps to "cancelled", which ends the call as maybe
+    # served.
     _cause_of: Callable[[Exception], str]
 
     _failure: tuple[str, Exception] | None = None
@@ -199,7 +198,7 @@ class WrappedCall(_Attempts, Call):
         return last
 
     def _release(self) -> None:
-        # It refers to the response, which refers to this call. Both are freed at once when it is gone.
+        # Clearing `_close` breaks the reference cycle between the response and this call, so both are freed at once.
         close, self._close = self._close, None
         if close:
             close()

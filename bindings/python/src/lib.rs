@@ -25,8 +25,8 @@ struct Inbox(Arc<redial_binding::Inbox>);
 #[derive(FromPyObject)]
 struct Request<'py>(String, String, Lines, Option<Bound<'py, PyBytes>>, bool, Option<Wire>);
 
-/// The path and the query, and the seconds to connect, to read and to write. The host's own client sends a
-/// request that has none.
+/// The path and the query, and the connect, read and write timeouts in seconds. A request with no
+/// `Wire` is sent by the host's own client.
 #[derive(FromPyObject)]
 struct Wire(String, Option<f64>, Option<f64>, Option<f64>);
 
@@ -172,7 +172,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(flush_fleets, module)?)
 }
 
-/// Of `bytes`, or of a `str` in which each character stands for one byte.
+/// The content of a `bytes`, or a `str` encoded as Latin-1.
 fn bytes_of<'a>(text: &'a Bound<'_, PyAny>) -> PyResult<Cow<'a, [u8]>> {
     if let Ok(bytes) = text.cast::<PyBytes>() {
         return Ok(bytes.as_bytes().into());
