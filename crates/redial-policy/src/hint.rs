@@ -7,8 +7,10 @@ use http::{HeaderMap, HeaderName};
 use serde_json::Value;
 
 use crate::quota::{self, Quota};
-use crate::times::{Clock, http_date, in_sentence, number, texts, unix_time};
+use crate::times::{Clock, http_date, in_sentence, number, texts, unix_time, with_units};
 use crate::{Answer, HintForm, Policy};
+
+const EXACT_WAIT: &str = "x-retry-in";
 
 /// A wait that a server asked for, before the policy's limits are applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,6 +107,15 @@ fn explicit(answer: &Answer<'_>, policy: &Policy) -> Option<Hint> {
     let form = HintForm::Milliseconds;
     let in_milliseconds =
         milliseconds(answer.headers, form.header()).map(|duration| Hint { duration, form });
+    // Traefik rounds `Retry-After` up to a second, and states the same wait exactly beside it.
+    let exact = texts(answer.headers, EXACT_WAIT).find_map(with_units);
+    let retry_after =
+        retry_after.map(|hint| match exact.filter(|_| accepts(HintForm::Unofficial)) {
+            Some(duration) if hint.duration.abs_diff(duration) < Duration::from_secs(1) => {
+                Hint { duration, form: HintForm::Unofficial }
+            }
+            _ => hint,
+        });
     let usual = retry_after.chain(in_milliseconds).filter(|hint| accepts(hint.form));
     let named = policy.signs.waits.iter().filter_map(|source| source.read(answer, clock));
     // A header beats a body, whose numbers have no standard unit.

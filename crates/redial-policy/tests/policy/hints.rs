@@ -58,6 +58,12 @@ fn the_longer_of_two_valid_values_wins() {
 }
 
 #[test]
+fn an_exact_wait_refines_the_retry_after_that_it_was_rounded_to() {
+    assert_eq!(standard(&[("retry-after", "2"), ("x-retry-in", "1.25s")]), Some(1250));
+    assert_eq!(standard(&[("retry-after", "5"), ("x-retry-in", "1.25s")]), Some(5000));
+}
+
+#[test]
 fn all_three_date_forms_are_read() {
     for text in [
         "Sun, 06 Nov 1994 08:49:40 GMT",
