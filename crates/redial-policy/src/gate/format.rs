@@ -37,7 +37,7 @@ fn stored_recovery(state: State) -> Option<Value> {
     state.recovery().map(|it| {
         json!({
             "since": it.since, "last_refusal": it.last_refusal, "last_sent": it.last_sent,
-            "gap": it.gap, "level": it.level, "stalled": state.is_down(), "stated": it.is_limited,
+            "gap": it.gap, "level": it.level, "stalled": it.is_down, "stated": it.is_limited,
             "pause": it.pause, "witness": it.probe, "first": it.first,
         })
     })
@@ -62,13 +62,13 @@ impl Serialize for Gate {
         let pace = controller.pace.map(|it| {
             json!({ "gap": it.gap, "round": [it.round_attempts, it.round_time], "rounds": it.rounds })
         });
-        let (cycle, new_calls) = (&controller.cycle, self.state.recovery().map(|it| it.new_calls));
+        let cycle = &controller.cycle;
         let stored = json!({
             "told": { "paused_until": limits.paused_until, "slots": limits.slots, "quota": quota },
             "learner": {
                 "slots": slots, "pace": pace, "setback": stored_recovery(self.state),
                 "cycle": { "after": cycle.after, "refused": cycle.refused, "time": cycle.time },
-                "round_trip": self.round_trip.0, "fresh_refusals": [new_calls.unwrap_or(0), 0],
+                "round_trip": self.round_trip.0, "fresh_refusals": [0, 0],
                 "scatter": { "failed": 0, "newest": 0, "flakiness": 0, "futile_cuts": 0, "last_gap": 0.0 },
                 "last_level": 0, "recent_gap": 0.0, "had_outage": false,
             },
@@ -116,8 +116,7 @@ fn read(stored: &Value) -> Option<Gate> {
     gate.controller.cycle.refused = get(&learner["cycle"], "refused")?;
     gate.controller.cycle.time = get(&learner["cycle"], "time")?;
     gate.round_trip = RoundTrip(get(learner, "round_trip")?);
-    let (new_calls, _): (u32, u64) = get(learner, "fresh_refusals")?;
-    gate.state = read_state(&learner["setback"], new_calls).unwrap_or_default();
+    gate.state = read_state(&learner["setback"]).unwrap_or_default();
     gate.traffic = Traffic {
         in_flight: get(stored, "in_flight")?,
         sent: get(stored, "sent")?,
@@ -160,7 +159,7 @@ fn read_pace(it: &Value) -> Option<Pace> {
     Some(Pace { gap: get(it, "gap")?, round_attempts, round_time, rounds: get(it, "rounds")? })
 }
 
-fn read_state(it: &Value, new_calls: u32) -> Option<State> {
+fn read_state(it: &Value) -> Option<State> {
     let (since, level) = (get(it, "since")?, get(it, "level")?);
     let recovery = Recovery {
         since,
@@ -175,9 +174,9 @@ fn read_state(it: &Value, new_calls: u32) -> Option<State> {
         gap: get(it, "gap")?,
         level,
         is_limited: get(it, "stated")?,
-        new_calls,
+        is_down: get(it, "stalled")?,
         pause: get(it, "pause")?,
         probe: get(it, "witness"),
     };
-    Some(if get(it, "stalled")? { State::Down(recovery) } else { State::Recovering(recovery) })
+    Some(if recovery.is_down { State::Down(recovery) } else { State::Recovering(recovery) })
 }

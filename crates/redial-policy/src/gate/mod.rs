@@ -28,8 +28,11 @@ pub use self::signal::Signal;
 
 type Seconds = f64;
 
-/// Timers are coarse, so a pace may make up for this much lateness.
-const TIMER_SLACK: Seconds = 0.002;
+/// Timers fire no more often than this, so a pace makes up for two of them in lateness.
+const TICK: Seconds = 0.001;
+
+/// A pause or an outage that is shorter costs about as much as a refused request.
+const BRIEF: Seconds = 0.2;
 
 /// What was learnt is forgotten after this long with no refusal, since limits change.
 const MEMORY: Seconds = 600.0;
@@ -39,9 +42,6 @@ const MEMORY_ATTEMPTS: u64 = 100;
 
 /// An attempt that seems to lie this far in the future shows that a fleet's clock was set back.
 const CLOCK_STEP: Seconds = 1.0;
-
-/// A slot is left free for this much longer than the time between two probes.
-const YIELD_MARGIN: Seconds = 0.2;
 
 /// Decides when the attempts of calls that share a limit may go. It only ever delays them.
 ///
@@ -79,10 +79,6 @@ impl State {
             Self::Open => None,
             Self::Recovering(recovery) | Self::Down(recovery) => Some(recovery),
         }
-    }
-
-    fn is_down(self) -> bool {
-        matches!(self, Self::Down(_))
     }
 }
 
@@ -178,10 +174,8 @@ impl Gate {
         if self.limits.renew(now, sent, in_flight) || sent == 0 || forgets {
             self.traffic.opened = now;
         }
-        // Another gate's probes are at most this far apart.
-        let length = self.furthest_probes() + YIELD_MARGIN;
         if let Some(window) = &mut self.controller.window {
-            window.yield_if_due(now, in_flight, length);
+            window.yield_if_due(now, in_flight);
         }
         self.schedule(now, queue, budget.as_secs_f64())
     }
@@ -193,7 +187,11 @@ impl Gate {
         let ticket = Ticket { number: traffic.sent, at: now, level: traffic.in_flight, rank };
         let elapsed = (now - traffic.last_sent).max(0.0);
         let due = traffic.last_due + gap;
-        traffic.last_due = if (now - TIMER_SLACK..now).contains(&due) { due } else { now };
+        traffic.last_due = if (now - 2.0 * TICK..now).contains(&due) { due } else { now };
+        if rank == Rank::Last {
+            // A head start, so that the next attempt cannot overtake it and take its place at the server.
+            traffic.last_due += 2.0 * TICK;
+        }
         traffic.last_sent = now;
         traffic.slot_freed = false;
         traffic.in_flight = traffic.in_flight.saturating_add(1);
@@ -226,9 +224,8 @@ impl Gate {
             Answer::Limited if signal.is_spent() && self.limits.has_window() => {
                 self.controller.pace = Some(Pace::reopening(self.round_trip.patience()));
             }
-            Answer::Limited | Answer::Failed if self.overload.refused(now, ticket) => {}
             Answer::Limited | Answer::Failed => self.refused(now, ticket, signal, others),
-            Answer::Unknown => {}
+            Answer::Unknown => self.controller.ignored(ticket),
         }
     }
 
@@ -236,8 +233,8 @@ impl Gate {
     pub fn ended(&mut self, taken: bool) {
         self.traffic.in_flight = self.traffic.in_flight.saturating_sub(1);
         self.traffic.slot_freed |= taken;
-        if let Some(window) = self.controller.window.as_mut().filter(|_| taken) {
-            window.slot_freed();
+        if let Some(window) = &mut self.controller.window {
+            window.is_blurred |= taken;
         }
     }
 
@@ -307,7 +304,7 @@ impl Gate {
     /// The requests a second that the server was found to take, if it is pacing them. The
     /// [`rate`](Self::rate) is higher while it probes, or uses up a window.
     pub fn learnt_rate(&self) -> Option<f64> {
-        self.controller.pace.and(self.controller.limit).filter(|rate| rate.is_finite())
+        self.controller.pace.and(self.controller.throughput.rate())
     }
 
     /// How much longer the server has asked to be left alone.
@@ -342,10 +339,12 @@ impl Gate {
     }
 
     fn accepted(&mut self, ticket: &Ticket) {
-        self.controller.accepted(ticket);
+        if let Some(window) = &mut self.controller.window {
+            window.accepted(ticket);
+        }
         if let Some(recovery) = self.state.recovery().filter(|it| it.probe == Some(*ticket)) {
-            let is_down = std::mem::take(&mut self.state).is_down();
-            self.controller.cut(&recovery, is_down, ticket, self.round_trip.patience());
+            self.state = State::Open;
+            self.controller.cut(&recovery, ticket, self.round_trip.patience());
             self.health.recovered();
             self.limited_with = self.refused_with;
         }
@@ -357,6 +356,7 @@ impl Gate {
         self.refused_with = signal.status;
         self.traffic.last_refusal = Some((now, self.traffic.sent));
         let pause = signal.pause.unwrap_or_default().as_secs_f64();
+        let pause = if pause < BRIEF { 0.0 } else { pause };
         if !self.controller.refused(ticket, pause) {
             return;
         }
@@ -376,7 +376,8 @@ impl Gate {
         recovery.is_limited |= is_limited;
         recovery.pause = recovery.pause.max(pause);
         let stop = pause.max(self.controller.expected_stop(&recovery.first));
-        let is_down = self.state.is_down() || stop > 0.0 || self.health.is_down();
-        self.state = if is_down { State::Down(recovery) } else { State::Recovering(recovery) };
+        recovery.is_down |= stop > 0.0 || self.health.is_down();
+        self.state =
+            if recovery.is_down { State::Down(recovery) } else { State::Recovering(recovery) };
     }
 }

@@ -18,15 +18,12 @@ const QUEUED: f64 = 2.0;
 /// A server is taken to work on abandoned requests for at most this many timeouts.
 const BACKLOG: f64 = 8.0;
 
-/// A refusal that takes less than this has not waited in a queue.
-const LATE: Seconds = 0.25;
-
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Overload {
     /// The newest attempt that has been answered, or the last that was sent before a cut.
     newest: u64,
     /// The time that the quickest answer took.
-    pub(super) quickest: Option<Seconds>,
+    quickest: Option<Seconds>,
     rate: f64,
     /// How long an answer may take, once there has been a queue.
     longest: Option<Seconds>,
@@ -55,20 +52,6 @@ impl Overload {
             let longest = (PATIENCE * timeout).max(QUEUED * quickest);
             self.longest = Some(self.longest.map_or(longest, |known| known.min(longest)));
         }
-    }
-
-    /// A refusal that comes late may be the server's own timeout for its queue. Returns whether a
-    /// queue explains it.
-    pub(super) fn refused(&mut self, now: Seconds, ticket: &Ticket) -> bool {
-        let took = now - ticket.at;
-        let Some(quickest) = self.quickest.filter(|it| took > LATE.max(*it)) else { return false };
-        let longest = (PATIENCE * (took + quickest)).max(quickest);
-        let is_explained = f64::from(ticket.level) >= self.rate * longest;
-        if is_explained {
-            self.longest = Some(longest);
-            self.last_end = now;
-        }
-        is_explained
     }
 
     /// `sent` counts all attempts so far.

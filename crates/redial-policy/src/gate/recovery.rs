@@ -2,7 +2,7 @@
 //!
 //! However many refusals fall in it, they are one event, for which the controller cuts once.
 
-use super::{Rank, Seconds, Ticket};
+use super::{Seconds, Ticket};
 
 /// While refusals come, attempts are this much further apart than those that met the first.
 const SLOWDOWN: f64 = 1.1;
@@ -34,8 +34,8 @@ pub(super) struct Recovery {
     pub(super) level: u32,
     /// The server said that it has a limit.
     pub(super) is_limited: bool,
-    /// The first attempts that were refused, which are so many calls that agree.
-    pub(super) new_calls: u32,
+    /// It takes nothing, so only single probes go.
+    pub(super) is_down: bool,
     /// The longest wait that it asked for.
     pub(super) pause: Seconds,
     /// The attempt whose acceptance ends the recovery.
@@ -45,7 +45,7 @@ pub(super) struct Recovery {
 impl Recovery {
     pub(super) fn new(now: Seconds, first: &Ticket, gap: Seconds) -> Self {
         let (since, last_refusal, first) = (now, now, *first);
-        let (last_sent, level, is_limited, new_calls, pause, probe) = Default::default();
+        let (last_sent, level, is_limited, is_down, pause, probe) = Default::default();
         Self {
             since,
             first,
@@ -54,7 +54,7 @@ impl Recovery {
             gap,
             level,
             is_limited,
-            new_calls,
+            is_down,
             pause,
             probe,
         }
@@ -67,7 +67,6 @@ impl Recovery {
 
     pub(super) fn refused(&mut self, now: Seconds, ticket: &Ticket, others: u32) {
         self.probe.take_if(|probe| probe == ticket);
-        self.new_calls = self.new_calls.saturating_add((ticket.rank == Rank::First).into());
         if ticket.number < self.first.number {
             self.first = Ticket { level: self.first.level, ..*ticket };
         }
@@ -89,13 +88,15 @@ impl Recovery {
     }
 
     /// About how long the server refused, given the `probe` that it took.
-    pub(super) fn length(&self, probe: &Ticket, is_down: bool, grace: Seconds) -> Seconds {
+    pub(super) fn length(&self, probe: &Ticket, expected: Seconds, patience: Seconds) -> Seconds {
         let refusing = (self.last_refusal - self.since).max(0.0);
         // If every call was asleep, the server may have been back long before the probe went.
-        let plausible = (2.0 * self.gap).max(refusing).max(self.pause).max(grace);
+        let plausible =
+            (2.0 * self.gap).max(refusing).max(self.pause).max(expected).max(2.0 * patience);
         let unseen = (probe.at - self.last_refusal).clamp(0.0, plausible);
         // Between two probes, it was back halfway on average.
-        refusing + if is_down && self.pause == 0.0 { unseen / 2.0 } else { unseen }
+        refusing
+            + if self.is_down && self.pause.max(expected) == 0.0 { unseen / 2.0 } else { unseen }
     }
 }
 

@@ -18,9 +18,6 @@ const OPENING_STEP: Seconds = 0.09;
 /// a while. So the gate shuts only after this many budgets, or when a pause would be tested.
 const STARVED_BUDGETS: f64 = 10.0;
 
-/// Calls are held for an outage for this long times the square of the number of calls that agree.
-const BELIEF: Seconds = 2.0;
-
 /// A pause that shuts the gate may be the server's mistake, so one request tests it this often. That
 /// is too rare for any server to take amiss.
 const LONGEST_UNTESTED: Seconds = 15.0 * 60.0;
@@ -39,20 +36,21 @@ const LIMITED_PROBE_SHARE: f64 = 0.25;
 const EXPECTED_SHARE: f64 = 0.9;
 
 /// The first probes wait this many times the outage's age.
-const EARLY_PROBE_FACTOR: f64 = 3.0;
+const EARLY_PROBE_FACTOR: f64 = 4.0;
 
 /// Bounds on the time between later probes.
 const CLOSEST_PROBES: Seconds = 0.5;
-const FURTHEST_PROBES: Seconds = 3.0;
+pub(super) const FURTHEST_PROBES: Seconds = 3.0;
 
-/// At a known limit they may be this many of the quickest answer's times apart.
-const HOLDS_APART: f64 = 3.0;
-
-/// A pause that follows one which was kept is made longer by this share.
+/// After a pause that was kept, the next is made longer by this share of the time since the first.
 const PAUSE_GROWTH: f64 = 0.5;
 
+/// It grows by at most this many times itself. Once that is over one, a whole pause fits between the
+/// probes of two clients, however they are spaced.
+const MOST_PAUSE_GROWTH: f64 = 1.2;
+
 /// A last attempt probes only after this many times the outage's age, since its call ends if it fails.
-const LAST_PROBE_FACTOR: f64 = 4.0;
+const LAST_PROBE_FACTOR: f64 = 2.0;
 
 /// Keeps a timer from firing just before what it waits for.
 const ROUNDING: Seconds = 1e-6;
@@ -81,10 +79,6 @@ impl Gate {
 
         let order = match self.state {
             State::Open => [Rank::Last, Rank::Retry, Rank::First],
-            // The end of a pause is the safest moment, and retries would never get it otherwise.
-            State::Down(recovery) if !recovery.has_outlasted_pause() => {
-                [Rank::Retry, Rank::First, Rank::Last]
-            }
             _ => [Rank::First, Rank::Retry, Rank::Last],
         };
         let mut wake = f64::INFINITY;
@@ -144,9 +138,8 @@ impl Gate {
         let paced = (last_due + self.gap()).max(self.opening_time()).max(self.overload.busy_until);
         match (self.state, last_chance) {
             (State::Down(Recovery { probe: Some(_), .. }), _) => Turn::At(f64::INFINITY),
-            (State::Down(recovery), _) => Turn::At(self.probe_time(&recovery, rank, last_chance)),
+            (State::Down(recovery), _) => Turn::At(self.probe_time(&recovery, last_chance)),
             (_, None) => Turn::At(paced),
-            _ if self.limits.own_slots().is_some() => Turn::At(paced),
             // A learnt limit may be shared with a client that takes any slot left free.
             _ if slot_freed || in_flight == 0 => Turn::At(paced + self.gap()),
             (_, Some(last_chance)) => Turn::Yield(last_chance.max(paced)),
@@ -160,7 +153,7 @@ impl Gate {
     }
 
     /// Probes thin out as an outage goes on. A call's last attempt is spent on one only late.
-    fn probe_time(&self, recovery: &Recovery, rank: Rank, last_chance: Option<Seconds>) -> Seconds {
+    fn probe_time(&self, recovery: &Recovery, last_chance: Option<Seconds>) -> Seconds {
         let Traffic { in_flight, slot_freed, last_sent, .. } = self.traffic;
         let expected = self.controller.expected_stop(&recovery.first);
         if slot_freed && in_flight < recovery.level && recovery.is_still_full() && expected == 0.0 {
@@ -168,19 +161,14 @@ impl Gate {
         }
         let age = (last_sent - recovery.since).max(0.0);
         let is_limited = recovery.is_limited || self.controller.has_found_limit();
-        let belief = BELIEF * f64::from(recovery.new_calls).powi(2);
-        let believed_until =
-            if !is_limited && in_flight == 0 { recovery.since + belief } else { f64::MAX };
-        let last_chance = last_chance.map(|end| end.min(believed_until));
         let share = if is_limited { LIMITED_PROBE_SHARE } else { PROBE_SHARE };
         let wait = match last_chance {
             None if recovery.pause == 0.0 && age < 2.0 * expected => {
                 (EXPECTED_SHARE * expected - age).max(PROBE_SHARE * expected)
             }
             None => (EARLY_PROBE_FACTOR * age)
-                .min((age * share).clamp(CLOSEST_PROBES, self.furthest_probes()))
+                .min((age * share).clamp(CLOSEST_PROBES, FURTHEST_PROBES))
                 .max(self.gap().min(FURTHEST_PROBES)),
-            Some(_) if in_flight > 0 => f64::INFINITY,
             Some(end) => {
                 (LAST_PROBE_FACTOR * age).max(2.0 * CLOSEST_PROBES).min((end - last_sent) / 2.0)
             }
@@ -189,16 +177,10 @@ impl Gate {
         // clients that each wait just that long would block each other for ever.
         let paused_until = self.limits.paused_until;
         let was_kept = recovery.has_outlasted_pause() && in_flight == 0;
-        let growth =
-            if was_kept { PAUSE_GROWTH * (paused_until - recovery.last_refusal) } else { 0.0 };
+        let refusing = if was_kept { recovery.last_refusal - recovery.since } else { 0.0 };
+        let growth = (PAUSE_GROWTH * refusing)
+            .min(MOST_PAUSE_GROWTH * (paused_until - recovery.last_refusal).max(0.0));
         let due = (last_sent + wait.max(self.round_trip.patience())).max(paused_until + growth);
-        let latest = if rank == Rank::First { f64::MAX } else { believed_until };
-        due.min(last_chance.unwrap_or(latest))
-    }
-
-    /// The longest time between two probes. Slots that are held for long are not freed any sooner.
-    pub(super) fn furthest_probes(&self) -> Seconds {
-        let held = self.overload.quickest.filter(|_| self.is_at_limit()).unwrap_or(0.0);
-        (HOLDS_APART * held).clamp(FURTHEST_PROBES, 4.0 * FURTHEST_PROBES)
+        due.min(last_chance.unwrap_or(f64::MAX))
     }
 }

@@ -112,8 +112,8 @@ impl Policy {
             (Fate::Refused, _) if outcome.status.is_some_and(|it| !is_fault(it)) => Answer::Limited,
             _ => Answer::Failed,
         };
-        let pause =
-            outcome.hint.filter(|_| answer == Answer::Limited).map(|hint| self.hinted_wait(hint));
+        let hint = outcome.hint.filter(|_| answer == Answer::Limited);
+        let pause = hint.map(|hint| hint.duration.min(self.hinted_wait(hint)));
         let (slots, quota, tokens, is_spent) = Default::default();
         let timeout = self.timeouts.headers;
         let status = outcome.status;

@@ -1,26 +1,27 @@
 //! What happened from the end of one recovery to the end of the next.
 
+use super::Pace;
 use super::history::{History, Load};
-use super::{Pace, TICK};
 use crate::gate::recovery::Recovery;
-use crate::gate::{Seconds, Ticket};
+use crate::gate::{BRIEF, Seconds, TICK, Ticket};
 
-/// A recovery that took this long was an outage of some kind.
-const OUTAGE: Seconds = 0.2;
-
-/// At a slow pace it must also have lasted for this many gaps between attempts.
+/// At a slow pace, an outage lasts for at least this many gaps between attempts.
 const OUTAGE_GAPS: f64 = 4.0;
+
+/// The fewest accepted attempts from which the quota of a window is estimated.
+pub(super) const FEW: f64 = 12.0;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(in crate::gate) struct Cycle {
     /// The number of the last attempt before it.
     pub(in crate::gate) after: u64,
+    /// The attempts that are not known to have been accepted.
     pub(in crate::gate) refused: u64,
+    /// Whether an answer has said nothing of the limit, so that its attempt may not have been accepted.
+    pub(in crate::gate) has_doubts: bool,
     /// How long calls were being sent or held, before the recovery.
     pub(in crate::gate) time: Seconds,
     pub(in crate::gate) history: History,
-    /// The attempts accepted in the earlier cycles since the last outage, and the time that they took.
-    pub(super) earlier: (f64, Seconds),
 }
 
 /// What a finished cycle shows.
@@ -31,10 +32,9 @@ pub(super) struct Review {
     pub(super) probe: Ticket,
     pub(super) accepted: f64,
     pub(super) refused: f64,
-    /// The mean time between accepted attempts.
-    pub(super) mean_gap: Seconds,
-    /// A rate that the server has certainly kept up, if it had nothing saved when the cycle began.
-    pub(super) kept_up: f64,
+    pub(super) has_doubts: bool,
+    /// How long it was busy, its recovery included.
+    pub(super) time: Seconds,
     pub(super) load: Load,
     /// About how long the server refused.
     pub(super) length: Seconds,
@@ -44,72 +44,52 @@ pub(super) struct Review {
 }
 
 impl Cycle {
-    /// Ends this cycle just before the `probe`, which starts the next.
+    /// Ends this cycle just before the `probe`, which starts the next. The stop was `expected` to last so long.
     pub(super) fn restart(
         &mut self,
         recovery: &Recovery,
-        is_down: bool,
-        length: Seconds,
         probe: &Ticket,
         pace: Option<Pace>,
         patience: Seconds,
+        expected: Seconds,
     ) -> Review {
+        let length = recovery.length(probe, expected, patience).max(TICK);
         let after = probe.number.saturating_sub(1);
-        let accepted = after.saturating_sub(self.after.saturating_add(self.refused)) as f64;
-        let was_outage =
-            is_down && length > OUTAGE.max(OUTAGE_GAPS * pace.map_or(0.0, |it| it.gap));
-        // An outage that ends a fixed window is the price of all that was accepted in that window.
-        let so_far = (self.earlier.0 + accepted, self.earlier.1 + self.time + length);
-        let (count, time) = if was_outage { so_far } else { (accepted, self.time + length) };
+        let accepted = after.saturating_sub(self.after.saturating_add(self.refused));
+        let shortest_outage = BRIEF.max(OUTAGE_GAPS * pace.map_or(0.0, |it| it.gap));
         // Some attempts that were on their way when the first was refused may have been accepted.
         let mut first = recovery.first;
-        let number = self.after.saturating_add(accepted as u64 + 1);
-        if is_down && number > first.number {
+        let number = self.after.saturating_add(accepted).saturating_add(1);
+        if recovery.is_down && number > first.number {
             first.number = number;
             first.at += (recovery.last_refusal - recovery.since).min(patience);
         }
         let review = Review {
             recovery: *recovery,
             probe: *probe,
-            accepted,
+            accepted: accepted as f64,
             refused: self.refused as f64,
-            mean_gap: time.max(0.0) / count.max(1.0),
-            kept_up: (accepted - 1.0) / (probe.at - self.history.start().unwrap_or(0.0)).max(TICK),
+            has_doubts: self.has_doubts,
+            time: self.time + length,
             load: self.history.load(&first),
-            length: length.max(TICK),
-            was_outage,
+            length,
+            was_outage: recovery.is_down && length > shortest_outage,
             patience,
         };
-        *self = Self {
-            after,
-            refused: 0,
-            time: recovery.last_sent - probe.at,
-            history: History::starting_with(probe),
-            earlier: if was_outage { (0.0, 0.0) } else { so_far },
-        };
+        *self = Self { after, time: recovery.last_sent - probe.at, ..Self::default() };
+        self.history.sent(probe);
         review
     }
 }
 
 impl Review {
-    /// Whether the server accepted a request as soon as fewer were in flight, which indicates a
-    /// concurrency limit.
-    pub(super) fn was_full(&self) -> bool {
-        self.probe.level < self.recovery.level && self.recovery.is_still_full()
-    }
-
-    /// Whether the server stopped for more than a rounded-up second: to a window's end, or for a block.
-    pub(super) fn is_long(&self) -> bool {
-        if self.recovery.pause > 0.0 { self.recovery.pause > 1.0 } else { self.length > 1.0 }
+    pub(super) fn is_stop(&self) -> bool {
+        self.recovery.pause > 0.0 || (self.was_outage && self.accepted >= FEW)
     }
 
     /// The rate that repeating the cycle's busiest stretch and its recovery would give.
     pub(super) fn least_rate(&self) -> f64 {
-        self.load.rate_with_pause(self.length)
-    }
-
-    /// The rate at which the refusals began.
-    pub(super) fn refused_rate(&self) -> f64 {
-        1.0 / self.recovery.gap.max(super::pace::FINEST_GAP)
+        let (time, count) = self.load.busiest(self.length);
+        count / (time + self.length)
     }
 }

@@ -4,8 +4,8 @@
 //! `r * t` attempts. One refusal cannot tell a high rate from a large burst, but two at different
 //! paces can.
 
-use super::TICK;
-use crate::gate::{Seconds, Ticket};
+use super::pace::FINEST_GAP;
+use crate::gate::{Seconds, TICK, Ticket};
 
 /// How many moments are remembered. They lie closer together the more recent they are.
 const MARKS: usize = 24;
@@ -31,14 +31,6 @@ pub(super) struct Load {
 }
 
 impl History {
-    pub(super) fn starting_with(ticket: &Ticket) -> Self {
-        Self(vec![(ticket.at, ticket.number)])
-    }
-
-    pub(super) fn start(&self) -> Option<Seconds> {
-        self.0.first().map(|(at, _)| *at)
-    }
-
     pub(super) fn sent(&mut self, ticket: &Ticket) {
         let marks = &mut self.0;
         if marks.last().is_some_and(|(at, _)| ticket.at - at < TICK / 2.0) {
@@ -63,17 +55,19 @@ impl History {
 }
 
 impl Load {
-    /// The rate that repeating the busiest stretch and the `pause` would give.
-    pub(super) fn rate_with_pause(&self, pause: Seconds) -> f64 {
-        self.stretches.iter().map(|(time, count)| count / (time + pause)).fold(0.0, f64::max)
+    /// The gap between attempts at the highest rate that it kept up for more than a moment.
+    pub(super) fn peak_gap(&self) -> Seconds {
+        let (time, count) = self.busiest(MOMENT);
+        if count > 0.0 { (time + MOMENT) / count } else { 0.0 }.max(FINEST_GAP)
     }
 
-    /// The highest rate that it kept up for more than a moment.
-    pub(super) fn peak_rate(&self) -> f64 {
-        self.rate_with_pause(MOMENT)
+    /// The gap before the last attempt that was accepted.
+    pub(super) fn last_gap(&self) -> Option<Seconds> {
+        let [(earlier, more), (later, fewer)] = self.stretches.last_chunk()?;
+        Some((earlier - later) / (more - fewer))
     }
 
-    /// The length of the busiest stretch, and the attempts in it.
+    /// The length and the count of the stretch that has the highest rate, with this `pause` added.
     pub(super) fn busiest(&self, pause: Seconds) -> (Seconds, f64) {
         let rate = |(time, count): &(Seconds, f64)| count / (time + pause);
         self.stretches
@@ -93,16 +87,8 @@ impl Load {
         has_gained.then(|| rates.take_while(|rate| *rate < most).find(fits).unwrap_or(most))
     }
 
-    /// The least rate at which a bucket of this `size` would have taken it.
-    pub(super) fn rate_beyond(&self, size: f64) -> f64 {
-        self.stretches
-            .iter()
-            .map(|(time, count)| (count - size) / time.max(MOMENT))
-            .fold(0.0, f64::max)
-    }
-
     /// How far it has drained a bucket that refills at this rate.
-    pub(super) fn tokens_used(&self, rate: f64) -> f64 {
+    fn tokens_used(&self, rate: f64) -> f64 {
         self.stretches.iter().map(|(time, count)| count - rate * time).fold(0.0, f64::max)
     }
 }

@@ -3,12 +3,12 @@
 //! Time is cut into cycles, each of which ends with a [`Recovery`]. The control law is:
 //!
 //! ```text
-//! with each attempt    rate *= exp(min(GROWTH * (1 + rounds²), ln 2) / attempts a round)
-//! after a refusal      rate  = accepted / time of the cycle
-//! after a stop         rate  = HEADROOM * the rate that explains this stop and the first
-//! far below the best   rate  = that best rate, which the server has kept up before
-//! if the server was    window = the requests that were in flight,
-//!   full                        and one more after each probe that is accepted
+//! with each attempt    rate  *= exp(min(GROWTH * (1 + rounds²), ln 2) / attempts a round)
+//! after a refusal      rate   = accepted / time, as a running mean over the cycles
+//! after a stop         rate   = HEADROOM * the rate that explains this stop and the first
+//!   with no burst      gap    = MARGIN * the shortest gap that was accepted
+//! far below the best   rate   = REBOUND * that best, since the cuts have not helped
+//! if it was full       window = the requests in flight, and more after each accepted probe
 //! ```
 //!
 //! So the rate grows as CUBIC's window does: slowly near the last known limit, and faster and faster
@@ -16,61 +16,32 @@
 //! it costs a *stop*: a pause or an outage.
 
 mod cycle;
-mod estimator;
 mod history;
 mod pace;
+mod spacing;
+mod stops;
+mod throughput;
 mod window;
 
 use self::cycle::{Cycle, Review};
-use self::estimator::{Estimator, SEARCH_SPEED};
+use self::pace::FINEST_GAP;
 pub(super) use self::pace::Pace;
-use self::pace::{FINEST_GAP, ROUND};
+use self::stops::Stops;
+use self::throughput::Throughput;
 pub(super) use self::window::Window;
 use super::recovery::Recovery;
-use super::{Seconds, Ticket};
-
-/// Timers fire no more often than this.
-const TICK: Seconds = 0.001;
-
-/// A cycle has used up a known window if it has sent this share of that one's quota.
-const SAME_COUNT: f64 = 0.7;
-
-/// Fewer accepted attempts than this are too few to measure.
-const FEW: f64 = 12.0;
-
-/// A cycle that has hardly any sets a gap above this only if the one before it agrees.
-const STARVED_GAP: Seconds = 0.25;
-
-/// Two cycles agree if their mean gaps are within this factor.
-const AGREEMENT: f64 = 1.4;
-
-/// The pace may fall to this share of the proven rate.
-const DEEPEST_FALL: f64 = 0.65;
-
-/// Each time that it has, only this share of that rate stays proven, since the limit may have fallen.
-const DOUBT: f64 = 0.92;
-
-/// A rate limit looks like up to this many slots, if answers take about as long as its gap.
-const CHANCE_SLOTS: u32 = 2;
+use super::{Seconds, TICK, Ticket};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Controller {
     pub(super) pace: Option<Pace>,
     pub(super) window: Option<Window>,
     pub(super) cycle: Cycle,
-    pub(super) estimator: Estimator,
-    /// The rate that the server was found to take, as a running mean over the cycles.
-    pub(super) limit: Option<f64>,
-    /// The highest rate that the server has been seen to keep up, less the doubts since.
-    proven: f64,
+    pub(super) throughput: Throughput,
+    stops: Stops,
     cuts: u32,
-    /// The mean gap of the last cycle.
-    last_mean: Seconds,
-    /// How many were in flight when the first burst was refused, and at the end of the last recovery.
-    burst_level: u32,
-    last_level: u32,
-    /// The most others that were in flight when the server accepted an attempt.
-    peak_level: u32,
+    /// How many were in flight at the first and the last refusal of the recovery before.
+    levels: (u32, u32),
     /// The pace to go on with, should a window that pauses suggested prove to be a coincidence.
     fallback: Option<Pace>,
 }
@@ -88,41 +59,30 @@ impl Controller {
 
     /// How long the server will refuse, if this attempt has met the end of a known fixed window.
     pub(super) fn expected_stop(&self, refused: &Ticket) -> Seconds {
-        let count = refused.number.saturating_sub(self.cycle.after) as f64;
-        if count > SAME_COUNT * self.estimator.quota { self.estimator.expected_stop } else { 0.0 }
+        self.stops.expected(refused.at, refused.number.saturating_sub(self.cycle.after) as f64)
     }
 
     /// The gap at which attempts had been going.
     pub(super) fn gap_before(&self, refused: &Ticket) -> Seconds {
-        let peak_gap = || (1.0 / self.cycle.history.load(refused).peak_rate()).max(FINEST_GAP);
-        self.pace
-            .map(|it| it.gap)
-            .or(Some(peak_gap()).filter(|it| it.is_finite()))
-            .unwrap_or(FINEST_GAP)
+        self.pace.map_or_else(|| self.cycle.history.load(refused).peak_gap(), |pace| pace.gap)
     }
 
     /// `elapsed` is the time since the attempt before.
     pub(super) fn sent(&mut self, ticket: &Ticket, elapsed: Seconds, is_recovering: bool) {
-        self.window.iter_mut().for_each(|window| window.sent(ticket, elapsed));
+        if let Some(window) = &mut self.window {
+            window.sent(ticket, elapsed);
+        }
         if is_recovering {
             return;
         }
         self.cycle.history.sent(ticket);
-        // Time in which nobody wanted to send says nothing of the server.
-        self.cycle.time += match (self.window, self.pace) {
-            (Some(window), _) if ticket.level > 0 || window.size == 1 => elapsed,
-            (_, Some(pace)) => elapsed.min(2.0 * pace.gap + TICK),
-            _ => 0.0,
-        };
-        self.pace.iter_mut().for_each(|pace| pace.advance(elapsed));
-        self.pace.take_if(|pace| pace.gap < FINEST_GAP);
-    }
-
-    pub(super) fn accepted(&mut self, ticket: &Ticket) {
-        self.peak_level = self.peak_level.max(ticket.level);
-        if self.window.take_if(|window| window.accepted(ticket)).is_some() {
-            self.pace = self.fallback.take().or(self.pace);
+        if let Some(pace) = &mut self.pace {
+            // Time in which nobody wanted to send says nothing of the server.
+            let is_busy = self.window.is_some() && ticket.level > 0;
+            self.cycle.time += if is_busy { elapsed } else { elapsed.min(2.0 * pace.gap + TICK) };
+            pace.advance(elapsed);
         }
+        self.pace.take_if(|pace| pace.gap < FINEST_GAP);
     }
 
     /// Counts a refusal, and returns whether it may start a recovery. A refused probe beyond the
@@ -135,97 +95,75 @@ impl Controller {
         !self.window.as_mut().is_some_and(|window| window.refused(ticket, pause))
     }
 
-    /// Ends the cycle with the `probe` that the server has taken.
-    pub(super) fn cut(
-        &mut self,
-        recovery: &Recovery,
-        is_down: bool,
-        probe: &Ticket,
-        patience: Seconds,
-    ) {
-        let grace = self.expected_stop(&recovery.first).max(2.0 * patience);
-        let length = recovery.length(probe, is_down, grace);
-        let review = self.cycle.restart(recovery, is_down, length, probe, self.pace, patience);
-        let slots = self.slots(&review, is_down);
-        let is_stop = recovery.pause > 0.0 || (review.was_outage && review.accepted >= FEW);
-        let mut pace = self.next_pace(&review, is_stop);
-        if slots.is_none() && self.cuts > 0 {
-            pace = self.rebound(pace, &review);
+    /// Counts an attempt whose answer says nothing of the limit, such as a refusal that is blamed on
+    /// its own call.
+    pub(super) fn ignored(&mut self, ticket: &Ticket) {
+        if ticket.number > self.cycle.after {
+            self.cycle.refused = self.cycle.refused.saturating_add(1);
+            self.cycle.has_doubts = true;
         }
+    }
 
-        // Where the window binds, the pace is kept only in case pauses have suggested a false one.
+    /// Ends the cycle with the `probe` that the server has taken.
+    pub(super) fn cut(&mut self, recovery: &Recovery, probe: &Ticket, patience: Seconds) {
+        let expected = self.expected_stop(&recovery.first);
+        let review = self.cycle.restart(recovery, probe, self.pace, patience, expected);
+        let slots = self.slots(&review).filter(|_| expected == 0.0);
+        let pace = self.next_pace(&review, slots.is_some());
+
+        let is_paused = recovery.pause > 0.0;
         let fallback = self.fallback.take();
-        if slots.is_some() && (recovery.pause > 0.0 || review.was_outage) {
-            self.fallback = Some(pace).filter(|_| recovery.pause > 0.0 && self.window.is_none());
+        if slots.is_some() && (is_paused || review.was_outage || (self.cuts == 0)) {
+            // The window binds, so the pace need not.
+            self.fallback = Some(pace).filter(|_| is_paused && self.window.is_none());
             self.pace = Some(Pace::reopening(patience));
         } else {
             self.pace = fallback.or(Some(pace));
         }
-        // The first cycle measures the burst that the server takes, and a short one little else.
-        let measured = Some(review.kept_up).filter(|_| self.cuts > 0 && review.accepted >= FEW);
-        if let Some(rate) = if recovery.pause > 0.0 { self.estimator.limit } else { measured } {
-            let last = self.limit.unwrap_or(rate);
-            self.limit = Some(1.0 / (1.0 / rate).midpoint(1.0 / last));
-        }
-        let earlier_level = if self.window.is_some() { 0 } else { self.burst_level };
-        self.burst_level = recovery.first.level.max(earlier_level);
         self.window = slots.map(|slots| Window::after(self.window, slots, &review));
-        self.last_level = recovery.level;
-        self.last_mean = review.mean_gap;
+        self.levels = (recovery.first.level, recovery.level);
         self.cuts = self.cuts.saturating_add(1);
     }
 
-    fn next_pace(&mut self, review: &Review, is_stop: bool) -> Pace {
-        let Review { recovery, accepted, mean_gap, was_outage, .. } = *review;
-        let is_first_outage = was_outage && self.cuts == 0 && !recovery.is_limited;
-        if review.least_rate() == 0.0 || is_first_outage {
-            return self
-                .pace
-                .filter(|_| self.window.is_none())
-                .unwrap_or(Pace::reopening(review.patience));
+    fn next_pace(&mut self, review: &Review, has_window: bool) -> Pace {
+        if review.least_rate() == 0.0 {
+            let before = self.pace.filter(|_| self.window.is_none());
+            return before.unwrap_or(Pace::reopening(review.patience));
         }
-        if is_stop {
-            return self.estimator.after_stop(review, self.pace);
+        let pace = if review.is_stop() {
+            let (rate, pace) = self.stops.after(review, self.pace);
+            self.throughput.set(rate, review.accepted);
+            pace
+        } else {
+            self.throughput.follow(review, self.pace, self.window.is_some())
+        };
+        let is_explained = has_window
+            || self.stops.spacing.is_some()
+            || (self.stops.is_window && review.is_stop());
+        match self.cuts {
+            // Until it happens again, a server that only failed is taken to have been away.
+            0 if review.was_outage && !review.recovery.is_limited => {
+                Pace::reopening(review.patience)
+            }
+            1.. if !is_explained => self.throughput.rebound(review, &pace).unwrap_or(pace),
+            _ => pace,
         }
-        self.estimator.expected_stop = 0.0;
-        // A client that another starves measures that one's load, which may end at any moment.
-        let is_starved =
-            accepted < FEW / 2.0 && review.refused > accepted && mean_gap > STARVED_GAP;
-        let is_confirmed = (1.0 / AGREEMENT..AGREEMENT).contains(&(mean_gap / self.last_mean));
-        if is_starved && !is_confirmed {
-            return Pace::doubling(STARVED_GAP, 2.0 * review.patience);
-        }
-        Pace::following(self.pace, review, is_confirmed)
-    }
-
-    /// Undoes cuts that do not help. Refusals that come at any pace, by chance or because of another
-    /// client, would cut without end. So far below the proven rate, a search starts from that again.
-    fn rebound(&mut self, pace: Pace, review: &Review) -> Pace {
-        let pause = review.recovery.pause;
-        let rate = if pause > 0.0 { self.estimator.kept_up(&review.load) } else { review.kept_up };
-        let has_helped = review.accepted >= ROUND * review.refused;
-        self.proven = if has_helped { rate } else { self.proven.max(rate) };
-        if pace.gap * DEEPEST_FALL * self.proven <= 1.0 {
-            return pace;
-        }
-        self.proven *= DOUBT;
-        Pace::doubling(1.0 / self.proven, (SEARCH_SPEED * pause).max(2.0 * review.patience))
     }
 
     /// The limit on requests in flight that a cycle shows, if it shows one.
-    fn slots(&self, review: &Review, is_down: bool) -> Option<u32> {
-        let recovery = &review.recovery;
-        let is_repeated = is_down || recovery.level == self.last_level;
-        let is_chance = !review.was_outage
-            && recovery.level <= CHANCE_SLOTS
-            && self.peak_level > 2 * CHANCE_SLOTS;
-        if recovery.has_outlasted_pause() && review.was_full() && is_repeated && !is_chance {
+    fn slots(&self, review: &Review) -> Option<u32> {
+        let (recovery, (first_before, last_before)) = (&review.recovery, self.levels);
+        let was_full = review.probe.level < recovery.level && recovery.is_still_full();
+        // Under a rate, one request is often in flight by chance.
+        let is_telling = recovery.level > 1 || self.window.is_some();
+        let is_repeated = recovery.is_down || (recovery.level == last_before && is_telling);
+        if recovery.has_outlasted_pause() && was_full && is_repeated {
             return Some(recovery.level);
         }
         // Short requests all end during a pause, so the limit shows only in where the refusals began.
         let level = recovery.first.level;
-        let is_unexplained = self.window.is_none() && self.estimator.expected_stop == 0.0;
-        (recovery.pause > 0.0 && level == self.burst_level && level > 0 && is_unexplained)
+        let is_unexplained = self.window.is_none() && !self.stops.is_window;
+        (recovery.pause > 0.0 && level == first_before && level > 0 && is_unexplained)
             .then_some(level)
     }
 
@@ -235,22 +173,16 @@ impl Controller {
         if shared.cycle.after != self.cycle.after {
             self.cycle = shared.cycle.clone();
             self.cuts = self.cuts.saturating_add(1);
+            if let Some(pace) = shared.pace.filter(|pace| !pace.is_searching()) {
+                self.throughput.set(1.0 / pace.gap, pace.round_attempts);
+            }
         }
         self.cycle.refused = shared.cycle.refused;
         self.cycle.time = shared.cycle.time;
         self.pace = shared.pace;
-        let own = self.window.unwrap_or_default();
-        self.window = shared.window.map(
-            |Window { size, known, probe, next_probe, accepted, refused, .. }| Window {
-                size,
-                known,
-                probe,
-                next_probe,
-                accepted,
-                refused,
-                ..own
-            },
-        );
+        let Window { last_gap, yields_until, is_blurred, .. } = self.window.unwrap_or_default();
+        self.window =
+            shared.window.map(|window| Window { last_gap, yields_until, is_blurred, ..window });
     }
 
     pub(super) fn divide(&mut self, parts: u32) {

@@ -2,7 +2,6 @@
 
 use std::f64::consts::LN_2;
 
-use super::cycle::Review;
 use crate::gate::Seconds;
 
 pub(super) const FINEST_GAP: Seconds = 1e-5;
@@ -14,21 +13,11 @@ pub(super) const ROUND: f64 = 24.0;
 /// A round needs fewer attempts if they would take longer than this, so a slow pace recovers.
 pub(super) const LONGEST_ROUND: Seconds = 15.0;
 
-/// Or than this, while the last two cycles disagree, as they do beside another client.
-const UNCONFIRMED_ROUND: Seconds = 2.0;
-
 /// The rate grows by this share a round, times one more than the square of the rounds so far.
-const GROWTH: f64 = 0.05;
+const GROWTH: f64 = 0.04;
 
 /// From this round on, the rate doubles in each.
 const DOUBLING_ROUND: f64 = 4.0;
-
-/// A round has at most this many attempts for the square of those that the last cycle measured. A
-/// pace that rests on a few is soon left behind.
-const TRUST: f64 = 0.5;
-
-/// A lone refusal may be chance, so it is weighed against this many attempts at the old pace.
-const LONE_WEIGHT: f64 = 3.0;
 
 /// When the server is back and has shown no limit, calls go with this gap.
 const REOPENING_GAP: Seconds = 0.008;
@@ -37,7 +26,7 @@ const REOPENING_GAP: Seconds = 0.008;
 const REOPENING_ROUND: Seconds = 0.1;
 
 /// A search doubles the rate after this many attempts. Any quicker would blur where it is refused.
-const SEARCH_ROUND: f64 = 2.0;
+pub(super) const SEARCH_ROUND: f64 = 2.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(in crate::gate) struct Pace {
@@ -53,23 +42,6 @@ impl Pace {
         let gap = gap.clamp(FINEST_GAP, WIDEST_GAP);
         let round_attempts = round_attempts.min(LONGEST_ROUND / gap).max(SEARCH_ROUND);
         Self { gap, round_attempts, round_time, rounds: 0.0 }
-    }
-
-    /// After refusals that cost no pause: toward the rate that the server accepted in the cycle.
-    pub(super) fn following(before: Option<Self>, cycle: &Review, is_confirmed: bool) -> Self {
-        let (old, accepted) = (cycle.recovery.gap, cycle.accepted.max(1.0));
-        let was_searching = before.is_some_and(|it| it.is_searching());
-        // The rarer the refusals, the more weight the old pace keeps against the cycle's mean.
-        let weight = (ROUND * cycle.refused / accepted).min(1.0);
-        let gap = old.powf(1.0 - weight) * cycle.mean_gap.powf(weight);
-        let doubt = if cycle.refused > 1.0 { 0.0 } else { LONE_WEIGHT };
-        let gap = (gap * accepted + old * doubt) / (accepted + doubt);
-        // A search leaves the server idle for most of its time, so its mean is far too low.
-        let gap = if was_searching { gap.min(old + cycle.length) } else { gap };
-        let round = (TRUST * accepted * accepted).min(ROUND);
-        let round = if is_confirmed { round } else { round.min(UNCONFIRMED_ROUND / gap) };
-        let rounds = before.map_or(0.0, |it| it.rounds.min(DOUBLING_ROUND)) * (1.0 - weight);
-        Self { rounds, ..Self::new(gap, round, 2.0 * cycle.patience) }
     }
 
     /// After an outage, or where the window is what binds.

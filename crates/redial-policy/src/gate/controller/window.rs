@@ -1,6 +1,7 @@
 //! A learnt limit on requests in flight, which is tested now and then with one more.
 
 use super::cycle::Review;
+use crate::gate::scheduler::FURTHEST_PROBES;
 use crate::gate::{Rank, Seconds, Ticket, Traffic};
 
 /// The attempts before the first probe, which comes soon since the window may be a false one.
@@ -13,7 +14,7 @@ const RAREST_PROBE: u64 = 40;
 const PAUSES_OF_REST: f64 = 8.0;
 
 /// One that cost only a request is not repeated for this long.
-const LEAST_REST: Seconds = 1.0;
+const LEAST_REST: Seconds = 2.0;
 
 /// Further refusals in a row make the rest no longer.
 const MOST_RESTS: u32 = 4;
@@ -29,6 +30,9 @@ const MOST_GROWTH: u32 = 4;
 
 /// One slot is left free for this share of the time, for any other client of the same limit.
 const YIELD_SHARE: f64 = 0.06;
+
+/// It stays free for a little longer than the time between that client's probes.
+const YIELD_TIME: Seconds = FURTHEST_PROBES + 0.2;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(in crate::gate) struct Window {
@@ -83,53 +87,47 @@ impl Window {
         }
     }
 
-    /// Leaves one slot free now and then, for this `length`. A client that refills every slot at
+    /// Leaves one slot free now and then. A client that refills every slot at
     /// once would starve other clients of the same limit.
-    pub(in crate::gate) fn yield_if_due(&mut self, now: Seconds, in_flight: u32, length: Seconds) {
+    pub(in crate::gate) fn yield_if_due(&mut self, now: Seconds, in_flight: u32) {
         if self.yields_until == 0.0 {
             self.yields_until = now;
         }
-        if now >= self.yields_until + length / YIELD_SHARE
+        if now >= self.yields_until + YIELD_TIME / YIELD_SHARE
             && self.size.checked_sub(in_flight) == Some(1)
         {
-            self.yields_until = now + length;
+            self.yields_until = now + YIELD_TIME;
         }
     }
 
     pub(super) fn sent(&mut self, ticket: &Ticket, elapsed: Seconds) {
         self.last_gap = elapsed;
         if ticket.level >= self.size {
-            (self.probe, self.is_blurred) = (Some(*ticket), false);
+            self.probe = Some(*ticket);
+            self.is_blurred = false;
             if self.accepted == 0 {
                 self.known = self.size;
             }
         }
     }
 
-    pub(in crate::gate) fn slot_freed(&mut self) {
-        self.is_blurred = true;
-    }
-
-    /// Returns whether the server has just shown that there never was such a limit.
-    pub(super) fn accepted(&mut self, ticket: &Ticket) -> bool {
-        if self.probe.take_if(|probe| probe.number == ticket.number).is_none() {
-            return false;
+    /// Grows after an accepted probe, and faster for each in a row.
+    pub(in crate::gate) fn accepted(&mut self, ticket: &Ticket) {
+        if self.probe.take_if(|probe| probe.number == ticket.number).is_some() {
+            self.accepted = self.accepted.saturating_add(1);
+            self.size = self.size.saturating_add(self.accepted.min(1 + self.size / MOST_GROWTH));
+            self.next_probe.1 = 0.0;
+            if !self.is_blurred {
+                self.known = self.known.max(ticket.level.saturating_add(1));
+            }
         }
-        let growth = self.accepted.saturating_add(1).min(1 + self.size / MOST_GROWTH);
-        self.size = self.size.saturating_add(growth);
-        (self.accepted, self.next_probe.1) = (self.accepted.saturating_add(1), 0.0);
-        if !self.is_blurred {
-            self.known = self.known.max(ticket.level.saturating_add(1));
-        }
-        self.refused == 0 && !self.is_blurred
     }
 
     /// Shrinks the window after a refused probe. Returns whether the attempt exceeded the known
     /// size, in which case the refusal says nothing about the rate.
     pub(super) fn refused(&mut self, ticket: &Ticket, pause: Seconds) -> bool {
         self.probe.take_if(|probe| probe.number == ticket.number);
-        // A window that has run far ahead of the level was not what held the attempts back.
-        if ticket.level < self.known.max(self.size / 2) {
+        if ticket.level < self.known {
             return false;
         }
         self.size = self.size.min(ticket.level).max(1);
