@@ -288,8 +288,7 @@ impl<'a> Call<'a> {
                 None => Rank::First,
                 Some(due) => {
                     sleep_until(due).await;
-                    let has_more = self.spent.counted_retries() < policy.retries();
-                    if has_more || visit.is_hopeless() { Rank::Retry } else { Rank::Last }
+                    visit.rank(self.spent.retries, self.spent.counted_retries())
                 }
             };
             let timed = rank != Rank::First || policy.budget_spans_call();

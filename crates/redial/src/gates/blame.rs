@@ -67,7 +67,7 @@ pub(super) struct Record {
     refused: Option<(Duration, f64)>,
     last_refused: Duration,
     /// Whether another call was served between its last two refusals.
-    is_overtaken: bool,
+    pub(super) is_overtaken: bool,
     /// Whether its last refusal was blamed on itself.
     is_muted: bool,
     /// How many of its refusals the gate may have provoked.
@@ -137,8 +137,12 @@ impl Blame {
     pub(super) fn is_serving(&self, call: &Record, has_limit: bool, lately: Duration) -> bool {
         let is_one_of_many = self.run >= RUN || !call.is_below(SINGLED_OUT);
         let is_starved = has_limit && is_one_of_many && self.bad_calls <= 0;
-        self.has_served_since(lately)
-            && (is_starved || call.is_overtaken || self.has_served_since(call.last_refused))
+        self.has_served_since(lately) && (is_starved || self.has_served_since(call.last_refused))
+    }
+
+    /// Whether one more lone refusal may put this call at fault.
+    pub(super) fn doubts(&self, call: &Record) -> bool {
+        call.is_below(UNLIKELY)
     }
 
     /// Whether another call has been served since this one was first refused.

@@ -20,9 +20,6 @@ use crate::{Cause, Fate, InvalidInput, Stop};
 /// each time.
 const FIRST_LOOK: Duration = Duration::from_secs(1);
 
-/// More than a limit causes one call, unless another client has most of it.
-const MANY_REFUSALS: u32 = 4;
-
 /// No call is excused once the server has served none for this long.
 const LONGEST_STARVED: Duration = Duration::from_mins(5);
 
@@ -36,6 +33,7 @@ pub(crate) struct Visit<'a> {
     pub(crate) passed: Option<Slot>,
     place: Option<(Place, oneshot::Receiver<Reply>)>,
     record: Record,
+    forgiven: u32,
     /// Whether its last refusal said that there is a limit.
     met_limit: bool,
 }
@@ -79,6 +77,7 @@ impl<'a> Visit<'a> {
             passed,
             place: None,
             record: Record::default(),
+            forgiven: 0,
             met_limit: false,
         })
     }
@@ -186,20 +185,30 @@ impl<'a> Visit<'a> {
 
     /// How many of the call's attempts spend no retry, now that it has made so many `retries`. One
     /// more than the policy allows is paid for out of the gate's allowance.
-    pub(crate) fn forgive(&self, retries: u32) -> u32 {
-        let (policy, provoked) = (self.target.policy, self.record.provoked);
-        if provoked == 0 || !self.is_excused() {
-            return 0;
+    pub(crate) fn forgive(&mut self, retries: u32) -> u32 {
+        let has_company = || self.look(|line, _| line.shared) == Some(true);
+        if self.is_excused() {
+            self.forgiven = self.record.provoked;
+        } else if self.record.is_overtaken && self.target.policy.forgives() && has_company() {
+            // The server was serving after the refusal before this one.
+            self.forgiven = self.record.provoked.saturating_sub(1);
         }
-        let is_extra = retries >= policy.retries();
         let pay = || {
-            self.gates
-                .lock()
-                .lines
-                .get_mut(&self.key)
-                .is_some_and(|it| it.blame.withdraw(self.gates.now()))
+            let mut table = self.gates.lock();
+            table.lines.get_mut(&self.key).is_some_and(|it| it.blame.withdraw(self.gates.now()))
         };
-        if !is_extra || pay() { provoked } else { 0 }
+        let is_extra = retries >= self.target.policy.retries();
+        if self.record.is_at_fault() || (self.forgiven > 0 && is_extra && !pay()) {
+            self.forgiven = 0;
+        }
+        self.forgiven
+    }
+
+    /// The rank of the attempt that follows so many `retries`, of which some were `counted`.
+    pub(crate) fn rank(&self, retries: u32, counted: u32) -> Rank {
+        let is_doubted = self.look(|line, _| line.blame.doubts(&self.record)) == Some(true);
+        let spent = if is_doubted { retries } else { counted };
+        if spent < self.target.policy.retries() { Rank::Retry } else { Rank::Last }
     }
 
     /// Whether the call's refusals and waits are the gate's doing: it has company, is not at fault
@@ -212,13 +221,6 @@ impl<'a> Visit<'a> {
             line.shared && line.blame.is_serving(&self.record, has_limit, lately)
         };
         policy.forgives() && !self.record.is_at_fault() && self.look(is_serving) == Some(true)
-    }
-
-    /// Whether it has been refused so often while others were served that a safer moment for its last
-    /// attempt is not worth a wait.
-    pub(crate) fn is_hopeless(&self) -> bool {
-        self.record.provoked >= MANY_REFUSALS
-            && self.look(|line, _| line.blame.has_served_beside(&self.record)) == Some(true)
     }
 
     /// Whether the server names a limit to this call alone, so that backing off would relieve nothing.
