@@ -28,6 +28,7 @@ pub(crate) struct Api {
 
 impl Api {
     pub(crate) fn new(script: impl Fn(usize, &str, u64) -> Answer + Send + Sync + 'static) -> Self {
+        fastrand::seed(1);
         Self {
             client: Client::new(),
             script: Arc::new(script),

@@ -25,6 +25,8 @@ pub(crate) struct Scenario {
     pub(crate) concurrency: usize,
     /// How many clients share the workers. Each has a gate of its own.
     pub(crate) clients: usize,
+    /// Each client starts this much later than the one before.
+    pub(crate) lateness: Duration,
     /// Whether each client is a bulk run: it has calls of its own, as many slots as there are
     /// workers, and more calls under way than slots.
     pub(crate) is_bulk: bool,
@@ -60,6 +62,8 @@ pub(crate) enum Quirk {
     /// A refusal takes this long.
     LateRefusals(Duration),
     RefusalsCount,
+    /// A refusal has `X-Retry-In` beside its `Retry-After`, as Traefik's does.
+    StatesExactWait,
     /// A refusal is followed by this long in which all is refused.
     Penalty(Duration),
     /// The same, and each refusal in that time starts it anew.
@@ -108,6 +112,7 @@ impl Scenario {
             calls: 500,
             concurrency: 50,
             clients: 1,
+            lateness: Duration::ZERO,
             is_bulk: false,
             foreign_rate: 0.0,
             jitter: Duration::ZERO,

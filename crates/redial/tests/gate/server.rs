@@ -68,6 +68,10 @@ impl Server {
         };
         let seconds = wait.saturating_sub(delay).as_secs_f64().ceil().max(1.0) as u64;
         let head = if retry_after { head.header("retry-after", seconds) } else { head };
+        let head = match quirk {
+            Quirk::StatesExactWait => head.header("x-retry-in", format!("{}ns", wait.as_nanos())),
+            _ => head,
+        };
         (head.status(status), delay)
     }
 

@@ -23,9 +23,10 @@ pub(crate) struct Size {
 /// A limit, its quirk, and whether a refusal has a `Retry-After`.
 pub(crate) type Family = fn(Size) -> (Limit, Quirk, bool);
 
-pub(crate) const FAMILIES: [(&str, Family); 18] = [
+pub(crate) const FAMILIES: [(&str, Family); 19] = [
     ("no burst", |it| (Limit::Bucket(it.rate, 1), Quirk::None, false)),
     ("no burst, hinted", |it| (Limit::Bucket(it.rate, 1), Quirk::None, true)),
+    ("no burst, hinted exactly", |it| (Limit::Bucket(it.rate, 1), Quirk::StatesExactWait, true)),
     ("bucket", |it| (Limit::Bucket(it.rate, it.burst), Quirk::None, false)),
     ("bucket, hinted", |it| (Limit::Bucket(it.rate, it.burst), Quirk::None, true)),
     ("bucket that delays", |it| (Limit::Bucket(it.rate, it.burst), Quirk::Delays, false)),
@@ -59,6 +60,8 @@ impl Size {
 pub(crate) enum Company {
     Alone,
     SecondRun,
+    /// A second run that starts when the first has used up the burst.
+    LateRun,
     /// A steady client that takes 30 % of the limit.
     Foreign,
 }
@@ -88,7 +91,8 @@ pub(crate) fn short_run(family: Family, company: Company, seed: u64) -> Scenario
         jitter: Duration::from_millis(rng.u64(1..=3)),
         calls: (rate * between(rng, 12.0, 20.0).max(2.3 * length)) as usize,
         is_bulk: true,
-        clients: if company == Company::SecondRun { 2 } else { 1 },
+        clients: if matches!(company, Company::SecondRun | Company::LateRun) { 2 } else { 1 },
+        lateness: if company == Company::LateRun { seconds(rng, 0.3, 3.0) } else { Duration::ZERO },
         foreign_rate: if company == Company::Foreign { 0.3 * rate } else { 0.0 },
         ..Scenario::new(limit, if retry_after || rng.bool() { 429 } else { 503 }, 0)
     }
@@ -107,12 +111,13 @@ fn holds(name: &str, company: Company, requests_per_call: f64, time: f64) {
 fn a_run_that_another_has_starved_does_not_crawl() {
     holds("no burst", Company::SecondRun, 1.5, 2.0);
     holds("slots", Company::SecondRun, 1.35, 1.5);
+    holds("window, hinted", Company::LateRun, 1.2, 1.5);
 }
 
 #[test]
 fn collisions_with_a_foreign_client_do_not_cut_the_pace_without_end() {
     holds("no burst", Company::Foreign, 1.6, 3.0);
-    holds("no burst, hinted", Company::Foreign, 1.6, 15.0);
+    holds("no burst, hinted", Company::Foreign, 1.6, 10.0);
 }
 
 #[test]
@@ -123,6 +128,7 @@ fn a_block_is_not_taken_for_a_window() {
 #[test]
 fn two_runs_do_not_keep_restarting_a_window_for_each_other() {
     holds("window that a refusal restarts", Company::SecondRun, 1.15, 2.0);
+    holds("window that a refusal restarts", Company::LateRun, 1.2, 3.0);
 }
 
 #[test]

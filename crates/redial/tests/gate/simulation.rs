@@ -77,14 +77,19 @@ impl Scenario {
         let list = |first| (first..self.calls).step_by(lists).map(|it| self.call(it)).collect();
         let lists: Vec<Arc<Mutex<VecDeque<_>>>> =
             (0..lists).map(|first| Arc::new(Mutex::new(list(first)))).collect();
-        let clients: Vec<_> =
-            lists.iter().cycle().take(self.clients).map(|it| (self.client(), it)).collect();
+        let clients: Vec<_> = (0..self.clients as u32)
+            .zip(lists.iter().cycle())
+            .map(|(nth, calls)| (self.client(), calls, nth * self.lateness))
+            .collect();
         let workers =
             if self.is_bulk { 2 * self.concurrency * self.clients } else { self.concurrency };
-        let workers = clients.iter().cycle().take(workers).map(|(client, calls)| {
+        let workers = clients.iter().cycle().take(workers).map(|&(ref client, calls, lateness)| {
             let (service, calls) =
                 (RetryLayer::new(client.clone()).layer(service.clone()), Arc::clone(calls));
             tokio::spawn(async move {
+                if !lateness.is_zero() {
+                    sleep(lateness).await;
+                }
                 let (mut served, next_call) = (0, || calls.lock().unwrap().pop_front());
                 while let Some(call) = next_call() {
                     let answer = service.clone().oneshot(request(call, quirk)).await;

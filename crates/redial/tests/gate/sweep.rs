@@ -95,9 +95,11 @@ fn row(name: &str, scores: &[Score]) -> String {
 
 /// A row for each family, with a column for each company.
 fn print_short_runs(title: &str, first_seed: u64, runs: usize) {
-    println!("| {title} | Runs | Alone | Beside a second run | Beside a foreign client |");
-    println!("|---|---|---|---|---|");
-    let columns = [Company::Alone, Company::SecondRun, Company::Foreign]
+    println!(
+        "| {title} | Runs | Alone | Beside a second run | That starts late | Beside a foreign client |"
+    );
+    println!("|---|---|---|---|---|---|");
+    let columns = [Company::Alone, Company::SecondRun, Company::LateRun, Company::Foreign]
         .map(|company| short_runs(company, first_seed, runs));
     for (name, _) in FAMILIES {
         let cells = columns.each_ref().map(|groups| {
