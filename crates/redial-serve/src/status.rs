@@ -11,7 +11,7 @@ pub(crate) fn render(apis: &[Watched], calls: usize) -> String {
     for Watched { name, client } in apis {
         let mut own = gates_of(client);
         if own.is_empty() {
-            let limits = declared_limits(client);
+            let limits = declared_limits(client.policy());
             own.push(json!({ "limits": limits, "in_flight": 0, "waiting": 0, "pause_ms": 0 }));
         }
         for mut gate in own {

@@ -2,15 +2,16 @@
 
 use serde_json::{Value, json};
 
-use crate::{Client, GateStats, Rate};
+use crate::{Client, GateStats, Policy, Rate};
 
 /// The client's gates, sorted by account and scope.
 pub fn gates_of(client: &Client) -> Vec<Value> {
-    let (declared, mut gates) = (declared_limits(client), client.gates());
+    let mut gates = client.gates();
     gates.sort_by(|one, other| (one.account, &one.scope).cmp(&(other.account, &other.scope)));
     let shown = |gate: GateStats| {
+        let policy = gate.origin.parse().map_or(client.policy(), |url| client.policy_for(&url));
         json!({
-            "limits": declared.iter().cloned().chain(limits(&gate)).collect::<Value>(),
+            "limits": declared_limits(policy).into_iter().chain(limits(&gate)).collect::<Value>(),
             "in_flight": gate.in_flight,
             "waiting": gate.waiting,
             "pause_ms": gate.pause.as_millis() as u64,
@@ -26,12 +27,12 @@ pub fn gates_of(client: &Client) -> Vec<Value> {
     gates.into_iter().map(shown).collect()
 }
 
-/// The rates that its policy declares.
-pub fn declared_limits(client: &Client) -> Vec<Value> {
+/// The rates that a policy declares.
+pub fn declared_limits(policy: &Policy) -> Vec<Value> {
     let declared =
         |unit: &'static str| move |rate: &Rate| limit(unit, rate.to_string(), "declared");
-    (client.policy().rates().iter().map(declared("rate")))
-        .chain(client.policy().token_rates().iter().map(declared("token-rate")))
+    (policy.rates().iter().map(declared("rate")))
+        .chain(policy.token_rates().iter().map(declared("token-rate")))
         .collect()
 }
 
