@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use redial::credentials::Field;
+use redial::credentials::{Field, token_in_path};
 use redial::http::{HeaderMap, StatusCode};
 use redial::{Part, Policy, Url};
 
@@ -43,6 +43,9 @@ pub fn account_of(policy: &Policy, url: &Url, headers: &HeaderMap, body: &[u8]) 
     fields.filter_map(Field::account).for_each(&mut add);
     for (name, value) in url.query_pairs() {
         Field::parameter(&name, &value).account().into_iter().for_each(&mut add);
+    }
+    if let Some(token) = token_in_path(url.path()) {
+        add(token.as_bytes());
     }
     let model = Part::Json("model".into());
     let model = Some(&model).filter(|it| {

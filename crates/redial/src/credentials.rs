@@ -189,7 +189,7 @@ pub(crate) fn is_secret(name: &str) -> bool {
 }
 
 /// The token in a first segment such as `/bot123:ABC`, where bot APIs carry it.
-pub(crate) fn token_in_path(path: &str) -> Option<&str> {
+pub fn token_in_path(path: &str) -> Option<&str> {
     let token =
         path.strip_prefix("/file").unwrap_or(path).strip_prefix("/bot")?.split('/').next()?;
     let (id, _) = token.split_once(':')?;
