@@ -172,7 +172,15 @@ fn variable(name: &str) -> Named<String> {
 fn read(name: &str, path: &str) -> Result<String, InvalidInput> {
     let mut text = String::new();
     File::open(path)
-        .and_then(|file| DecodeReaderBytes::new(file).take(LARGEST_FILE).read_to_string(&mut text))
+        .and_then(|file| {
+            DecodeReaderBytes::new(file).take(LARGEST_FILE + 1).read_to_string(&mut text)
+        })
         .map_err(about(&format!("{name}: cannot read {path}")))?;
+    if text.len() as u64 > LARGEST_FILE {
+        return Err(InvalidInput::new(format!(
+            "{name}: {path} is over {} MiB",
+            LARGEST_FILE >> 20
+        )));
+    }
     Ok(text)
 }
