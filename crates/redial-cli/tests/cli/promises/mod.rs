@@ -184,6 +184,16 @@ fn a_dumps_checkpoint_of_version_1() {
 }
 
 #[test]
+fn a_download_of_version_1() {
+    let rest = Reply::status(206).body("456789").header("content-range", "bytes 4-9/10");
+    let server = Server::start([rest.header("etag", "\"1\"")]);
+    let (folder, mut command) =
+        resume("download-v1", &server, "fetch --direct http://site.test/file --out file");
+    assert_eq!((command.run().code, server.hits()[0].header("range")), (0, Some("bytes=4-")));
+    assert_eq!(fs::read_to_string(folder.path().join("file")).unwrap(), "0123456789");
+}
+
+#[test]
 fn a_receipt_of_version_1() {
     let api = Server::start([Reply::ok(r#"{"crawl_id":"saved","status":"running","results":[]}"#)]);
     let args = "zenrows crawl create http://site.test/ --depth 2";
