@@ -70,3 +70,10 @@ impl From<InvalidInput> for Usage {
         Self(input.to_string())
     }
 }
+
+/// What to add to the error of a call that gave up before the server's stated reset.
+pub(crate) fn advice_on_reset(report: &Report) -> Option<&'static str> {
+    let has_given_up = matches!(report.stop(), Stop::BudgetSpent | Stop::GateShut);
+    (has_given_up && report.retry_after().is_some())
+        .then_some("; a longer --retry-budget waits for it")
+}

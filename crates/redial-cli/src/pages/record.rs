@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use crate::bulk::{Counted, Counts};
 use crate::content::Content;
-use crate::exit::Exit;
+use crate::exit::{Exit, advice_on_reset};
 
 /// What became of one call: the object that `--json` and bulk runs print.
 #[derive(Debug, Serialize)]
@@ -150,10 +150,9 @@ impl Record {
     }
 
     fn fail_call(&mut self, error: impl Display, report: &Report) {
-        self.awaits_reset = matches!(report.stop(), Stop::BudgetSpent | Stop::GateShut)
-            && report.retry_after().is_some();
-        let advice = if self.awaits_reset { "; a longer --retry-budget waits for it" } else { "" };
-        self.fail(CallRecord::explain(error, report) + advice);
+        let advice = advice_on_reset(report);
+        self.awaits_reset = advice.is_some();
+        self.fail(CallRecord::explain(error, report) + advice.unwrap_or_default());
         self.exit = Exit::of_failure(report);
     }
 

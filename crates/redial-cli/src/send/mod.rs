@@ -8,7 +8,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use redial::{CancellationToken, Client, Fate, Stop, Url};
+use redial::{CancellationToken, Client, Fate, Url};
 use redial_bulk::Input;
 use redial_bulk::send::{Reply, Request, Requests, Sender};
 use redial_journal::Journal;
@@ -17,7 +17,7 @@ use tempfile::NamedTempFile;
 use self::spend::SpendFlags;
 use crate::bulk::{self, Counted, Counts, Jobs, Results, Rows, RunFlags};
 use crate::console::note;
-use crate::exit::{Exit, Usage};
+use crate::exit::{Exit, Usage, advice_on_reset};
 use crate::policies::PolicyFlags;
 use crate::retry_flags::RetryFlags;
 use crate::values;
@@ -145,9 +145,6 @@ fn jobs(base: Option<&Url>) -> Jobs {
 impl Counted for Reply {
     fn counts(&self) -> Counts<'_> {
         let report = self.report();
-        let awaits_reset = report.is_some_and(|it| {
-            matches!(it.stop(), Stop::BudgetSpent | Stop::GateShut) && it.retry_after().is_some()
-        });
         Counts {
             ok: self.is_ok(),
             fate: report.map_or(Fate::NotSent, |it| it.fate()),
@@ -156,8 +153,7 @@ impl Counted for Reply {
             usage: self.usage(),
             is_at_max_tokens: self.is_at_max_tokens(),
             is_unbounded: self.estimate().is_some_and(|it| it.most_output_tokens.is_none()),
-            advice: awaits_reset
-                .then(|| self.in_servers_words() + "; a longer --retry-budget waits for it"),
+            advice: report.and_then(advice_on_reset).map(|advice| self.in_servers_words() + advice),
             exit: if self.is_ok() {
                 Exit::Success
             } else {

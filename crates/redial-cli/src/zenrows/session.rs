@@ -8,6 +8,7 @@ use std::time::Duration;
 use clap::Args;
 use futures_util::TryStreamExt;
 use redial::{CancellationToken, Fate, InvalidInput, Policy, Stop};
+use redial_bulk::CallRecord;
 use redial_zenrows::jobs::{Error, Items, Jobs, RunStatus};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
@@ -145,13 +146,7 @@ impl Trouble {
 }
 
 pub(super) fn in_words(error: &Error) -> String {
-    match error
-        .report()
-        .filter(|it| !matches!(it.stop(), Stop::Served | Stop::Permanent | Stop::Cancelled))
-    {
-        Some(report) => format!("{error}; {}", report.why_stopped()),
-        None => error.to_string(),
-    }
+    error.report().map_or_else(|| error.to_string(), |report| CallRecord::explain(error, report))
 }
 
 /// Why a run or a crawl ended before its work was done, by the API's `code` for that.
