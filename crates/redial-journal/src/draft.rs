@@ -115,6 +115,7 @@ fn keep_permissions(file: &File, replaced: &Path) -> io::Result<()> {
 
 /// Restricts a file to its owner. A failure to set permissions is ignored, since the file system
 /// may have none, or the file may be another user's.
+#[cfg_attr(not(unix), expect(unused_variables, reason = "only Unix has modes"))]
 pub(crate) fn make_private(file: &File) -> io::Result<()> {
     #[cfg(unix)]
     {
