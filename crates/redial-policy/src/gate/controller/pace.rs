@@ -14,7 +14,7 @@ pub(super) const ROUND: f64 = 24.0;
 pub(super) const LONGEST_ROUND: Seconds = 15.0;
 
 /// The rate grows by this share a round, times one more than the square of the rounds so far.
-const GROWTH: f64 = 0.04;
+const GROWTH: f64 = 0.05;
 
 /// From this round on, the rate doubles in each.
 const DOUBLING_ROUND: f64 = 4.0;
