@@ -10,7 +10,7 @@ use redial_zenrows::jobs::{
 };
 use serde_json::{Value, json};
 
-use super::making::{CreateFlags, MakeFlags, Order};
+use super::making::{MakeFlags, Order};
 use super::results::{ResultFlags, Source, Stored};
 use super::rows::Rows;
 use super::session::{
@@ -93,7 +93,7 @@ pub(super) struct CreateArgs {
     output: Option<Output>,
 
     #[command(flatten)]
-    create: CreateFlags,
+    make: MakeFlags,
 
     #[command(flatten)]
     zenrows: ZenRowsFlags,
@@ -112,7 +112,7 @@ impl Command {
             Self::Resume(job) => print(&jobs()?.batch(&job.id).resume().await?),
             Self::Rerun { job, full, make } => {
                 let (jobs, rerun) = (jobs()?, Rerun { job_id: job.id, is_full: full });
-                let job = make.make(session, &jobs, &rerun, false).await?;
+                let job = make.make(session, &jobs, &rerun).await?;
                 started(session, &jobs, &job, &make).await
             }
             Self::Delete(job) => {
@@ -138,8 +138,8 @@ async fn create(session: &Session, args: &CreateArgs) -> Ended {
     }
     let lines = add_rows(&mut new, rows.tasks)?;
 
-    let (jobs, CreateFlags { make, resume }) = (session.jobs()?, &args.create);
-    let made = make.make(session, &jobs, &new, *resume).await;
+    let (jobs, make) = (session.jobs()?, &args.make);
+    let made = make.make(session, &jobs, &new).await;
     if let Err(Trouble::Making(Error::Api(error, _), _)) = &made {
         let rejected = error.invalid_tasks().filter_map(|it| Some((lines.get(it.0)?, it.1)));
         rejected.take(SHOWN_ROWS).for_each(|(line, reason)| note!("line {line}: {reason}"));

@@ -7,7 +7,7 @@ use futures_util::TryStreamExt;
 use redial_zenrows::jobs::{ContentStatus, CrawlState, Error, Jobs, NewCrawl, RunStatus};
 use serde_json::{Value, json};
 
-use super::making::{CreateFlags, Order};
+use super::making::{MakeFlags, Order};
 use super::results::{ResultFlags, Source, Stored};
 use super::session::{Ended, Session, WaitLimit, after_making, in_plain_words, print, print_all};
 use crate::console::note;
@@ -77,7 +77,7 @@ pub(super) struct CreateArgs {
     exclude: Option<Vec<String>>,
 
     #[command(flatten)]
-    create: CreateFlags,
+    make: MakeFlags,
 }
 
 impl Command {
@@ -102,8 +102,8 @@ async fn create(session: &Session, jobs: &Jobs, args: CreateArgs) -> Ended {
     (new.include_patterns, new.exclude_patterns) = (args.include, args.exclude);
     new.output_format = args.output.map(|format| format.to_ascii_lowercase());
 
-    let CreateFlags { make, resume } = args.create;
-    let crawl = make.make(session, jobs, &new, resume).await?;
+    let make = args.make;
+    let crawl = make.make(session, jobs, &new).await?;
     if !make.waiting.is_on() {
         return print(&crawl);
     }

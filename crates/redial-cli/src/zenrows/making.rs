@@ -17,17 +17,10 @@ pub(super) struct MakeFlags {
 
     #[command(flatten)]
     pub(super) waiting: WaitFlags,
-}
-
-/// Those of `create`.
-#[derive(Debug, Args)]
-pub(super) struct CreateFlags {
-    #[command(flatten)]
-    pub(super) make: MakeFlags,
 
     /// Go on with the job that the same command has made, or may have; else make it
     #[arg(long)]
-    pub(super) resume: bool,
+    resume: bool,
 }
 
 /// A request that makes a job.
@@ -50,9 +43,8 @@ impl MakeFlags {
         session: &Session,
         jobs: &Jobs,
         order: &O,
-        resume: bool,
     ) -> Result<O::Made, Trouble> {
-        let given = self.idempotency_key.as_deref();
+        let (given, resume) = (self.idempotency_key.as_deref(), self.resume);
         let mut request = serde_json::json!([session.account, given, order.identity()]);
         request.sort_all_objects();
         let mut receipt = Receipt::open(&request.to_string(), resume)?;

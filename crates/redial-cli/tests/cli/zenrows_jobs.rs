@@ -49,6 +49,8 @@ fn a_batch_goes_from_a_table_to_a_folder_and_a_resumed_run_gets_only_what_it_lac
 
     assert_eq!(zenrows(&api, "batch rerun job-0 --full --wait").run().code, 0);
     assert_eq!(results().stdout.lines().count(), 4);
+    assert_eq!(zenrows(&api, "batch rerun job-0 --full --resume").run().code, 0);
+    assert_eq!(api.hits().iter().filter(|hit| hit.path().ends_with("/rerun")).count(), 2);
 }
 
 #[test]
