@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 use http::StatusCode;
 use redial_policy::Outcome;
 
-use crate::{Cause, Fate, Stop, Wait};
+use crate::{Cause, Fate, HintForm, Stop, Wait};
 
 /// The waits for which a message names the reset time. A shorter one is over before the message is
 /// read, and a longer one is a server's mistake.
@@ -25,6 +25,8 @@ pub struct Report {
     /// The server has done the work: it redirected to the result, or sent an incomplete body.
     acted: bool,
     pub(crate) retry_after: Option<Duration>,
+    /// That wait is the policy's own, for an answer that states none.
+    is_wait_assumed: bool,
     is_refused_for_good: bool,
 }
 
@@ -57,12 +59,14 @@ impl Report {
             earlier: Fate::NotSent,
             acted: false,
             retry_after: None,
+            is_wait_assumed: false,
             is_refused_for_good: false,
         }
     }
 
     pub(crate) fn add(&mut self, attempt: Attempt, outcome: &Outcome) {
         self.retry_after = outcome.hint.map(|hint| hint.duration);
+        self.is_wait_assumed = outcome.hint.is_some_and(|hint| hint.form == HintForm::Known);
         self.is_refused_for_good = outcome.for_good;
         self.earlier = self.worst_fate();
         (self.last, self.last_counts_as) =
@@ -111,7 +115,12 @@ impl Report {
                 let wait = humantime::format_duration(Duration::from_secs(
                     wait.as_secs_f64().round() as u64,
                 ));
-                format!("{}; the server's limit resets at {then} (in {wait})", self.stop)
+                let what = if self.is_wait_assumed {
+                    "the policy waits until"
+                } else {
+                    "the server's limit resets at"
+                };
+                format!("{}; {what} {then} (in {wait})", self.stop)
             }
             _ if matches!(self.stop, Stop::UnsafeToResend | Stop::Timeout) => {
                 format!("{} (--resend always takes that risk)", self.stop)

@@ -221,7 +221,8 @@ impl Job for Sender {
                 )
             }
             Uncalled::MaybeServed(row) => {
-                let why = "an earlier run may have been served; --again maybe-served sends it";
+                let why =
+                    "it may have been served in an earlier run; --again maybe-served sends it";
                 unsent(row).with_error(Fate::MaybeServed, Stop::UnsafeToResend, "maybe-served", why)
             }
             Uncalled::GivenUp(row, why) => {

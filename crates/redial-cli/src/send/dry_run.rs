@@ -55,13 +55,21 @@ impl Forecast {
     fn tell(&self, price: Option<Price>) {
         let Self { good, bad, unbounded, input, most_output, times } = *self;
         if input.tokens() > 0 {
-            note!("tokens: about {} in, and up to {} out", input.tokens(), most_output.tokens());
+            let out = |most: String| match unbounded {
+                0 => format!("up to {most} out"),
+                _ => "no bound on what comes out".to_owned(),
+            };
+            note!(
+                "tokens: about {} in, and {}",
+                input.tokens(),
+                out(most_output.tokens().to_string())
+            );
             if price.is_some() {
                 let [input, output] = [input, most_output].map(|it| dollars(it.usd(price)));
-                note!("cost: about {input} in, and up to {output} out");
+                note!("cost: about {input} in, and {}", out(output));
             }
             if unbounded > 0 {
-                note!("rows that name no maximum of output, which comes on top: {unbounded}");
+                note!("rows that name no maximum of output: {unbounded}");
             }
         }
         if let Some(time) = times.into_iter().max().filter(|it| !it.is_zero()) {

@@ -27,7 +27,8 @@ const EXAMPLES: &str = r#"Each line of the input is one request, of which only u
 
 Examples:
   redial send --input batch.jsonl --dry-run --base-url https://api.openai.com
-  redial send --input batch.jsonl --base-url https://api.openai.com -H @key.txt -c 50 --out results.jsonl --resume"#;
+  redial send --input batch.jsonl --base-url https://api.openai.com -H @key.txt \
+      -c 50 --out results.jsonl --resume"#;
 
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES)]

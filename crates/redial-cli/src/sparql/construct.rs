@@ -16,7 +16,7 @@ use crate::values;
 const EXAMPLES: &str = "\
 Examples:
   redial construct --endpoint https://example.org/sparql --query books.rq --out books.ttl
-  redial construct --endpoint https://example.org/sparql --query describe.rq --select books.rq \\
+  redial construct --endpoint https://example.org/sparql --query describe.rq --select subjects.rq \\
       --contact you@example.org --out books.nt --resume";
 
 #[derive(Debug, Args)]

@@ -13,7 +13,8 @@ use crate::values;
 const EXAMPLES: &str = "\
 Examples:
   redial dump --endpoint https://example.org/sparql --out all.nq.gz --resume
-  redial dump --endpoint https://example.org/sparql --graph https://example.org/books --out books.ttl";
+  redial dump --endpoint https://example.org/sparql --graph https://example.org/books \\
+      --out books.ttl";
 
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES)]

@@ -103,5 +103,7 @@ fn a_dry_run_estimates_tokens_dollars_and_time() {
     for part in ["500 in, and up to 18000 out", "$0.5000 in, and up to $1.80 out", "about 10m"] {
         assert!(run.stderr.contains(part), "{run:?}");
     }
+    let unbounded = command.run_with(br#"{"url":"/chat/completions","body":{"model":"m"}}"#);
+    assert!(!unbounded.stderr.contains("up to"), "{unbounded:?}");
     assert_eq!(server.hit_count(), 0);
 }

@@ -115,7 +115,8 @@ impl Job for Pages {
         let mut record = match why {
             Uncalled::Bad(row) => failed(&row.text, Fate::NotSent, Stop::Permanent, &row.problem),
             Uncalled::MaybeServed(url) => {
-                let why = "an earlier run may have been served; --again maybe-served sends it";
+                let why =
+                    "it may have been served in an earlier run; --again maybe-served sends it";
                 failed(url, Fate::MaybeServed, Stop::UnsafeToResend, why)
             }
             Uncalled::GivenUp(url, why) => {
