@@ -275,7 +275,7 @@ impl Gate {
 
     /// Whether the server takes nothing, so that an attempt which goes now is a probe.
     pub fn is_stalled(&self) -> bool {
-        matches!(self.state, State::Down(recovery) if recovery.pause == 0.0)
+        matches!(self.state, State::Down(recovery) if recovery.has_outlasted_pause())
     }
 
     /// The most requests that it lets be in flight, if it knows of such a limit.

@@ -11,7 +11,8 @@ use super::{Gate, Next, Queue, Rank, Seconds, State, Traffic};
 /// A gate that knows nothing lets this many go at once.
 const OPENING_BURST: f64 = 16.0;
 
-/// It doubles that n² times in n of these steps: slowly while a refusal from afar may be on its way.
+/// After n of these steps, 2^(n²) times as many may be in flight. That starts slowly, while a refusal
+/// from afar may be on its way.
 const OPENING_STEP: Seconds = 0.09;
 
 /// A server that refuses for a limit is not away, and another client may have all of that limit for

@@ -15,7 +15,7 @@ pub(super) const FEW: f64 = 12.0;
 pub(in crate::gate) struct Cycle {
     /// The number of the last attempt before it.
     pub(in crate::gate) after: u64,
-    /// The attempts that are not known to have been accepted.
+    /// The attempts that were refused, or whose answer said nothing of the limit.
     pub(in crate::gate) refused: u64,
     /// Whether an answer has said nothing of the limit, so that its attempt may not have been accepted.
     pub(in crate::gate) has_doubts: bool,

@@ -77,8 +77,8 @@ impl Load {
             .unwrap_or_default()
     }
 
-    /// The lowest rate from `least` to `most` at which this load and a quicker one, the `burst`, have
-    /// emptied a bucket of the same size. There is none if going slower has gained nothing.
+    /// The lowest refill rate, from `least` to `most`, at which one bucket size explains both this
+    /// refusal and that of the quicker `burst`. `None` if going slower got no more through.
     pub(super) fn bucket_rate(&self, burst: &Self, least: f64, most: f64) -> Option<f64> {
         let fits =
             |rate: &f64| self.tokens_used(*rate) <= burst.tokens_used(*rate) - PART_OF_A_TOKEN;

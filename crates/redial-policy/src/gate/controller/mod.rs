@@ -32,6 +32,9 @@ pub(super) use self::window::Window;
 use super::recovery::Recovery;
 use super::{Seconds, TICK, Ticket};
 
+/// Shorter silences are common at sliding windows, and beside another client.
+const LONG_OUTAGE: Seconds = 10.0;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Controller {
     pub(super) pace: Option<Pace>,
@@ -40,6 +43,7 @@ pub(super) struct Controller {
     pub(super) throughput: Throughput,
     stops: Stops,
     cuts: u32,
+    has_stopped_for_long: bool,
     /// How many were in flight at the first and the last refusal of the recovery before.
     levels: (u32, u32),
     /// The pace to go on with, should a window that pauses suggested prove to be a coincidence.
@@ -129,6 +133,13 @@ impl Controller {
         if review.least_rate() == 0.0 {
             let before = self.pace.filter(|_| self.window.is_none());
             return before.unwrap_or(Pace::reopening(review.patience));
+        }
+        // At a limit whose refusals have been cheap, one long silence is an outage and changes nothing.
+        let is_long = review.length > LONG_OUTAGE;
+        let is_first_long = is_long && !self.has_stopped_for_long;
+        self.has_stopped_for_long |= is_long;
+        if is_first_long && review.recovery.pause == 0.0 && self.has_found_limit() {
+            return self.pace.unwrap_or(Pace::reopening(review.patience));
         }
         let pace = if review.is_stop() {
             let (rate, pace) = self.stops.after(review, self.pace);

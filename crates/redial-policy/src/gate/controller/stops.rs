@@ -19,7 +19,7 @@ const SECOND: Seconds = 1.0;
 /// A fixed window whose end is stated is used up in this share of its length.
 const BURST_SHARE: f64 = 0.08;
 
-/// That takes at least this many round trips, or many would be on their way when it is spent.
+/// The quota is spread over at least this many round trips, so that few are in flight when it runs out.
 const OVERRUN: f64 = 24.0;
 
 /// Two cycles have used up the same quota if their counts are within this factor.

@@ -30,7 +30,7 @@ pub(in crate::gate) struct Throughput {
     /// The mean time between accepted attempts, and how many attempts that rests on.
     gap: Seconds,
     weight: f64,
-    /// The highest rate since refusals were last rare.
+    /// The highest accepted rate so far, which each rebound lowers by `DOUBT`.
     best: f64,
     cuts: u32,
 }
