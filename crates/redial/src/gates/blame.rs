@@ -4,12 +4,15 @@
 //! more only when others agree. This file applies it to calls, `held_routes.rs` to long pauses, and
 //! `suspect.rs` to branches.
 //!
-//! A server with a limit refuses all calls alike. So each refusal has a chance, which is the share
-//! of attempts that are being refused, or 1 if its neighbour was refused too. A call whose
-//! refusals together are too unlikely is itself at fault: the gate is not told of them, and they
+//! We estimate how likely a good call is to be refused as often as this one. A *lone* refusal, with
+//! none just before or after it, is as likely as the share of attempts that are being refused. Others
+//! are not held against the call, unless `contrast.rs` finds that only retries are refused. A call
+//! whose refusals together are too unlikely is itself at fault: the gate is not told of them, and they
 //! spend its retries. Other refusals are the gate's mistakes, and are forgiven out of an allowance.
 
 use std::time::Duration;
+
+use super::contrast::Contrast;
 
 /// The weight of one attempt in the running share of refusals.
 const SHARE_GAIN: f64 = 0.03;
@@ -29,10 +32,10 @@ const UNLIKELY: f64 = 0.008;
 /// Below this chance they are no longer forgiven. It is about the share of good calls that are lost.
 const IMPLAUSIBLE: f64 = 0.000_05;
 
-/// So many good calls that were refused alone restore the trust in a lone refusal.
+/// The bound on `bad_calls`, in either direction.
 const MOST_BAD_CALLS: i8 = 3;
 
-/// A share of refusals above this is common.
+/// Above this share of refusals, a repeated one is not held against its call.
 const COMMON: f64 = 0.12;
 
 /// Each served call earns this many attempts beyond the policy's count, which bounds the extra load.
@@ -56,6 +59,7 @@ pub(super) struct Blame {
     last_served: Option<Duration>,
     /// How many more of the latest lone refusals proved to be their calls' fault than the server's.
     bad_calls: i8,
+    pub(super) contrast: Contrast,
     allowance: f64,
     last_withdrawal: Duration,
 }
@@ -79,6 +83,11 @@ impl Record {
         self.refused.is_some_and(|(_, own)| own < chance)
     }
 
+    /// Whether its last refusal was blamed on itself, by more evidence than that one refusal.
+    pub(super) fn is_muted(&self) -> bool {
+        self.is_muted
+    }
+
     pub(super) fn is_at_fault(&self) -> bool {
         self.is_below(IMPLAUSIBLE)
     }
@@ -88,10 +97,12 @@ impl Blame {
     /// Gives an attempt its number.
     pub(super) fn sent(&mut self) -> u64 {
         self.sent += 1;
+        self.contrast.sent();
         self.sent
     }
 
-    pub(super) fn served(&mut self, now: Duration, call: &Record) {
+    pub(super) fn served(&mut self, now: Duration, number: u64, call: &Record) {
+        self.contrast.served(number, call.refused.is_some());
         self.share *= 1.0 - SHARE_GAIN;
         self.run = 0;
         let mistakes = if call.is_muted { 2 * MOST_BAD_CALLS } else { call.is_below(1.0).into() };
@@ -109,14 +120,21 @@ impl Blame {
         let has_neighbour = self.last_new.is_some_and(|it| it.abs_diff(number) == 1);
         let is_lone = !has_neighbour && self.run < RUN && (is_first || is_overtaken);
         let is_news = !std::mem::replace(&mut call.is_muted, false);
+        let is_bad =
+            self.contrast.is_convincing() && !is_first && self.has_served_since(call.last_refused);
+        if !is_first {
+            self.contrast.retry_refused(self.sent);
+        }
         let (_, chance) = call.refused.get_or_insert((now, 1.0));
-        if is_lone {
+        if is_bad {
+            *chance *= UNLIKELY;
+        } else if is_lone {
             *chance *= self.share.max(LEAST_SHARE);
         }
         call.is_overtaken = self.has_served_since(std::mem::replace(&mut call.last_refused, now));
         // Where good calls are refused all the time, it proves nothing that one is again.
         let is_common = self.bad_calls < 0 && self.share > COMMON && !call.is_at_fault();
-        if !has_neighbour && !is_common && is_overtaken && call.is_below(UNLIKELY) {
+        if is_bad || (!has_neighbour && !is_common && is_overtaken && call.is_below(UNLIKELY)) {
             self.bad_calls = (self.bad_calls.max(-1) + i8::from(is_news)).min(MOST_BAD_CALLS);
             call.is_muted = true;
             return true;

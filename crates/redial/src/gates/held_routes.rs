@@ -9,8 +9,8 @@ use std::time::Duration;
 /// A shorter pause is cheaper to wait out than to test.
 pub(super) const LONG_PAUSE: Duration = Duration::from_secs(5);
 
-/// This many routes refused in a row show a server-wide pause. Two may just be similar URLs.
-const AGREEING: usize = 3;
+/// The pause is server-wide once this many tests have been refused. One may be a similar URL.
+const AGREEING: usize = 2;
 
 /// A held route is tried again after this long, like a shut gate, in case its pause was a mistake.
 pub(super) const LONGEST_HOLD: Duration = Duration::from_mins(15);
@@ -31,27 +31,32 @@ struct Inquiry {
     since: Duration,
     /// The routes that have been refused, and when the pause of each ends.
     routes: BTreeMap<u64, Duration>,
+    /// How many of them were tried after the first refusal. Those already in flight may be its neighbours.
+    tested: usize,
     /// Whether the server has said, or routes have agreed, that the pause is for all.
     is_settled: bool,
 }
 
 impl HeldRoutes {
-    /// Records a refusal. `covers_all` is true if the server said how far it reaches. Returns
+    /// Records the refusal of an attempt that went at `sent`. `covers_all` is true if the server said how far it reaches. Returns
     /// whether the pause's reach is still unknown.
     pub(super) fn refused(
         &mut self,
         now: Duration,
+        sent: Duration,
         route: u64,
         pause: Duration,
         covers_all: bool,
     ) -> bool {
         self.inquiry.take_if(|it| it.has_ended(now));
         if pause > LONG_PAUSE && self.inquiry.is_none() {
-            self.inquiry = Some(Inquiry { since: now, routes: BTreeMap::new(), is_settled: false });
+            self.inquiry =
+                Some(Inquiry { since: now, routes: BTreeMap::new(), tested: 0, is_settled: false });
         }
         let Some(inquiry) = self.inquiry.as_mut().filter(|it| !it.is_settled) else { return false };
-        inquiry.routes.insert(route, now.saturating_add(pause));
-        inquiry.is_settled = covers_all || inquiry.routes.len() >= AGREEING;
+        let is_new = inquiry.routes.insert(route, now.saturating_add(pause)).is_none();
+        inquiry.tested += usize::from(is_new && sent >= inquiry.since && inquiry.routes.len() > 1);
+        inquiry.is_settled = covers_all || inquiry.tested >= AGREEING;
         !inquiry.is_settled
     }
 

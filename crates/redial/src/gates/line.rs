@@ -71,6 +71,8 @@ pub(crate) struct Line {
     pub(super) arrivals: u64,
     /// The calls that are waiting, in flight or asleep.
     pub(super) calls: usize,
+    /// The most that there have been since the line was last idle.
+    pub(super) most_calls: usize,
     pub(crate) in_flight: usize,
     /// Whether the latest call arrived while the line was in use.
     pub(crate) shared: bool,
@@ -123,8 +125,8 @@ pub(crate) enum Event {
     Ended {
         taken: bool,
     },
-    /// The gate's refusals were for a branch that now has a gate of its own.
-    Split,
+    /// The gate's refusals were for single calls, or for a branch that now has a gate of its own.
+    Misled,
     /// The gate's pause turned out to be for some routes only.
     Lifted,
 }
@@ -135,7 +137,7 @@ impl Event {
             Self::Answered(now, ticket, signal) => gate.answered(*now, ticket, signal),
             Self::Told(now, signal) => tell(gate, *now, signal),
             Self::Ended { taken } => gate.ended(*taken),
-            Self::Split => gate.forget(),
+            Self::Misled => gate.forget(),
             Self::Lifted => gate.lift_pause(),
         }
     }
@@ -236,8 +238,10 @@ impl Line {
     /// `head` gives the deadline of the first attempt of a rank, if one is waiting.
     pub(crate) fn queue_of(&self, head: impl Fn(Rank) -> Option<Option<Duration>>) -> Queue {
         let mut queue = Queue::default();
-        queue.first = head(Rank::First).is_some();
         queue.retry = head(Rank::Retry).is_some();
+        let is_retrys_turn =
+            queue.retry && self.blame.contrast.is_retrys_turn && self.test == Test::None;
+        queue.first = head(Rank::First).is_some() && !is_retrys_turn;
         queue.last =
             head(Rank::Last).map(|end| end.map_or(Duration::MAX, |end| end + self.clock_offset));
         queue.alone = !self.shared;

@@ -6,6 +6,7 @@
 
 mod account;
 mod blame;
+mod contrast;
 mod held_routes;
 mod line;
 mod newcomers;

@@ -95,7 +95,12 @@ impl Slot {
             let is_own = signal.is_refusal()
                 && line.blame.refused(now, self.pass.number, record)
                 && !is_explained
-                && pause <= LONG_PAUSE;
+                && (pause <= LONG_PAUSE || record.is_muted());
+            // Its earlier refusals have slowed the gate, and nothing else has shown a limit.
+            let is_false_alarm = is_own
+                && record.is_muted()
+                && (pause > LONG_PAUSE || line.blame.contrast.is_convincing())
+                && !line.blame.contrast.has_served_retry;
             let signal = if is_own { signal.muted() } else { signal };
             let branch = (is_unexplained && !is_own)
                 .then(|| limited_branch(table, now, self.key, &route, sent, &signal))
@@ -119,7 +124,7 @@ impl Slot {
             if let Some(account) = table.accounts.get_mut(&target.account) {
                 let routes = &mut account.held_routes;
                 let is_in_doubt = for_others.is_refusal()
-                    && routes.refused(now, route.itself(), pause, is_explained);
+                    && routes.refused(now, sent, route.itself(), pause, is_explained);
                 if is_served {
                     routes.served(now, sent, || route.itself());
                 }
@@ -128,10 +133,14 @@ impl Slot {
             }
             let own = if home == self.key { signal } else { for_others };
             table.change(now, self.key, |line| {
+                if is_false_alarm {
+                    line.note(Event::Misled);
+                }
                 if is_served {
-                    note_served(line, now, sent, &route, record);
+                    line.blame.served(now, self.pass.number, record);
+                    note_served(line, now, sent, &route);
                 } else if own.is_refusal()
-                    && line.held_routes.refused(now, route.itself(), pause, is_explained)
+                    && line.held_routes.refused(now, sent, route.itself(), pause, is_explained)
                 {
                     line.pick_test(now);
                 }
@@ -143,8 +152,7 @@ impl Slot {
     }
 }
 
-fn note_served(line: &mut Line, now: Duration, sent: Duration, route: &Route<'_>, call: &Record) {
-    line.blame.served(now, call);
+fn note_served(line: &mut Line, now: Duration, sent: Duration, route: &Route<'_>) {
     line.suspect.accepted(|| route.branch(), sent);
     if line.held_routes.served(now, sent, || route.itself()) {
         line.note(Event::Lifted);
@@ -171,7 +179,7 @@ fn limited_branch(
         Finding::Nothing => {}
         Finding::OwnLimit => {
             table.routes.split_off_branch(route);
-            table.change(now, key, |line| line.note(Event::Split));
+            table.change(now, key, |line| line.note(Event::Misled));
         }
         Finding::SharedLimit(branch) => {
             // The branch keeps its gate until the pause that it was asked for is over.

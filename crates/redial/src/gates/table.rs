@@ -50,6 +50,7 @@ impl Table {
         let line = self.line(now, key, target);
         line.shared = !line.is_idle();
         line.calls += 1;
+        line.most_calls = if line.shared { line.most_calls.max(line.calls) } else { 1 };
         if let Some(account) = self.accounts.get_mut(&target.account) {
             (account.shared, account.calls) = (account.calls > 0, account.calls + 1);
         }

@@ -23,6 +23,9 @@ const FIRST_LOOK: Duration = Duration::from_secs(1);
 /// No call is excused once the server has served none for this long.
 const LONGEST_STARVED: Duration = Duration::from_mins(5);
 
+/// That time shrinks to this as a run drains.
+const SHORTEST_STARVED: Duration = Duration::from_secs(10);
+
 /// A call's presence at its gate.
 #[derive(Debug)]
 pub(crate) struct Visit<'a> {
@@ -217,7 +220,11 @@ impl<'a> Visit<'a> {
         let policy = self.target.policy;
         let is_serving = |line: &Line, now: Duration| {
             let has_limit = line.gate.is_at_limit();
-            let lately = now.saturating_sub(LONGEST_STARVED);
+            // The last few calls of a run are more likely bad than starved, so they wait less.
+            let share = line.calls as f64 / line.most_calls.max(1) as f64;
+            let lately = now.saturating_sub(
+                LONGEST_STARVED.mul_f64(share.powi(2).min(1.0)).max(SHORTEST_STARVED),
+            );
             line.shared && line.blame.is_serving(&self.record, has_limit, lately)
         };
         policy.forgives() && !self.record.is_at_fault() && self.look(is_serving) == Some(true)

@@ -9,6 +9,8 @@ use redial_testkit::{Limit, Limiter};
 
 use crate::api::{Answer, Api, all_served, pass, retry_after};
 
+type Refusal = fn() -> Answer;
+
 fn maintenance(status: u16) -> Answer {
     (status, Some(("retry-after", "3600".into())), 1)
 }
@@ -71,7 +73,7 @@ async fn three_requests_find_out_that_a_long_pause_is_for_every_route() {
 
 #[tokio::test(start_paused = true)]
 async fn urls_that_are_always_refused_hardly_slow_the_others_and_end_soon_after_them() {
-    let refusals: [fn() -> Answer; 3] = [|| (429, None, 1), || (503, None, 1), || retry_after(1)];
+    let refusals: [Refusal; 3] = [|| (429, None, 1), || (503, None, 1), || retry_after(1)];
     for (vendor, attempts, tail) in [("standard", 3, 3500), ("openai", 9, 10_000)] {
         for (kind, refusal) in refusals.into_iter().enumerate() {
             // A bare 503 may be that URL's own outage, so its back-off grows as usual.
@@ -203,4 +205,64 @@ async fn an_outage_of_a_server_with_a_known_limit_is_given_up_after_one_budget()
     });
     bulk(&api, 20, items(1000)).await;
     assert!(api.now() < 100_000, "{}", api.now());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_block_of_refused_urls_in_mid_run_holds_the_others_only_briefly() {
+    let refusals: [(Refusal, u64); 3] =
+        [(|| (429, None, 1), 14_000), (|| (503, None, 1), 14_000), (|| retry_after(1), 35_000)];
+    for ((refusal, limit), size) in refusals.into_iter().flat_map(|it| [(it, 10), (it, 20)]) {
+        let is_bad = move |uri: &str| (50..50 + size).contains(&uri[7..].parse().unwrap());
+        let api = Api::new(move |_, uri, _| if is_bad(uri) { refusal() } else { (200, None, 50) })
+            .with(Client::builder().concurrency(5));
+        let ends = bulk(&api, 26, items(400)).await;
+        let served = ends.iter().filter(|(it, _)| it.fate() == Fate::Served).count();
+        let case = format!("{size} of {:?}: {} ms", refusal(), last_served(&ends));
+        assert!(served == 400 - size && last_served(&ends) < limit, "{case}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_row_that_always_asks_for_a_long_pause_holds_the_others_at_most_twice() {
+    let api = Api::new(|_, uri, _| if uri == "/?20" { retry_after(10) } else { (200, None, 100) });
+    let policies = Policies::built_in().always("openai").unwrap();
+    let api = api.with(Client::builder().policies(policies).concurrency(5));
+    let ends = bulk(&api, 26, (0..200).map(|row| format!("/?{row}")).collect()).await;
+    assert!(last_served(&ends) < 27_000, "{}", last_served(&ends));
+}
+
+#[tokio::test(start_paused = true)]
+async fn neighbours_in_flight_do_not_show_that_a_long_pause_is_for_every_route() {
+    let is_bad = |uri: &str| ["/items/20", "/items/21", "/items/22"].contains(&uri);
+    let api =
+        Api::new(move |_, uri, _| if is_bad(uri) { maintenance(503) } else { (200, None, 20) })
+            .with(Client::builder().concurrency(5));
+    let ends = bulk(&api, 26, items(200)).await;
+    assert_eq!(ends.iter().filter(|(it, _)| it.fate() == Fate::Served).count(), 197);
+}
+
+/// Takes 20 a second, and refuses besides whatever `is_refused` says of a URI and a time.
+fn limited(is_refused: impl Fn(&str, u64) -> bool + Send + Sync + 'static) -> Api {
+    let limiter = Mutex::new(Limiter::new(Limit::Bucket(20.0, 10)));
+    Api::new(move |_, uri, now| {
+        let admit = || limiter.lock().unwrap().admit(Duration::from_millis(now)).is_ok();
+        if !is_refused(uri, now) && admit() { (200, None, 50) } else { (429, None, 1) }
+    })
+}
+
+#[tokio::test(start_paused = true)]
+async fn bad_urls_at_the_end_of_a_limited_run_are_given_up_after_about_one_budget() {
+    let api = limited(|uri, _| uri[7..].parse::<u32>().unwrap() >= 195);
+    bulk(&api, 26, items(200)).await;
+    assert!(api.now() < 120_000, "{}", api.now());
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_that_answers_429_is_not_remembered_as_a_window() {
+    for start in (4000..16_000).step_by(1000) {
+        let api = limited(move |_, now| (start..start + 30_000).contains(&now));
+        let ends = bulk(&api, 36, items(500)).await;
+        assert!(ends.iter().all(|(it, _)| it.fate() == Fate::Served));
+        assert!(api.now() < 60_000, "from {start}: {}", api.now());
+    }
 }
