@@ -1,7 +1,7 @@
 //! Opens a connection, directly or through a forward proxy.
 
 use std::future::{Ready, ready};
-use std::io::{self, IoSlice};
+use std::io::{self, ErrorKind, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -142,7 +142,7 @@ impl Service<Uri> for Opened {
     }
 
     fn call(&mut self, _: Uri) -> Self::Future {
-        ready(self.0.take().map(TokioIo::new).ok_or(io::ErrorKind::NotConnected.into()))
+        ready(self.0.take().map(TokioIo::new).ok_or(ErrorKind::NotConnected.into()))
     }
 }
 
@@ -163,19 +163,28 @@ impl AsyncRead for Socket {
 
 impl AsyncWrite for Socket {
     fn poll_write(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(context, bytes)
+        self.poll_write_vectored(context, &[IoSlice::new(bytes)])
     }
 
+    /// A server may refuse an upload and close at once. hyper would give up at the failed write, so
+    /// that is left for the next read to report, after any answer.
     fn poll_write_vectored(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write_vectored(context, slices)
+        match Pin::new(&mut self.stream).poll_write_vectored(context, slices) {
+            Poll::Ready(Err(error))
+                if matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) =>
+            {
+                Poll::Ready(Ok(slices.iter().map(|slice| slice.len()).sum()))
+            }
+            written => written,
+        }
     }
 
     fn is_write_vectored(&self) -> bool {

@@ -1,6 +1,7 @@
 //! The transport sends what it is given, and reports what it got.
 
-use std::io::Write;
+use std::io::{Read, Write};
+use std::net::TcpListener;
 
 use flate2::Compression;
 use flate2::write::{DeflateEncoder, GzEncoder, ZlibEncoder};
@@ -118,4 +119,22 @@ async fn a_write_timeout_ends_an_upload_that_is_not_taken() {
         error.cause() == Cause::Timeout && error.to_string().contains("takes no more"),
         "{error}"
     );
+}
+
+#[tokio::test]
+async fn an_early_answer_is_read_though_the_server_closes_during_the_upload() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/", listener.local_addr().unwrap());
+    // Whether a write or the read is first to meet the close is a race, so there are many tries.
+    let tries = 30;
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().take(tries).flatten() {
+            stream.read_exact(&mut [0; 100_000]).unwrap();
+            stream.write_all(b"HTTP/1.1 413 Too Large\r\ncontent-length: 0\r\n\r\n").unwrap();
+        }
+    });
+    let body = redial::Bytes::from(vec![0; 20 << 20]);
+    for _ in 0..tries {
+        assert_eq!(client().post(&url).body(body.clone()).send().await.unwrap().status(), 413);
+    }
 }
