@@ -5,6 +5,7 @@ mod calls;
 mod listen;
 mod memory;
 mod metrics;
+mod outgoing;
 mod socket;
 mod status;
 

@@ -3,14 +3,13 @@ use std::error::Error;
 use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::Poll;
 use std::time::Duration;
 
-use bytes::Buf;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use http::{Request, Response};
-use http_body::{Body, Frame, SizeHint};
+use http_body::Body;
 use http_body_util::combinators::UnsyncBoxBody;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
@@ -22,6 +21,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::task::TaskTracker;
 
 use crate::Calls;
+use crate::outgoing::Outgoing;
 use crate::socket::{Peer, Socket};
 
 /// How long a connection may idle or take to send headers. Clients pool connections for up to 90 s;
@@ -85,7 +85,7 @@ impl Limits {
         B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
     {
         // The types are erased, so that hyper's server is compiled once and not for each handler.
-        let erase = |body: B| UnsyncBoxBody::new(AsBytes { body });
+        let erase = |body: B| UnsyncBoxBody::new(Outgoing::new(body));
         let new_handler = move || -> Handler {
             let handler = handler.clone();
             // An async block would hold the handler's future twice.
@@ -177,59 +177,52 @@ fn until_hung_up(peer: &Peer, connection: &mut (impl Future + Unpin)) -> impl Fu
     })
 }
 
-pin_project_lite::pin_project! {
-    /// Unlike `BodyExt::map_frame`, it keeps the length. `Bytes` pass without a copy.
-    struct AsBytes<B> {
-        #[pin]
-        body: B,
-    }
-}
-
-impl<B: Body<Error: Into<BoxError>>> Body for AsBytes<B> {
-    type Data = Bytes;
-    type Error = io::Error;
-
-    fn poll_frame(
-        self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, io::Error>>> {
-        let as_bytes = |mut data: B::Data| data.copy_to_bytes(data.remaining());
-        self.project()
-            .body
-            .poll_frame(context)
-            .map_ok(|it| it.map_data(as_bytes))
-            .map_err(io::Error::other)
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::io::{Read, Write};
     use std::net::{Shutdown, TcpStream};
 
-    use http::StatusCode;
+    use futures_util::stream;
+    use http_body::Frame;
+    use http_body_util::StreamBody;
 
     use super::*;
 
-    #[test]
-    fn a_request_is_not_begun_if_its_client_has_hung_up_already() {
+    const POST: &str = "POST / HTTP/1.1\r\nhost: a\r\ncontent-length: 1\r\n\r\nx";
+
+    /// All that comes back for `sent`, which is there before the server starts.
+    fn exchange<B>(sent: &str, hangs_up: bool, body: fn() -> B) -> String
+    where
+        B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
+    {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let mut client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-        client.write_all(b"POST / HTTP/1.1\r\nhost: a\r\ncontent-length: 1\r\n\r\nx").unwrap();
-        client.shutdown(Shutdown::Write).unwrap();
-
-        let answer = |_| async { crate::reply(StatusCode::OK, "text/plain", "begun") };
+        client.write_all(sent.as_bytes()).unwrap();
+        if hangs_up {
+            client.shutdown(Shutdown::Write).unwrap();
+        }
+        let answer = move |_| async move { Response::new(body()) };
         runtime.spawn(serve(listener, CancellationToken::new(), answer));
-        let reading = runtime.spawn_blocking(move || client.read(&mut [0]).unwrap_or(0));
-        assert_eq!(runtime.block_on(reading).unwrap(), 0);
+        let reading = runtime.spawn_blocking(move || {
+            let mut received = String::new();
+            let _ = client.read_to_string(&mut received);
+            received
+        });
+        runtime.block_on(reading).unwrap()
+    }
+
+    #[test]
+    fn a_request_is_not_begun_if_its_client_has_hung_up_already() {
+        // The second is more than hyper reads at once, so the end lies behind unread bytes.
+        for count in [1, 400] {
+            assert_eq!(exchange(&POST.repeat(count), true, String::new), "");
+        }
+    }
+
+    #[test]
+    fn the_head_arrives_though_the_body_fails_at_once() {
+        let failing = || StreamBody::new(stream::iter([Err::<Frame<Bytes>, _>("cut")]));
+        assert!(exchange(POST, false, failing).starts_with("HTTP/1.1 200"));
     }
 }

@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use futures_util::FutureExt;
+use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep};
 
@@ -42,8 +43,16 @@ impl Peer {
 
 impl Watched {
     fn has_hung_up(&self, context: &mut Context<'_>) -> bool {
-        let mut peek = || self.stream.poll_peek(context, &mut ReadBuf::new(&mut [0]));
-        !self.is_left_to_hyper && matches!(peek(), Poll::Ready(Ok(0) | Err(_)))
+        if self.is_left_to_hyper {
+            return false;
+        }
+        match self.stream.poll_peek(context, &mut ReadBuf::new(&mut [0])) {
+            Poll::Ready(Ok(0) | Err(_)) => true,
+            // The end may lie behind bytes that are not read yet.
+            Poll::Ready(Ok(_)) => (self.stream.ready(Interest::READABLE).now_or_never())
+                .is_some_and(|ready| ready.is_ok_and(|it| it.is_read_closed())),
+            Poll::Pending => false,
+        }
     }
 }
 
