@@ -75,7 +75,10 @@ let checkedDispatcher;
 
 /** Warns of a custom global dispatcher, such as a proxy or a test's mocks, since the engine bypasses it. */
 function warnOfGlobalDispatcher() {
-  const dispatcher = /** @type {any} */ (globalThis)[Symbol.for("undici.globalDispatcher.1")];
+  /** @param {number} version */
+  const ofVersion = (version) => /** @type {any} */ (globalThis)[Symbol.for(`undici.globalDispatcher.${version}`)];
+  // undici 8 gives Node's fetch an adapter for its own dispatcher.
+  const dispatcher = ofVersion(ofVersion(1).constructor.name === "Dispatcher1Wrapper" ? 2 : 1);
   if (dispatcher === checkedDispatcher) return;
   checkedDispatcher = dispatcher;
   const key = Object.getOwnPropertySymbols(dispatcher).find((symbol) => symbol.description === "options");
