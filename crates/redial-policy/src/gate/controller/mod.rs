@@ -130,7 +130,7 @@ impl Controller {
     }
 
     fn next_pace(&mut self, review: &Review, has_window: bool) -> Pace {
-        if review.least_rate() == 0.0 {
+        if review.accepted == 0.0 || review.least_rate() == 0.0 {
             let before = self.pace.filter(|_| self.window.is_none());
             return before.unwrap_or(Pace::reopening(review.patience));
         }

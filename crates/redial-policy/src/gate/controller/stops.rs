@@ -108,7 +108,8 @@ impl Stops {
             None if before.is_some_and(|it| it.is_searching()) && count >= STARVED && !is_long => {
                 count / self.period.floor().max(self.period.min(SECOND))
             }
-            None => (least * refused).sqrt(),
+            // A cycle that a stray refusal has cut short must not cost more than half of the rate.
+            None => (least * refused).sqrt().max(refused / 2.0),
         };
         let gap = (1.0 / (HEADROOM * rate)).max(recovery.probe_gap());
         // A refusal after a pause that was kept, or after only a few attempts, points to another
