@@ -145,6 +145,10 @@ impl Event {
 
 /// Feeds `gate` the outcome of an attempt that it did not admit, as if sent and answered just now.
 pub(super) fn tell(gate: &mut Gate, now: Duration, signal: &Signal) {
+    // The attempt went before the pause began, so its success must not end that pause.
+    if !signal.is_refusal() && !signal.is_spent() && !gate.pause(now).is_zero() {
+        return;
+    }
     let ticket = gate.sent(now, Rank::First);
     gate.answered(now, &ticket, signal);
     gate.ended(false);

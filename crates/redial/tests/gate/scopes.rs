@@ -2,7 +2,7 @@
 
 use futures_util::future::join_all;
 use http::Request;
-use redial::{Client, ClientBuilder, Policy, PolicyBuilder, Scope, Stop};
+use redial::{Client, ClientBuilder, Policies, Policy, PolicyBuilder, Scope, Stop};
 
 use crate::api::{Answer, Api, all_served, pass, retry_after};
 
@@ -182,4 +182,19 @@ async fn each_api_of_one_origin_keeps_to_its_own_rate() {
     api.calls("http://api.test/fast", 20).await;
     api.calls("http://api.test/free", 20).await;
     assert!(slow >= 2000 && api.now() - slow < 300, "{:?}", api.hits());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_success_that_was_in_flight_does_not_end_the_pause_of_a_gate_that_it_names() {
+    let api = Api::new(|hit, _, _| {
+        let (_, stated, _) = counted(200, "x-ratelimit-resource", "core", 4000);
+        match hit {
+            4 => (429, stated.map(|(name, rest)| (name, rest + "\nretry-after: 1")), 1),
+            _ => (200, stated, 50),
+        }
+    });
+    let policies = Policies::built_in().always("github").unwrap();
+    let api = api.with(Client::builder().policies(policies).concurrency(5));
+    assert!(all_served(&api.calls("/repos/a/b", 20).await));
+    assert!(api.hits()[5] >= 1000, "{:?}", api.hits());
 }
