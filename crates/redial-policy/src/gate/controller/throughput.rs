@@ -75,6 +75,11 @@ impl Throughput {
         if cycle.accepted < FEW {
             gap = gap.min((2.0 * self.gap).max(STARVED_GAP));
         }
+        // A starved mean that the pace has left far behind would pull it back down at the next refusal.
+        if gap > (2.0 * widest).max(STARVED_GAP) {
+            gap = widest;
+            weight = weight.min(FEW);
+        }
         self.set(1.0 / gap, weight);
         Pace::new(gap.min(widest), self.weight, round_time)
     }
