@@ -6,6 +6,9 @@
 /// So many new calls served, each after a refused retry and with no retry served, are no accident.
 const CONVINCING: u32 = 3;
 
+/// A server that is known to refuse good calls has many chances at such a run, so it takes more.
+const CONVINCING_AT_A_LIMIT: u32 = 6;
+
 #[derive(Debug, Default)]
 pub(super) struct Contrast {
     /// The attempts that had gone when a retry was refused, until a later new call is served.
@@ -21,7 +24,7 @@ pub(super) struct Contrast {
 impl Contrast {
     pub(super) fn sent(&mut self) {
         // Strict turns could keep in step with the server's limit.
-        self.is_retrys_turn = (1..CONVINCING).contains(&self.count) && fastrand::bool();
+        self.is_retrys_turn = self.count > 0 && !self.is_convincing() && fastrand::bool();
     }
 
     pub(super) fn retry_refused(&mut self, sent: u64) {
@@ -37,6 +40,6 @@ impl Contrast {
     }
 
     pub(super) fn is_convincing(&self) -> bool {
-        self.count >= CONVINCING
+        self.count >= if self.has_served_retry { CONVINCING_AT_A_LIMIT } else { CONVINCING }
     }
 }
