@@ -37,7 +37,7 @@ PARTS = {
 }
 
 # These run only when they are named. The sweep changes only with the gate, the gateway is a large
-# install, and each of the others can take a quarter of an hour.
+# install, and each of the others takes several minutes.
 SLOW_PARTS = {"sweep": gate.sweep, "million": clients.million, "build": build.build, "gateway": gateway.gateway}
 
 
