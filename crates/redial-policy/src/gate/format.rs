@@ -178,5 +178,5 @@ fn read_state(it: &Value) -> Option<State> {
         pause: get(it, "pause")?,
         probe: get(it, "witness"),
     };
-    Some(if recovery.is_down { State::Down(recovery) } else { State::Recovering(recovery) })
+    Some(State::during(recovery))
 }

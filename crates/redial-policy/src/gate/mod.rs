@@ -74,6 +74,10 @@ enum State {
 }
 
 impl State {
+    fn during(recovery: Recovery) -> Self {
+        if recovery.is_down { Self::Down(recovery) } else { Self::Recovering(recovery) }
+    }
+
     fn recovery(self) -> Option<Recovery> {
         match self {
             Self::Open => None,
@@ -377,7 +381,6 @@ impl Gate {
         recovery.pause = recovery.pause.max(pause);
         let stop = pause.max(self.controller.expected_stop(&recovery.first));
         recovery.is_down |= stop > 0.0 || self.health.is_down();
-        self.state =
-            if recovery.is_down { State::Down(recovery) } else { State::Recovering(recovery) };
+        self.state = State::during(recovery);
     }
 }
