@@ -79,7 +79,8 @@ impl Server {
     fn judge(&mut self, now: Duration, call: Call) -> Result<Duration, Duration> {
         match (self.scenario.quirk, self.scenario.limit) {
             (Quirk::Queues(_), _) => {
-                let (at, work) = self.admit_first_chance(now, call);
+                let (at, work) = self.admit_first_chance(now.max(self.queue_ends), call);
+                self.queue_ends = at;
                 Ok(at - now + work)
             }
             (Quirk::QueuesFor(longest), Limit::Slots(slots)) => {
