@@ -24,7 +24,10 @@ pub(super) struct Overload {
     newest: u64,
     /// The time that the quickest answer took.
     quickest: Option<Seconds>,
+    /// The most answers a second so far.
     rate: f64,
+    /// Since when answers are being counted for that rate, and how many have come.
+    sample: Option<(Seconds, f64)>,
     /// How long an answer may take, once there has been a queue.
     longest: Option<Seconds>,
     /// Until when the server is busy with requests that have timed out.
@@ -42,12 +45,17 @@ impl Overload {
         let quickest = self.quickest.map_or(took, |quickest| quickest.min(took));
         self.quickest = Some(quickest);
         self.last_end = now;
+        let (since, count) = self.sample.get_or_insert((ticket.at, 0.0));
+        *count += 1.0;
+        if now - *since >= took / QUEUED {
+            self.rate = self.rate.max(*count / (now - *since));
+            self.sample = Some((now, 0.0));
+        }
         // A queue answers in order, so an attempt that has been overtaken says nothing of one.
         if ticket.number <= self.newest {
             return;
         }
         self.newest = ticket.number;
-        self.rate = self.rate.max(in_flight / took);
         if in_flight > QUEUED && (QUEUED..=in_flight).contains(&(took / quickest)) {
             let longest = (PATIENCE * timeout).max(QUEUED * quickest);
             self.longest = Some(self.longest.map_or(longest, |known| known.min(longest)));
