@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use redial_policy::{Gate, Next, Pacer, Queue, Rank, Signal, Ticket};
 
-use super::held_routes::HeldRoutes;
+use super::blame::HeldRoutes;
 #[cfg(feature = "fleet")]
 use super::permit::Permit;
 use crate::Policy;

@@ -9,10 +9,9 @@ use tokio::runtime::{self, Handle};
 use tokio::sync::{Notify, oneshot};
 use tokio::task::AbortHandle;
 
-use super::blame::Blame;
-use super::held_routes::{HeldRoutes, LONGEST_HOLD};
+use super::allowance::Allowance;
+use super::blame::{Blame, LONGEST_HOLD};
 use super::notice::Reason;
-use super::suspect::Suspect;
 use crate::key::Key;
 use crate::route::Names;
 
@@ -24,7 +23,7 @@ pub(crate) struct Waiter {
     pub(crate) deadline: Option<Duration>,
     /// Dropped unanswered if the gate is shut.
     reply: oneshot::Sender<Reply>,
-    route: Names,
+    pub(super) route: Names,
     tokens: u64,
     /// The runtime on which to spawn its timer. The code that sets the timer, such as a `Drop`,
     /// may run outside any runtime.
@@ -62,9 +61,7 @@ pub(crate) struct Line {
     pub(crate) gate: Gate,
     pub(super) tokens: Tokens,
     pub(super) blame: Blame,
-    pub(super) held_routes: HeldRoutes,
-    pub(super) test: Test,
-    pub(super) suspect: Suspect,
+    pub(super) allowance: Allowance,
     /// How far the gate's clock is ahead of the client's. In a fleet it is Redis's.
     pub(crate) clock_offset: Duration,
     pub(crate) waiting: BTreeMap<Place, Waiter>,
@@ -90,16 +87,6 @@ pub(super) struct Alarm {
     pub(super) at: Duration,
     pub(super) runtime: runtime::Id,
     pub(super) timer: AbortHandle,
-}
-
-/// The attempt that tests whether a long pause is for every route.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) enum Test {
-    #[default]
-    None,
-    Waiting(Place),
-    /// The test attempt with this number is in flight.
-    Sent(u64),
 }
 
 /// A line's tie to a fleet.
@@ -200,36 +187,6 @@ impl Line {
         }
     }
 
-    /// Overrides the gate's decision while an attempt that tests its pause is queued or in flight.
-    pub(crate) fn next_in_doubt(&self, now: Duration) -> Option<Next> {
-        match self.test {
-            _ if !self.held_routes.is_in_doubt(now) => None,
-            Test::Waiting(place) if self.waiting.contains_key(&place) => {
-                Some(Next::Send(Rank::First))
-            }
-            // A test that hangs holds the others no longer than the pause would.
-            Test::Sent(_) => Some(Next::Wait(Some(now.saturating_add(self.pause(now))))),
-            _ => None,
-        }
-    }
-
-    /// Picks the newest call that can test a pause of unknown reach, unless a test is in flight.
-    pub(super) fn pick_test(&mut self, now: Duration) {
-        if self.held_routes.is_in_doubt(now) && !matches!(self.test, Test::Sent(_)) {
-            let can_test = |waiter: &Waiter| self.held_routes.is_tested_by(now, waiter.route[0]);
-            let newest = self.of_rank(Rank::First).rfind(|(_, waiter)| can_test(waiter));
-            self.test = newest.map_or(Test::None, |(place, _)| Test::Waiting(*place));
-        }
-    }
-
-    /// Notes that the attempt with this number has its answer, or never will.
-    pub(super) fn end_test(&mut self, now: Duration, number: u64) {
-        if self.test == Test::Sent(number) {
-            self.test = Test::None;
-            self.pick_test(now);
-        }
-    }
-
     /// The waiters of this rank, longest waiting first.
     pub(crate) fn of_rank(&self, rank: Rank) -> impl DoubleEndedIterator<Item = (&Place, &Waiter)> {
         self.waiting.range((rank, 0)..=(rank, u64::MAX))
@@ -243,9 +200,7 @@ impl Line {
     pub(crate) fn queue_of(&self, head: impl Fn(Rank) -> Option<Option<Duration>>) -> Queue {
         let mut queue = Queue::default();
         queue.retry = head(Rank::Retry).is_some();
-        let is_retrys_turn =
-            queue.retry && self.blame.contrast.is_retrys_turn && self.test == Test::None;
-        queue.first = head(Rank::First).is_some() && !is_retrys_turn;
+        queue.first = head(Rank::First).is_some() && !(queue.retry && self.is_retrys_turn());
         queue.last =
             head(Rank::Last).map(|end| end.map_or(Duration::MAX, |end| end + self.clock_offset));
         queue.alone = !self.shared;
@@ -266,23 +221,11 @@ impl Line {
             (rank, self.arrivals),
             Waiter { deadline, reply, route, tokens, runtime: Handle::current() },
         );
-        if self.held_routes.is_tested_by(now, route[0]) {
-            self.pick_test(now);
+        if self.blame.routes.is_tested_by(now, route[0]) {
+            self.pick_witness(now);
         }
         self.wake_fleet();
         ((rank, self.arrivals), ticket)
-    }
-
-    /// The next waiter of this rank.
-    fn head(&self, rank: Rank) -> Option<(&Place, &Waiter)> {
-        if let (Rank::First, Test::Waiting(place)) = (rank, self.test)
-            && let Some(test) = self.waiting.get_key_value(&place)
-        {
-            return Some(test);
-        }
-        // In an outage the newest call probes, in case only the oldest URLs are failing.
-        let probes = rank == Rank::First && self.gate.is_stalled();
-        if probes { self.of_rank(rank).next_back() } else { self.of_rank(rank).next() }
     }
 
     /// The token cost of the next waiter of this rank. Cheaper calls never overtake it, so a large
@@ -329,16 +272,14 @@ impl Line {
     ) -> Pass {
         self.last_sent = now;
         let reservation = self.tokens.sent(now, tokens);
-        Pass { number: self.blame.sent(), ticket, reservation, at_account }
+        Pass { number: self.blame.calls.sent(), ticket, reservation, at_account }
     }
 
     /// Lets the first of this rank go, and returns whether there was one.
-    pub(super) fn admit(&mut self, rank: Rank, pass: Pass) -> bool {
+    pub(super) fn admit(&mut self, now: Duration, rank: Rank, pass: Pass) -> bool {
         let place = self.head(rank).map(|(place, _)| *place);
-        if place.map(Test::Waiting) == Some(self.test) {
-            self.test = Test::Sent(pass.number);
-        }
         let waiter = place.and_then(|place| self.waiting.remove(&place));
+        place.into_iter().for_each(|place| self.dequeued(now, place, Some(pass.number)));
         let admitted = waiter.is_some_and(|waiter| waiter.reply.send(Reply::Go(pass)).is_ok());
         self.in_flight += usize::from(admitted);
         admitted

@@ -5,9 +5,8 @@
 //! `Account`, and `Routes` says which line a request belongs in. The `Table` holds them all.
 
 mod account;
+mod allowance;
 mod blame;
-mod contrast;
-mod held_routes;
 mod line;
 mod newcomers;
 mod notice;
@@ -15,7 +14,6 @@ mod notice;
 mod permit;
 mod routes;
 mod slot;
-mod suspect;
 mod table;
 mod unread;
 mod visit;

@@ -8,10 +8,8 @@ use redial_policy::{Covers, Outcome, Signal};
 use tokio::time::Instant;
 
 use super::Gates;
-use super::blame::Record;
-use super::held_routes::LONG_PAUSE;
+use super::blame::{Attempt, Finding, Record, Verdict};
 use super::line::{Event, Line, Pass};
-use super::suspect::Finding;
 use super::table::Table;
 use crate::Fate;
 use crate::key::Key;
@@ -86,25 +84,20 @@ impl Slot {
             None => !(target.is_scoped() || (counted.is_some() && signal.is_spent())),
         };
 
-        // The server itself has said how far the refusal reaches.
         let is_explained = outcome.covers.is_some() || counted.is_some() || signal.is_spent();
-        let pause = signal.pause().unwrap_or_default();
+        let (number, is_served) = (self.pass.number, outcome.fate == Fate::Served);
 
         self.gates.update(|table, now| {
             let Some(line) = table.lines.get_mut(&self.key) else { return };
-            let is_own = signal.is_refusal()
-                && line.blame.refused(now, self.pass.number, record)
-                && !is_explained
-                && (pause <= LONG_PAUSE || record.is_muted());
-            // Its earlier refusals have slowed the gate, and nothing else has shown a limit.
-            let is_false_alarm = is_own
-                && record.is_muted()
-                && (pause > LONG_PAUSE || line.blame.contrast.is_convincing())
-                && !line.blame.contrast.has_served_retry;
+            let may_be_branchs = is_unexplained && table.routes.gate_of(&route) == route.scope;
+            let attempt =
+                Attempt { number, sent, route: &route, signal, is_explained, may_be_branchs };
+            let verdict = signal.is_refusal().then(|| line.blame.refused(now, &attempt, record));
+            verdict.into_iter().for_each(|it| carry_out(it, table, now, self.key, &route));
+            let is_own = matches!(verdict, Some(Verdict::Call { .. }));
             let signal = if is_own { signal.muted() } else { signal };
-            let branch = (is_unexplained && !is_own)
-                .then(|| limited_branch(table, now, self.key, &route, sent, &signal))
-                .flatten();
+            let branch = (is_unexplained && !is_own).then(|| route.branch_key());
+            let branch = branch.filter(|branch| table.routes.gate_of(&route) == *branch);
             let for_others =
                 if branch.is_some() { signal.muted() } else { signal.for_others(covers_all) };
             let home = named.or(branch).unwrap_or(self.key);
@@ -120,31 +113,23 @@ impl Slot {
                 });
                 move_waiters(table, now, self.key);
             }
-            let is_served = outcome.fate == Fate::Served;
             if let Some(account) = table.accounts.get_mut(&target.account) {
                 let routes = &mut account.held_routes;
-                let is_in_doubt = for_others.is_refusal()
-                    && routes.refused(now, sent, route.itself(), pause, is_explained);
+                let is_in_doubt = for_others.is_refusal() && routes.refused(now, &attempt);
                 if is_served {
-                    routes.served(now, sent, || route.itself());
+                    routes.served(now, &attempt);
                 }
                 let told = if is_in_doubt { for_others.muted() } else { for_others };
                 account.answered(now, self.pass.at_account, &told);
             }
             let own = if home == self.key { signal } else { for_others };
             table.change(now, self.key, |line| {
-                if is_false_alarm {
-                    line.note(Event::Misled);
-                }
                 if is_served {
-                    line.blame.served(now, self.pass.number, record);
-                    note_served(line, now, sent, &route);
-                } else if own.is_refusal()
-                    && line.held_routes.refused(now, sent, route.itself(), pause, is_explained)
-                {
-                    line.pick_test(now);
+                    note_served(line, now, &attempt, record);
+                } else if own.is_refusal() && line.blame.routes.refused(now, &attempt) {
+                    line.pick_witness(now);
                 }
-                line.end_test(now, self.pass.number);
+                line.dismiss_witness(now, number);
                 line.tokens.answered(now, &self.pass.reservation, &own);
                 line.note(Event::Answered(now + line.clock_offset, self.pass.ticket, own));
             });
@@ -152,45 +137,36 @@ impl Slot {
     }
 }
 
-fn note_served(line: &mut Line, now: Duration, sent: Duration, route: &Route<'_>) {
-    line.suspect.accepted(|| route.branch(), sent);
-    if line.held_routes.served(now, sent, || route.itself()) {
+fn note_served(line: &mut Line, now: Duration, attempt: &Attempt<'_>, record: &Record) {
+    line.allowance.deposit();
+    if line.blame.served(now, attempt, record) {
         line.note(Event::Lifted);
-        let held = std::mem::take(&mut line.held_routes);
+        let held = std::mem::take(&mut line.blame.routes);
         line.send_on(|names| !held.pause(now, || names[0]).is_zero());
-        line.held_routes = held;
+        line.blame.routes = held;
     }
 }
 
-/// Records a refusal of unknown reach. Returns the gate of the request's branch if that branch has
-/// a limit of its own.
-fn limited_branch(
-    table: &mut Table,
-    now: Duration,
-    key: Key,
-    route: &Route<'_>,
-    sent: Duration,
-    signal: &Signal,
-) -> Option<Key> {
-    let line = table.lines.get_mut(&key).filter(|_| table.routes.gate_of(route) == route.scope);
-    match line.map_or(Finding::Nothing, |line| {
-        line.suspect.refused(route.branch(), sent, signal.speaks_of_limit())
-    }) {
-        Finding::Nothing => {}
-        Finding::OwnLimit => {
+/// Acts on what a refusal for this `route` has shown of the gate with this `key`.
+fn carry_out(verdict: Verdict, table: &mut Table, now: Duration, key: Key, route: &Route<'_>) {
+    match verdict {
+        Verdict::Server | Verdict::Call { is_misled: false } => {}
+        Verdict::Call { is_misled: true } => {
+            _ = table.change(now, key, |it| it.note(Event::Misled))
+        }
+        Verdict::Branch(Finding::OwnLimit) => {
             table.routes.split_off_branch(route);
             table.change(now, key, |line| line.note(Event::Misled));
         }
-        Finding::SharedLimit(branch) => {
+        Verdict::Branch(Finding::SharedLimit(branch)) => {
             // The branch keeps its gate until the pause that it was asked for is over.
             let own = table.routes.find(&[branch]).and_then(|own| table.lines.get(&own));
             if own.is_none_or(|line| line.pause(now).is_zero()) {
                 table.routes.rejoin(branch);
-                table.change(now, key, |line| line.suspect.take_back_guess());
+                table.change(now, key, |line| line.blame.branches.take_back_guess());
             }
         }
     }
-    Some(route.branch_key()).filter(|branch| table.routes.gate_of(route) == *branch)
 }
 
 /// Wakes the waiters whose route now maps to another gate, so that they queue there.

@@ -200,7 +200,7 @@ impl Table {
         let at_account = self.accounts.get_mut(&line.account).map(|it| it.sent(now, tokens));
         let pass = line.pass(now, tokens, ticket, at_account);
         self.step_aside(key);
-        if self.change(now, key, |line| line.admit(rank, pass)) == Some(false) {
+        if self.change(now, key, |line| line.admit(now, rank, pass)) == Some(false) {
             self.change(now, key, |line| line.in_flight += 1);
             self.end(now, key, pass, false);
         }
@@ -219,7 +219,7 @@ impl Table {
         }
         self.change(now, key, |line| {
             line.in_flight -= 1;
-            line.end_test(now, pass.number);
+            line.dismiss_witness(now, pass.number);
             line.note(Event::Ended { taken });
         });
         if self.borrowed_slots > 0 && self.free_slots > 0 {

@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::blame::Record;
-use super::line::{Line, Place, Reply, Test};
+use super::line::{Line, Place, Reply};
 use super::notice::Reason;
 use super::{Gates, Slot};
 use crate::key::Key;
@@ -198,7 +198,7 @@ impl<'a> Visit<'a> {
         }
         let pay = || {
             let mut table = self.gates.lock();
-            table.lines.get_mut(&self.key).is_some_and(|it| it.blame.withdraw(self.gates.now()))
+            table.lines.get_mut(&self.key).is_some_and(|it| it.allowance.withdraw(self.gates.now()))
         };
         let is_extra = retries >= self.target.policy.retries();
         if self.record.is_at_fault() || (self.forgiven > 0 && is_extra && !pay()) {
@@ -209,8 +209,7 @@ impl<'a> Visit<'a> {
 
     /// The rank of the attempt that follows so many `retries`, of which some were `counted`.
     pub(crate) fn rank(&self, retries: u32, counted: u32) -> Rank {
-        let is_doubted = self.look(|line, _| line.blame.doubts(&self.record)) == Some(true);
-        let spent = if is_doubted { retries } else { counted };
+        let spent = if self.record.is_doubted() { retries } else { counted };
         if spent < self.target.policy.retries() { Rank::Retry } else { Rank::Last }
     }
 
@@ -225,14 +224,14 @@ impl<'a> Visit<'a> {
             let lately = now.saturating_sub(
                 LONGEST_STARVED.mul_f64(share.powi(2).min(1.0)).max(SHORTEST_STARVED),
             );
-            line.shared && line.blame.is_serving(&self.record, has_limit, lately)
+            line.shared && line.blame.calls.is_serving(&self.record, has_limit, lately)
         };
         policy.forgives() && !self.record.is_at_fault() && self.look(is_serving) == Some(true)
     }
 
     /// Whether the server names a limit to this call alone, so that backing off would relieve nothing.
     pub(crate) fn is_singled_out(&self) -> bool {
-        let has_served = |line: &Line, _| line.blame.has_served_beside(&self.record);
+        let has_served = |line: &Line, _| line.blame.calls.has_served_beside(&self.record);
         self.target.policy.forgives()
             && self.met_limit
             && self.record.is_at_fault()
@@ -255,7 +254,7 @@ impl<'a> Visit<'a> {
 }
 
 fn route_pause(line: &Line, now: Duration, target: &Target<'_>) -> Duration {
-    line.held_routes.pause(now, || target.route().itself())
+    line.blame.routes.pause(now, || target.route().itself())
 }
 
 impl Drop for Visit<'_> {
@@ -264,9 +263,7 @@ impl Drop for Visit<'_> {
             self.gates.update(|table, now| {
                 table.change(now, self.key, |line| {
                     line.waiting.remove(&place);
-                    if line.test == Test::Waiting(place) {
-                        line.pick_test(now);
-                    }
+                    line.dequeued(now, place, None);
                 });
                 if let Ok(Reply::Go(pass)) = reply.try_recv() {
                     table.end(now, self.key, pass, false);

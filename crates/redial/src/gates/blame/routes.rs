@@ -1,25 +1,27 @@
-//! Finds out whether a long pause is for one route, or for the whole server.
+//! Weighs the evidence that a long pause is for one route, and not for the whole server.
 //!
-//! The gate keeps the pause. But until other routes agree, one call to another route goes as a test.
-//! If that is served, the gate's pause is lifted, and only the routes that asked for it are held.
+//! The gate keeps the pause, but a call to another route goes as a witness. A server that had paused
+//! for all could not serve that. If it does, only the routes that asked for the pause are held.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::Attempt;
+
 /// A shorter pause is cheaper to wait out than to test.
 pub(super) const LONG_PAUSE: Duration = Duration::from_secs(5);
 
-/// The pause is server-wide once this many tests have been refused. One may be a similar URL.
+/// The pause is server-wide once this many witnesses have been refused. One may be a similar URL.
 const AGREEING: usize = 2;
 
 /// A held route is tried again after this long, like a shut gate, in case its pause was a mistake.
-pub(super) const LONGEST_HOLD: Duration = Duration::from_mins(15);
+pub(in crate::gates) const LONGEST_HOLD: Duration = Duration::from_mins(15);
 
 /// The most routes that are held. Evicting one only means that it is tried again early.
 const MOST_HELD: usize = 1024;
 
 #[derive(Debug, Default)]
-pub(super) struct HeldRoutes {
+pub(in crate::gates) struct HeldRoutes {
     inquiry: Option<Inquiry>,
     /// Until when each route is held, and when the pause that it asked for ends.
     held: BTreeMap<u64, (Duration, Duration)>,
@@ -38,40 +40,29 @@ struct Inquiry {
 }
 
 impl HeldRoutes {
-    /// Records the refusal of an attempt that went at `sent`. `covers_all` is true if the server said how far it reaches. Returns
-    /// whether the pause's reach is still unknown.
-    pub(super) fn refused(
-        &mut self,
-        now: Duration,
-        sent: Duration,
-        route: u64,
-        pause: Duration,
-        covers_all: bool,
-    ) -> bool {
+    /// Notes a refusal, and returns whether the reach of a pause is still unknown.
+    pub(in crate::gates) fn refused(&mut self, now: Duration, attempt: &Attempt<'_>) -> bool {
+        let (sent, pause) = (attempt.sent, attempt.signal.pause().unwrap_or_default());
         self.inquiry.take_if(|it| it.has_ended(now));
         if pause > LONG_PAUSE && self.inquiry.is_none() {
             self.inquiry =
                 Some(Inquiry { since: now, routes: BTreeMap::new(), tested: 0, is_settled: false });
         }
         let Some(inquiry) = self.inquiry.as_mut().filter(|it| !it.is_settled) else { return false };
-        let is_new = inquiry.routes.insert(route, now.saturating_add(pause)).is_none();
+        let is_new =
+            inquiry.routes.insert(attempt.route.itself(), now.saturating_add(pause)).is_none();
         inquiry.tested += usize::from(is_new && sent >= inquiry.since && inquiry.routes.len() > 1);
-        inquiry.is_settled = covers_all || inquiry.tested >= AGREEING;
+        inquiry.is_settled = attempt.is_explained || inquiry.tested >= AGREEING;
         !inquiry.is_settled
     }
 
-    /// Notes that an attempt which went at `sent` was served. Returns whether that lifts the pause.
-    pub(super) fn served(
-        &mut self,
-        now: Duration,
-        sent: Duration,
-        route: impl FnOnce() -> u64,
-    ) -> bool {
-        let ended = self.inquiry.take_if(|it| sent >= it.since);
+    /// Notes that an attempt was served, and returns whether that lifts the pause.
+    pub(in crate::gates) fn served(&mut self, now: Duration, attempt: &Attempt<'_>) -> bool {
+        let ended = self.inquiry.take_if(|it| attempt.sent >= it.since);
         let Some(mut inquiry) = ended.filter(|it| !it.is_settled && !it.has_ended(now)) else {
             return false;
         };
-        inquiry.routes.remove(&route());
+        inquiry.routes.remove(&attempt.route.itself());
         self.held.retain(|_, (until, _)| *until > now);
         for (route, ends) in inquiry.routes {
             if self.held.len() >= MOST_HELD {
@@ -87,12 +78,12 @@ impl HeldRoutes {
     }
 
     /// Whether a call to this route would test a pause that is in doubt.
-    pub(super) fn is_tested_by(&self, now: Duration, route: u64) -> bool {
+    pub(in crate::gates) fn is_tested_by(&self, now: Duration, route: u64) -> bool {
         self.is_in_doubt(now) && self.inquiry.iter().all(|it| !it.routes.contains_key(&route))
     }
 
     /// The time left of a route's own pause. The route's hash is computed only if needed.
-    pub(super) fn pause(&self, now: Duration, route: impl FnOnce() -> u64) -> Duration {
+    pub(in crate::gates) fn pause(&self, now: Duration, route: impl FnOnce() -> u64) -> Duration {
         let held = (!self.held.is_empty()).then(|| self.held.get(&route())).flatten();
         held.filter(|(until, _)| *until > now).map_or(Duration::ZERO, |(_, ends)| *ends - now)
     }

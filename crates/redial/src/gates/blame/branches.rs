@@ -1,4 +1,4 @@
-//! Notices when a limit that no answer names covers only one branch of an API, such as `/search`.
+//! Weighs the evidence that a limit which no answer names covers one branch only, such as `/search`.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ const WARINESS: f64 = 30.0;
 const LEAST_REFUSALS: u32 = 2;
 
 #[derive(Debug, Default)]
-pub(super) struct Suspect {
+pub(in crate::gates) struct Branches {
     streak: Option<Streak>,
     /// The branch that has been given a gate of its own.
     split_off: Option<Streak>,
@@ -37,21 +37,26 @@ struct Streak {
 }
 
 /// What a refusal has shown.
-pub(super) enum Finding {
-    Nothing,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(in crate::gates) enum Finding {
     /// The limit covers only the refused request's branch.
     OwnLimit,
     /// The limit reaches beyond this branch after all.
     SharedLimit(u64),
 }
 
-impl Suspect {
-    pub(super) fn refused(&mut self, branch: u64, sent: Duration, names_limit: bool) -> Finding {
+impl Branches {
+    pub(super) fn refused(
+        &mut self,
+        branch: u64,
+        sent: Duration,
+        names_limit: bool,
+    ) -> Option<Finding> {
         if let Some(guess) = &self.split_off {
             // A stray failure that names no limit does not disprove a split whose refusals named
             // one.
             let is_alike = names_limit || !guess.names_limit;
-            return if is_alike { Finding::SharedLimit(guess.branch) } else { Finding::Nothing };
+            return is_alike.then_some(Finding::SharedLimit(guess.branch));
         }
         self.streak.take_if(|it| it.branch != branch);
         let streak = self.streak.get_or_insert(Streak {
@@ -71,17 +76,17 @@ impl Suspect {
             || streak.refused < LEAST_REFUSALS
             || chance >= UNLIKELY / WARINESS.powi(self.wrong_guesses)
         {
-            return Finding::Nothing;
+            return None;
         }
         self.split_off = self.streak.take();
-        Finding::OwnLimit
+        Some(Finding::OwnLimit)
     }
 
-    pub(super) fn take_back_guess(&mut self) {
+    pub(in crate::gates) fn take_back_guess(&mut self) {
         (self.split_off, self.wrong_guesses) = (None, self.wrong_guesses.saturating_add(1));
     }
 
-    pub(super) fn accepted(&mut self, branch: impl FnOnce() -> u64, sent: Duration) {
+    pub(super) fn served(&mut self, branch: impl FnOnce() -> u64, sent: Duration) {
         if let Some(streak) = &mut self.streak {
             let is_inside = branch() == streak.branch;
             let count = if is_inside { &mut streak.inside } else { &mut streak.outside };
