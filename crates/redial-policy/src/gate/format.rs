@@ -6,67 +6,79 @@
 //! Every release must be able to read the form, so it has all fields of the first release. Those
 //! that are not shared are written as constants, and ignored when read. Times are seconds.
 
-use serde::de::{DeserializeOwned, Error};
+use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::controller::{Pace, Window};
-use super::limits::{Quota, Refill};
-use super::recovery::{Recovery, RoundTrip};
-use super::{Gate, Rank, State, Ticket, Traffic};
+use super::limits::{Limits, Quota, Refill};
+use super::recovery::Recovery;
+use super::{Gate, State, Ticket, Traffic};
 
 impl Gate {
     /// Takes over the values that a fleet shares from `shared`, which was read from its store.
     pub fn follow(&mut self, shared: &Self) {
-        self.limits = shared.limits.clone();
-        self.round_trip = shared.round_trip;
         let has_cut = shared.controller.cycle.after != self.controller.cycle.after;
         let theirs = (shared.traffic.last_sent, shared.traffic.sent);
         let is_refused = has_cut || shared.state != State::Open;
         let last_refusal = if is_refused { Some(theirs) } else { self.traffic.last_refusal };
         self.traffic = Traffic { last_refusal, ..shared.traffic };
+        (self.limits, self.state) = (shared.limits, shared.state);
+        self.round_trip = shared.round_trip;
         self.controller.follow(&shared.controller);
-        // Its own copy of the same recovery knows more than is stored.
-        if stored_recovery(self.state) != stored_recovery(shared.state) {
-            self.state = shared.state;
-        }
     }
 }
 
-fn stored_recovery(state: State) -> Option<Value> {
-    state.recovery().map(|it| {
-        json!({
-            "since": it.since, "last_refusal": it.last_refusal, "last_sent": it.last_sent,
-            "gap": it.gap, "level": it.level, "stalled": it.is_down, "stated": it.is_limited,
-            "pause": it.pause, "witness": it.probe, "first": it.first,
-        })
-    })
+/// Stores the listed fields of each type under these names. A field that is missing, since the first
+/// release does not write it, is read as its default.
+macro_rules! stored {
+    ($($kind:ident { $($name:literal: $field:ident),* })*) => {$(
+        impl Serialize for $kind {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                json!({ $($name: self.$field),* }).serialize(serializer)
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $kind {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let (stored, mut read) = (Value::deserialize(deserializer)?, Self::default());
+                $(if let Some(value) = stored.get($name) {
+                    read.$field = Deserialize::deserialize(value).map_err(D::Error::custom)?;
+                })*
+                Ok(read)
+            }
+        }
+    )*};
+}
+
+stored! {
+    Limits { "paused_until": paused_until, "slots": slots, "quota": quota }
+    Quota {
+        "last": last, "reset": reset, "refill": refill, "window": window, "is_expected": is_expected
+    }
+    Refill { "since": since, "each": each }
+    Pace { "gap": gap, "round": round, "rounds": rounds }
+    Window {
+        "count": size, "known": known, "probe": probe, "next_probe": next_probe,
+        "accepted": accepted, "refused": refused
+    }
+    Recovery {
+        "since": since, "first": first, "last_refusal": last_refusal, "last_sent": last_sent,
+        "gap": gap, "level": level, "stated": is_limited, "pause": pause, "witness": probe
+    }
 }
 
 impl Serialize for Gate {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Self { limits, controller, traffic, .. } = self;
-        let quota = limits.quota.map(|it| {
-            let refill = it.refill.map(|it| json!({ "since": it.since, "each": it.each }));
-            json!({
-                "last": it.last, "reset": it.reset, "refill": refill, "window": it.window,
-                "is_expected": it.is_expected,
-            })
-        });
-        let slots = controller.window.map(|it| {
-            json!({
-                "count": it.size, "probe": it.probe, "next_probe": it.next_probe,
-                "accepted": it.accepted, "refused": it.refused, "known": it.known,
-            })
-        });
-        let pace = controller.pace.map(|it| {
-            json!({ "gap": it.gap, "round": [it.round_attempts, it.round_time], "rounds": it.rounds })
-        });
-        let cycle = &controller.cycle;
+        let (Self { controller, traffic, .. }, cycle) = (self, &self.controller.cycle);
+        let mut setback = json!(self.state.recovery());
+        if self.state != State::Open {
+            setback["stalled"] = matches!(self.state, State::Down(_)).into();
+        }
         let stored = json!({
-            "told": { "paused_until": limits.paused_until, "slots": limits.slots, "quota": quota },
+            "told": self.limits,
             "learner": {
-                "slots": slots, "pace": pace, "setback": stored_recovery(self.state),
+                "slots": controller.window, "pace": controller.pace, "setback": setback,
                 "cycle": { "after": cycle.after, "refused": cycle.refused, "time": cycle.time },
                 "round_trip": self.round_trip.0, "fresh_refusals": [0, 0],
                 "scatter": { "failed": 0, "newest": 0, "flakiness": 0, "futile_cuts": 0, "last_gap": 0.0 },
@@ -100,83 +112,28 @@ fn is_known(stored: &Value) -> bool {
     })
 }
 
-/// `None` if the field is missing, null or of another type.
-fn get<T: DeserializeOwned>(object: &Value, name: &str) -> Option<T> {
-    T::deserialize(&object[name]).ok()
-}
-
 fn read(stored: &Value) -> Option<Gate> {
-    let (mut gate, told, learner) = (Gate::new(), &stored["told"], &stored["learner"]);
-    gate.limits.paused_until = get(told, "paused_until")?;
-    gate.limits.slots = get(told, "slots");
-    gate.limits.quota = read_quota(&told["quota"]);
-    gate.controller.window = read_window(&learner["slots"]);
-    gate.controller.pace = read_pace(&learner["pace"]);
-    gate.controller.cycle.after = get(&learner["cycle"], "after")?;
-    gate.controller.cycle.refused = get(&learner["cycle"], "refused")?;
-    gate.controller.cycle.time = get(&learner["cycle"], "time")?;
-    gate.round_trip = RoundTrip(get(learner, "round_trip")?);
-    gate.state = read_state(&learner["setback"]).unwrap_or_default();
-    gate.traffic = Traffic {
-        in_flight: get(stored, "in_flight")?,
-        sent: get(stored, "sent")?,
-        last_sent: get(stored, "last_sent")?,
-        last_due: get(stored, "last_due")?,
-        opened: get(stored, "opened")?,
-        slot_freed: get(stored, "place_freed")?,
-        ..Traffic::default()
-    };
+    fn get<'a, T: Deserialize<'a>>(value: &'a Value) -> Option<T> {
+        T::deserialize(value).ok()
+    }
+    let (mut gate, learner) = (Gate::new(), &stored["learner"]);
+    let (Gate { controller, traffic, .. }, cycle) = (&mut gate, &learner["cycle"]);
+    (traffic.in_flight, traffic.sent) = (get(&stored["in_flight"])?, get(&stored["sent"])?);
+    (traffic.last_sent, traffic.last_due) = (get(&stored["last_sent"])?, get(&stored["last_due"])?);
+    (traffic.opened, traffic.slot_freed) = (get(&stored["opened"])?, get(&stored["place_freed"])?);
+    (controller.window, controller.pace) = (get(&learner["slots"])?, get(&learner["pace"])?);
+    controller.window.iter_mut().filter(|it| it.known == 0).for_each(|it| it.known = it.size);
+    controller.cycle.after = get(&cycle["after"])?;
+    controller.cycle.refused = get(&cycle["refused"])?;
+    controller.cycle.time = get(&cycle["time"])?;
+    gate.limits = get(&stored["told"])?;
+    gate.round_trip.0 = get(&learner["round_trip"])?;
+    if let Some(mut recovery) = get::<Option<Recovery>>(&learner["setback"])? {
+        if recovery.first.number == 0 {
+            recovery.first = Ticket { at: recovery.since, level: recovery.level, ..recovery.first };
+        }
+        let is_down = get(&learner["setback"]["stalled"])?;
+        gate.state = if is_down { State::Down(recovery) } else { State::Recovering(recovery) };
+    }
     Some(gate)
-}
-
-fn read_quota(it: &Value) -> Option<Quota> {
-    let refill = get(&it["refill"], "since").zip(get(&it["refill"], "each"));
-    Some(Quota {
-        last: get(it, "last")?,
-        reset: get(it, "reset")?,
-        refill: refill.map(|(since, each)| Refill { since, each }),
-        window: get(it, "window"),
-        is_expected: get(it, "is_expected").unwrap_or(false),
-        early_end: None,
-    })
-}
-
-fn read_window(it: &Value) -> Option<Window> {
-    let size = get(it, "count")?;
-    Some(Window {
-        size,
-        known: get(it, "known").unwrap_or(size),
-        probe: get(it, "probe"),
-        next_probe: get(it, "next_probe")?,
-        accepted: get(it, "accepted")?,
-        refused: get(it, "refused")?,
-        ..Window::default()
-    })
-}
-
-fn read_pace(it: &Value) -> Option<Pace> {
-    let (round_attempts, round_time) = get(it, "round")?;
-    Some(Pace { gap: get(it, "gap")?, round_attempts, round_time, rounds: get(it, "rounds")? })
-}
-
-fn read_state(it: &Value) -> Option<State> {
-    let (since, level) = (get(it, "since")?, get(it, "level")?);
-    let recovery = Recovery {
-        since,
-        first: get(it, "first").unwrap_or(Ticket {
-            number: 0,
-            at: since,
-            level,
-            rank: Rank::First,
-        }),
-        last_refusal: get(it, "last_refusal")?,
-        last_sent: get(it, "last_sent")?,
-        gap: get(it, "gap")?,
-        level,
-        is_limited: get(it, "stated")?,
-        is_down: get(it, "stalled")?,
-        pause: get(it, "pause")?,
-        probe: get(it, "witness"),
-    };
-    Some(State::during(recovery))
 }

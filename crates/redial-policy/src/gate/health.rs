@@ -30,9 +30,4 @@ impl Health {
     pub(super) fn is_trouble(&self) -> bool {
         self.is_down() || self.failed.count_ones() >= DENSE
     }
-
-    /// Starts afresh, keeping only a run that the next failure may continue.
-    pub(super) fn recovered(&mut self) {
-        self.failed &= 1;
-    }
 }

@@ -8,7 +8,7 @@ use super::{Seconds, Signal, Ticket};
 /// In a longer window, a second that is lost to rounding hardly counts.
 const SHORT_WINDOW: Seconds = 11.0;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Limits {
     pub(super) paused_until: Seconds,
     pub(super) slots: Option<u32>,
@@ -33,7 +33,7 @@ pub(super) struct Quota {
 }
 
 /// A quota that comes back one request at a time.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Refill {
     pub(super) since: Seconds,
     pub(super) each: Seconds,

@@ -74,10 +74,6 @@ enum State {
 }
 
 impl State {
-    fn during(recovery: Recovery) -> Self {
-        if recovery.is_down { Self::Down(recovery) } else { Self::Recovering(recovery) }
-    }
-
     fn recovery(self) -> Option<Recovery> {
         match self {
             Self::Open => None,
@@ -103,7 +99,7 @@ struct Traffic {
 }
 
 /// How much a call can still afford to be refused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Rank {
     /// Its last attempt, which goes only when that is safe.
@@ -111,6 +107,7 @@ pub enum Rank {
     /// A retry with another to follow.
     Retry,
     /// Its first attempt, which does the probing.
+    #[default]
     First,
 }
 
@@ -140,7 +137,7 @@ pub enum Next {
 }
 
 /// An attempt that has passed a [`Gate`].
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Ticket {
     number: u64,
@@ -218,6 +215,7 @@ impl Gate {
             // It passed another copy of this gate, while a fleet was out of reach.
             _ if ticket.number > sent => {}
             Answer::Accepted => {
+                self.controller.cycle.served(ticket);
                 self.overload.answered(now, ticket, signal.timeout.as_secs_f64());
                 self.accepted(ticket);
             }
@@ -229,7 +227,7 @@ impl Gate {
                 self.controller.pace = Some(Pace::reopening(self.round_trip.patience()));
             }
             Answer::Limited | Answer::Failed => self.refused(now, ticket, signal, others),
-            Answer::Unknown => self.controller.ignored(ticket),
+            Answer::Unknown => _ = self.controller.cycle.discount(ticket),
         }
     }
 
@@ -237,9 +235,6 @@ impl Gate {
     pub fn ended(&mut self, taken: bool) {
         self.traffic.in_flight = self.traffic.in_flight.saturating_sub(1);
         self.traffic.slot_freed |= taken;
-        if let Some(window) = &mut self.controller.window {
-            window.is_blurred |= taken;
-        }
     }
 
     /// Sets how many attempts are in flight, for a driver that has lost track of some.
@@ -347,10 +342,17 @@ impl Gate {
             window.accepted(ticket);
         }
         if let Some(recovery) = self.state.recovery().filter(|it| it.probe == Some(*ticket)) {
-            self.state = State::Open;
-            self.controller.cut(&recovery, ticket, self.round_trip.patience());
-            self.health.recovered();
-            self.limited_with = self.refused_with;
+            let was_down = matches!(std::mem::take(&mut self.state), State::Down(_));
+            let (patience, expected) =
+                (self.round_trip.patience(), self.controller.expected_stop(&recovery.first));
+            let review =
+                self.controller.cycle.restart(recovery, was_down, *ticket, patience, expected);
+            self.controller.cut(&review);
+            self.health = Health::default();
+            // A server that has a 429 for its limit means something else by any other status.
+            if self.limited_with != Some(StatusCode::TOO_MANY_REQUESTS) {
+                self.limited_with = self.refused_with;
+            }
         }
     }
 
@@ -361,7 +363,9 @@ impl Gate {
         self.traffic.last_refusal = Some((now, self.traffic.sent));
         let pause = signal.pause.unwrap_or_default().as_secs_f64();
         let pause = if pause < BRIEF { 0.0 } else { pause };
-        if !self.controller.refused(ticket, pause) {
+        // Neither an attempt from before the last cut nor a probe beyond the window starts a recovery.
+        let Controller { cycle, window, .. } = &mut self.controller;
+        if !cycle.discount(ticket) || window.as_mut().is_some_and(|it| it.refused(ticket, pause)) {
             return;
         }
         self.health.failed(ticket.number);
@@ -376,11 +380,12 @@ impl Gate {
             let level = others.saturating_sub(sent_since).min(ticket.level);
             Recovery::new(now, &Ticket { level, ..*ticket }, self.controller.gap_before(ticket))
         });
+        let was_down = matches!(self.state, State::Down(_));
         recovery.refused(now, ticket, others);
-        recovery.is_limited |= is_limited;
+        recovery.is_limited = is_limited;
         recovery.pause = recovery.pause.max(pause);
-        let stop = pause.max(self.controller.expected_stop(&recovery.first));
-        recovery.is_down |= stop > 0.0 || self.health.is_down();
-        self.state = State::during(recovery);
+        let is_spent = self.controller.has_spent_window(&recovery.first);
+        let is_down = was_down || pause > 0.0 || is_spent || self.health.is_down();
+        self.state = if is_down { State::Down(recovery) } else { State::Recovering(recovery) };
     }
 }

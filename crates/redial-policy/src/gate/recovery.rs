@@ -2,14 +2,10 @@
 //!
 //! However many refusals fall in it, they are one event, for which the controller cuts once.
 
-use super::{Seconds, Ticket};
+use super::{Seconds, TICK, Ticket};
 
-/// While refusals come, attempts are this much further apart than those that met the first.
-const SLOWDOWN: f64 = 1.1;
-
-/// The server counts as still full if its last refusal came with at least this share of the
-/// requests in flight at its first.
-const STILL_FULL: f64 = 0.85;
+/// Each refused probe puts attempts this much further apart, so that they cannot keep in step with a limit.
+const SLOWDOWN: f64 = 1.06;
 
 /// A refusal within this time is believed outright. A later one, such as a gateway's timeout, at most
 /// doubles the estimate of the round trip.
@@ -18,10 +14,7 @@ const USUAL_ROUND_TRIP: Seconds = 0.5;
 /// An attempt counts as accepted once it has gone unrefused for this many round trips.
 const PATIENCE: f64 = 1.5;
 
-/// This is added, for coarse timers.
-const LEAST_PATIENCE: Seconds = 0.004;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Recovery {
     pub(super) since: Seconds,
     /// The earliest attempt that was refused, with the level that the server had then.
@@ -34,8 +27,6 @@ pub(super) struct Recovery {
     pub(super) level: u32,
     /// The server said that it has a limit.
     pub(super) is_limited: bool,
-    /// It takes nothing, so only single probes go.
-    pub(super) is_down: bool,
     /// The longest wait that it asked for.
     pub(super) pause: Seconds,
     /// The attempt whose acceptance ends the recovery.
@@ -44,20 +35,7 @@ pub(super) struct Recovery {
 
 impl Recovery {
     pub(super) fn new(now: Seconds, first: &Ticket, gap: Seconds) -> Self {
-        let (since, last_refusal, first) = (now, now, *first);
-        let (last_sent, level, is_limited, is_down, pause, probe) = Default::default();
-        Self {
-            since,
-            first,
-            last_refusal,
-            last_sent,
-            gap,
-            level,
-            is_limited,
-            is_down,
-            pause,
-            probe,
-        }
+        Self { since: now, first: *first, gap, ..Self::default() }
     }
 
     pub(super) fn sent(&mut self, ticket: &Ticket) {
@@ -66,7 +44,9 @@ impl Recovery {
     }
 
     pub(super) fn refused(&mut self, now: Seconds, ticket: &Ticket, others: u32) {
-        self.probe.take_if(|probe| probe == ticket);
+        if self.probe.take_if(|probe| probe == ticket).is_some() {
+            self.gap *= SLOWDOWN;
+        }
         if ticket.number < self.first.number {
             self.first = Ticket { level: self.first.level, ..*ticket };
         }
@@ -75,7 +55,7 @@ impl Recovery {
 
     /// Whether the refusals may be for want of a slot.
     pub(super) fn is_still_full(&self) -> bool {
-        f64::from(self.level) >= STILL_FULL * f64::from(self.first.level)
+        self.level >= self.first.level
     }
 
     /// Whether refusals have gone on for as long as any pause that they asked for.
@@ -88,15 +68,20 @@ impl Recovery {
     }
 
     /// About how long the server refused, given the `probe` that it took.
-    pub(super) fn length(&self, probe: &Ticket, expected: Seconds, patience: Seconds) -> Seconds {
+    pub(super) fn length(
+        &self,
+        probe: &Ticket,
+        was_down: bool,
+        expected: Seconds,
+        patience: Seconds,
+    ) -> Seconds {
         let refusing = (self.last_refusal - self.since).max(0.0);
         // If every call was asleep, the server may have been back long before the probe went.
         let plausible =
             (2.0 * self.gap).max(refusing).max(self.pause).max(expected).max(2.0 * patience);
         let unseen = (probe.at - self.last_refusal).clamp(0.0, plausible);
         // Between two probes, it was back halfway on average.
-        refusing
-            + if self.is_down && self.pause.max(expected) == 0.0 { unseen / 2.0 } else { unseen }
+        refusing + if was_down && self.pause.max(expected) == 0.0 { unseen / 2.0 } else { unseen }
     }
 }
 
@@ -112,6 +97,6 @@ impl RoundTrip {
 
     /// How long an attempt must go unrefused to count as accepted, long before its answer is in.
     pub(super) fn patience(self) -> Seconds {
-        PATIENCE * self.0 + LEAST_PATIENCE
+        PATIENCE * self.0 + 2.0 * TICK
     }
 }

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::recovery::Recovery;
-use super::{Gate, Next, Queue, Rank, Seconds, State, Traffic};
+use super::{BRIEF, Gate, Next, Queue, Rank, Seconds, State, TICK, Traffic};
 
 /// A gate that knows nothing lets this many go at once.
 const OPENING_BURST: f64 = 16.0;
@@ -33,9 +33,6 @@ const PROBE_SHARE: f64 = 0.07;
 /// The share where a limit is the likely cause. Being late for a new window loses little.
 const LIMITED_PROBE_SHARE: f64 = 0.25;
 
-/// An outage that comes regularly is first probed after this share of its last length.
-const EXPECTED_SHARE: f64 = 0.9;
-
 /// The first probes wait this many times the outage's age.
 const EARLY_PROBE_FACTOR: f64 = 4.0;
 
@@ -44,14 +41,7 @@ const CLOSEST_PROBES: Seconds = 0.5;
 pub(super) const FURTHEST_PROBES: Seconds = 3.0;
 
 /// After a pause that was kept, the next is made longer by this share of the time since the first.
-const PAUSE_GROWTH: f64 = 0.5;
-
-/// It grows by at most this many times itself. Once that is over one, a whole pause fits between the
-/// probes of two clients, however they are spaced.
-const MOST_PAUSE_GROWTH: f64 = 1.2;
-
-/// A last attempt probes only after this many times the outage's age, since its call ends if it fails.
-const LAST_PROBE_FACTOR: f64 = 2.0;
+const PAUSE_GROWTH: f64 = 0.4;
 
 /// Keeps a timer from firing just before what it waits for.
 const ROUNDING: Seconds = 1e-6;
@@ -80,6 +70,7 @@ impl Gate {
 
         let order = match self.state {
             State::Open => [Rank::Last, Rank::Retry, Rank::First],
+            State::Down(it) if !it.has_outlasted_pause() => [Rank::Last, Rank::First, Rank::Retry],
             _ => [Rank::First, Rank::Retry, Rank::Last],
         };
         let mut wake = f64::INFINITY;
@@ -149,8 +140,11 @@ impl Gate {
 
     /// When a gate that has just opened has room for one more.
     fn opening_time(&self) -> Seconds {
-        let doublings = (f64::from(self.traffic.in_flight + 1) / OPENING_BURST).log2();
-        self.traffic.opened + OPENING_STEP * doublings.max(0.0).sqrt()
+        let level = f64::from(self.traffic.in_flight);
+        let doublings = ((level + 1.0) / OPENING_BURST).log2().max(0.0);
+        // The second half of the burst is spread over some ticks, in which a near server can refuse.
+        let ticks = (2.0 * level - OPENING_BURST).clamp(0.0, OPENING_BURST);
+        self.traffic.opened + (OPENING_STEP * doublings.sqrt()).max(ticks * TICK)
     }
 
     /// Probes thin out as an outage goes on. A call's last attempt is spent on one only late.
@@ -165,22 +159,22 @@ impl Gate {
         let share = if is_limited { LIMITED_PROBE_SHARE } else { PROBE_SHARE };
         let wait = match last_chance {
             None if recovery.pause == 0.0 && age < 2.0 * expected => {
-                (EXPECTED_SHARE * expected - age).max(PROBE_SHARE * expected)
+                ((1.0 - PROBE_SHARE) * expected - age).max(PROBE_SHARE * expected)
             }
-            None => (EARLY_PROBE_FACTOR * age)
-                .min((age * share).clamp(CLOSEST_PROBES, FURTHEST_PROBES))
-                .max(self.gap().min(FURTHEST_PROBES)),
-            Some(end) => {
-                (LAST_PROBE_FACTOR * age).max(2.0 * CLOSEST_PROBES).min((end - last_sent) / 2.0)
+            None => {
+                (EARLY_PROBE_FACTOR * age).min((age * share).clamp(CLOSEST_PROBES, FURTHEST_PROBES))
             }
+            Some(_) if !recovery.has_outlasted_pause() => 0.0,
+            Some(end) if in_flight > 0 && !slot_freed => (end - last_sent) / 2.0,
+            Some(end) => (age + 2.0 * CLOSEST_PROBES).min((end - last_sent) / 2.0),
         };
         // A pause that was kept has not been enough. If refusals restart the server's window, two
         // clients that each wait just that long would block each other for ever.
         let paused_until = self.limits.paused_until;
         let was_kept = recovery.has_outlasted_pause() && in_flight == 0;
         let refusing = if was_kept { recovery.last_refusal - recovery.since } else { 0.0 };
-        let growth = (PAUSE_GROWTH * refusing)
-            .min(MOST_PAUSE_GROWTH * (paused_until - recovery.last_refusal).max(0.0));
+        let growth =
+            (PAUSE_GROWTH * refusing).min((paused_until - recovery.last_refusal).max(0.0) + BRIEF);
         let due = (last_sent + wait.max(self.round_trip.patience())).max(paused_until + growth);
         due.min(last_chance.unwrap_or(f64::MAX))
     }

@@ -1,15 +1,16 @@
 //! What happened from the end of one recovery to the end of the next.
 
-use super::Pace;
-use super::history::{History, Load};
 use crate::gate::recovery::Recovery;
 use crate::gate::{BRIEF, Seconds, TICK, Ticket};
 
-/// At a slow pace, an outage lasts for at least this many gaps between attempts.
-const OUTAGE_GAPS: f64 = 4.0;
-
-/// The fewest accepted attempts from which the quota of a window is estimated.
+/// A cycle with fewer accepted attempts is weak evidence: it may show only chance, or another client.
 pub(super) const FEW: f64 = 12.0;
+
+/// For each doubling of their age, half as many attempts are remembered. It starts with this many.
+const MARKS: u64 = 8;
+
+/// A burst is taken to be spread over this long.
+const MOMENT: Seconds = 0.015;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(in crate::gate) struct Cycle {
@@ -17,79 +18,122 @@ pub(in crate::gate) struct Cycle {
     pub(in crate::gate) after: u64,
     /// The attempts that were refused, or whose answer said nothing of the limit.
     pub(in crate::gate) refused: u64,
-    /// Whether an answer has said nothing of the limit, so that its attempt may not have been accepted.
-    pub(in crate::gate) has_doubts: bool,
     /// How long calls were being sent or held, before the recovery.
     pub(in crate::gate) time: Seconds,
-    pub(in crate::gate) history: History,
+    /// The most others that were in flight beside an attempt that was served.
+    pub(super) highest_level: u32,
+    /// When some of its attempts went, and their numbers.
+    pub(super) marks: Vec<(Seconds, u64)>,
 }
 
 /// What a finished cycle shows.
-#[derive(Clone, Debug)]
-pub(super) struct Review {
+pub(in crate::gate) struct Review {
     pub(super) recovery: Recovery,
-    /// The attempt that ended the recovery.
+    pub(super) was_down: bool,
+    /// The attempt that ended the recovery, and the time in which a refusal would have been back.
     pub(super) probe: Ticket,
+    pub(super) patience: Seconds,
     pub(super) accepted: f64,
-    pub(super) refused: f64,
-    pub(super) has_doubts: bool,
+    pub(super) highest_level: u32,
     /// How long it was busy, its recovery included.
     pub(super) time: Seconds,
-    pub(super) load: Load,
     /// About how long the server refused.
     pub(super) length: Seconds,
-    pub(super) was_outage: bool,
-    /// The time in which a refusal is back.
-    pub(super) patience: Seconds,
+    pub(super) load: Load,
+    /// The stretch that was busiest if the recovery is counted in.
+    pub(super) busiest: (Seconds, f64),
 }
 
+/// Stretches of time that end with a refusal, and how many attempts were accepted in each.
+pub(super) struct Load(pub(super) Vec<(Seconds, f64)>);
+
 impl Cycle {
-    /// Ends this cycle just before the `probe`, which starts the next. The stop was `expected` to last so long.
-    pub(super) fn restart(
+    pub(super) fn mark(&mut self, ticket: &Ticket) {
+        let spacing = |number: u64| number.saturating_sub(self.after + 1).trailing_zeros();
+        let age = |number: u64| ticket.number.saturating_sub(number);
+        self.marks.retain(|&(_, number)| age(number).unbounded_shr(spacing(number)) < MARKS);
+        self.marks.push((ticket.at, ticket.number));
+    }
+
+    pub(in crate::gate) fn served(&mut self, ticket: &Ticket) {
+        if ticket.number > self.after {
+            self.highest_level = self.highest_level.max(ticket.level);
+        }
+    }
+
+    /// Counts an attempt that was not accepted, and returns whether it is of this cycle.
+    pub(in crate::gate) fn discount(&mut self, ticket: &Ticket) -> bool {
+        self.refused = self.refused.saturating_add((ticket.number > self.after).into());
+        ticket.number > self.after
+    }
+
+    pub(super) fn load(&self, refused: &Ticket) -> Load {
+        let before = self.marks.iter().filter(|(_, number)| *number < refused.number);
+        let stretch = |(at, number): &(Seconds, u64)| {
+            ((refused.at - at).max(0.0), (refused.number - number) as f64)
+        };
+        Load(before.map(stretch).collect())
+    }
+
+    /// Ends this cycle just before the `probe`, which starts the next.
+    pub(in crate::gate) fn restart(
         &mut self,
-        recovery: &Recovery,
-        probe: &Ticket,
-        pace: Option<Pace>,
+        recovery: Recovery,
+        was_down: bool,
+        probe: Ticket,
         patience: Seconds,
         expected: Seconds,
     ) -> Review {
-        let length = recovery.length(probe, expected, patience).max(TICK);
+        let length = recovery.length(&probe, was_down, expected, patience).max(TICK);
         let after = probe.number.saturating_sub(1);
-        let accepted = after.saturating_sub(self.after.saturating_add(self.refused));
-        let shortest_outage = BRIEF.max(OUTAGE_GAPS * pace.map_or(0.0, |it| it.gap));
+        let accepted = after.saturating_sub(self.after.saturating_add(self.refused)) as f64;
+        let load = self.load(&recovery.first);
         // Some attempts that were on their way when the first was refused may have been accepted.
-        let mut first = recovery.first;
-        let number = self.after.saturating_add(accepted).saturating_add(1);
-        if recovery.is_down && number > first.number {
-            first.number = number;
-            first.at += (recovery.last_refusal - recovery.since).min(patience);
-        }
-        let review = Review {
-            recovery: *recovery,
-            probe: *probe,
-            accepted: accepted as f64,
-            refused: self.refused as f64,
-            has_doubts: self.has_doubts,
-            time: self.time + length,
-            load: self.history.load(&first),
-            length,
-            was_outage: recovery.is_down && length > shortest_outage,
-            patience,
-        };
+        let before = recovery.first.number.saturating_sub(self.after.saturating_add(1)) as f64;
+        let (busy, count) = load.busiest(length);
+        let busiest = (busy, (count + (accepted - before).max(0.0)).max(1.0));
+        let (time, highest_level) = (self.time + length, self.highest_level);
         *self = Self { after, time: recovery.last_sent - probe.at, ..Self::default() };
-        self.history.sent(probe);
-        review
+        self.mark(&probe);
+        Review {
+            recovery,
+            was_down,
+            probe,
+            patience,
+            accepted,
+            highest_level,
+            time,
+            length,
+            load,
+            busiest,
+        }
     }
 }
 
 impl Review {
-    pub(super) fn is_stop(&self) -> bool {
-        self.recovery.pause > 0.0 || (self.was_outage && self.accepted >= FEW)
+    pub(super) fn is_weak(&self) -> bool {
+        self.accepted < FEW
     }
 
-    /// The rate that repeating the cycle's busiest stretch and its recovery would give.
-    pub(super) fn least_rate(&self) -> f64 {
-        let (time, count) = self.load.busiest(self.length);
-        count / (time + self.length)
+    pub(super) fn is_outage(&self) -> bool {
+        self.was_down && self.length > BRIEF
+    }
+
+    pub(super) fn is_stop(&self) -> bool {
+        self.recovery.pause > 0.0 || (self.is_outage() && !self.is_weak())
+    }
+}
+
+impl Load {
+    /// The gap between attempts at the highest rate that it kept up for more than a moment.
+    pub(super) fn peak_gap(&self) -> Seconds {
+        let (time, count) = self.busiest(MOMENT);
+        if count > 0.0 { (time + MOMENT) / count } else { 0.0 }
+    }
+
+    /// The stretch that has the highest rate, with this `pause` added.
+    fn busiest(&self, pause: Seconds) -> (Seconds, f64) {
+        let rate = |(time, count): &(Seconds, f64)| count / (time + pause);
+        self.0.iter().copied().max_by(|a, b| rate(a).total_cmp(&rate(b))).unwrap_or_default()
     }
 }

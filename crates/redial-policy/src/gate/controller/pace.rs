@@ -2,64 +2,63 @@
 
 use std::f64::consts::LN_2;
 
-use crate::gate::Seconds;
+use crate::gate::{BRIEF, Seconds};
 
+/// A finer gap holds nothing back, so the pace ends there.
 pub(super) const FINEST_GAP: Seconds = 1e-5;
-const WIDEST_GAP: Seconds = 20.0;
 
 /// The attempts in a round. One refusal a round is the price of knowing where the limit is.
-pub(super) const ROUND: f64 = 24.0;
+pub(super) const ROUND: f64 = 45.0;
 
-/// A round needs fewer attempts if they would take longer than this, so a slow pace recovers.
-pub(super) const LONGEST_ROUND: Seconds = 15.0;
+/// A round needs fewer attempts if they would take longer than this, so a slow pace recovers. No gap
+/// is longer either.
+const LONGEST_ROUND: Seconds = 20.0;
 
 /// The rate grows by this share a round, times one more than the square of the rounds so far.
-const GROWTH: f64 = 0.05;
+const GROWTH: f64 = 0.04;
 
-/// From this round on, the rate doubles in each.
-const DOUBLING_ROUND: f64 = 4.0;
+/// A search starts as if so many rounds had passed with no refusal.
+const SEARCH_ROUNDS: f64 = 4.0;
 
-/// When the server is back and has shown no limit, calls go with this gap.
-const REOPENING_GAP: Seconds = 0.008;
+/// Each of its rounds lasts at least this share of what a refusal costs.
+pub(super) const SEARCH_SPEED: f64 = 0.33;
 
-/// That gap halves in this time.
-const REOPENING_ROUND: Seconds = 0.1;
+/// Calls that have waited for a server go again at this rate, and not all at once.
+const REOPENING_RATE: f64 = 125.0;
 
-/// A search doubles the rate after this many attempts. Any quicker would blur where it is refused.
-pub(super) const SEARCH_ROUND: f64 = 2.0;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(in crate::gate) struct Pace {
     pub(in crate::gate) gap: Seconds,
     /// A round is over when it has had both this many attempts and this much time.
-    pub(in crate::gate) round_attempts: f64,
-    pub(in crate::gate) round_time: Seconds,
+    pub(in crate::gate) round: (f64, Seconds),
     pub(in crate::gate) rounds: f64,
 }
 
 impl Pace {
-    pub(super) fn new(gap: Seconds, round_attempts: f64, round_time: Seconds) -> Self {
-        let gap = gap.clamp(FINEST_GAP, WIDEST_GAP);
-        let round_attempts = round_attempts.min(LONGEST_ROUND / gap).max(SEARCH_ROUND);
-        Self { gap, round_attempts, round_time, rounds: 0.0 }
+    /// A refusal must be back well within a round, or the pace would overshoot.
+    pub(super) fn new(rate: f64, attempts: f64, time: Seconds, patience: Seconds) -> Self {
+        let gap = (1.0 / rate).clamp(FINEST_GAP, LONGEST_ROUND);
+        let round = (attempts.min(LONGEST_ROUND / gap).max(1.0), time.max(2.0 * patience));
+        Self { gap, round, rounds: 0.0 }
     }
 
-    /// After an outage, or where the window is what binds.
+    /// A pace that soon doubles in each round, where a refusal has this `cost`.
+    pub(super) fn search(rate: f64, cost: Seconds, patience: Seconds) -> Self {
+        Self { rounds: SEARCH_ROUNDS, ..Self::new(rate, 1.0, SEARCH_SPEED * cost, patience) }
+    }
+
+    /// When the server is back and has shown no limit, or where the window is what binds.
     pub(in crate::gate) fn reopening(patience: Seconds) -> Self {
-        Self::doubling(REOPENING_GAP, patience.max(REOPENING_ROUND))
-    }
-
-    pub(super) fn doubling(gap: Seconds, round_time: Seconds) -> Self {
-        Self { rounds: DOUBLING_ROUND, ..Self::new(gap, SEARCH_ROUND, round_time) }
+        Self::search(REOPENING_RATE, 2.0 * BRIEF, patience)
     }
 
     pub(super) fn is_searching(&self) -> bool {
-        self.rounds >= DOUBLING_ROUND
+        self.rounds >= SEARCH_ROUNDS
     }
 
     /// Notes one more attempt, `elapsed` after the one before.
     pub(super) fn advance(&mut self, elapsed: Seconds) {
-        let step = (1.0 / self.round_attempts).min(elapsed / self.round_time);
+        let step = (1.0 / self.round.0).min(elapsed / self.round.1);
         self.rounds += step;
         let growth = (GROWTH * (1.0 + self.rounds.powi(2))).min(LN_2);
         self.gap /= (growth * step).exp();

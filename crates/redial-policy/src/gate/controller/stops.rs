@@ -1,140 +1,130 @@
 //! Estimates a rate from few refusals, for servers where each costs a *stop*: a pause or an outage.
 //!
 //! The first stop shows the burst that the server takes. A *search* then goes slowly until the
-//! second, which shows what kind of limit it is:
-//!
-//! - If the server was back as soon as before, it is a fixed window, which is best used up early.
-//! - If more was accepted, it is a token bucket, whose rate follows from the two loads.
-//! - Otherwise the limit lies between the rate that was achieved and the one that was refused.
+//! second, which shows the [`Kind`] of the limit and its size.
 
 use super::cycle::{FEW, Review};
-use super::history::Load;
-use super::pace::{LONGEST_ROUND, Pace, ROUND, SEARCH_ROUND};
-use super::spacing::{self, FIRST_SPACING};
+use super::pace::{Pace, ROUND, SEARCH_SPEED};
 use crate::gate::Seconds;
 
 /// Pauses are rounded up to this.
 const SECOND: Seconds = 1.0;
 
-/// A fixed window whose end is stated is used up in this share of its length.
-const BURST_SHARE: f64 = 0.08;
+/// A fixed window whose end is stated is used up at this many times its mean rate.
+const RUSH: f64 = 12.0;
 
-/// The quota is spread over at least this many round trips, so that few are in flight when it runs out.
-const OVERRUN: f64 = 24.0;
-
-/// Two cycles have used up the same quota if their counts are within this factor.
-const SAME_COUNT: f64 = 1.4;
-
-/// Fewer accepted attempts between two stops are too few to show a rate.
-const STARVED: f64 = 3.0;
-
-/// After a short stop a search starts at this many times the least possible rate.
-const SEARCH_START: f64 = 1.4;
-
-/// It doubles its rate in this share of the stop.
-pub(super) const SEARCH_SPEED: f64 = 0.3;
+/// No more than this share of its quota is on its way when it runs out.
+const OVERRUN: f64 = 0.06;
 
 /// After a long stop the pace is this many times the mean rate. That uses up a window in good time,
 /// and mostly stays clear of a block, which lasts several times as long as its window.
-const LONG_SEARCH: f64 = 3.0;
+const LONG_SEARCH: f64 = 4.0;
+
+/// Two cycles have used up the same quota if their counts are within this factor.
+const SAME_COUNT: f64 = 1.35;
 
 /// The rate stays at this share of the limit.
 const HEADROOM: f64 = 0.95;
 
-/// A round lasts this many stops, so that probing wastes little.
-const STOPS_A_ROUND: f64 = 5.0;
+/// A probe that costs a stop is made once in the time of so many stops.
+pub(super) const STOPS_A_PROBE: f64 = 8.0;
+
+/// Where not even a second attempt was accepted, a limit with no burst is taken to have fallen to this share.
+const MISS: f64 = 0.8;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Kind {
+    /// A token bucket, a block, or not yet known.
+    #[default]
+    Rate,
+    /// A fixed window, which is best used up early and waited out.
+    Window,
+    /// An attempt is refused if it comes too soon after any other, another client's included.
+    Spacing,
+}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Stops {
-    /// The load with which later ones are compared.
-    burst: Option<Load>,
+    pub(super) kind: Kind,
+    /// The time and the count of the burst that the server took before the first.
+    pub(super) burst: Option<(Seconds, f64)>,
     /// When the last stop ended, the time from the start of its load until then, and that load's size.
     reopened: Seconds,
     period: Seconds,
     quota: f64,
-    /// Whether the last two came as those of a fixed window do.
-    pub(super) is_window: bool,
-    /// At a server that takes no burst, the shortest gap that it has taken lately.
-    pub(super) spacing: Option<Seconds>,
 }
 
 impl Stops {
     /// How long a stop lasts that starts `now`, if so many attempts have used up the last one's quota.
     pub(super) fn expected(&self, now: Seconds, count: f64) -> Seconds {
         let is_spent = (1.0 / SAME_COUNT..SAME_COUNT).contains(&(count / self.quota));
-        if is_spent && self.quota >= FEW {
-            (self.reopened + self.period - now).max(0.0)
-        } else {
-            0.0
-        }
+        let end = if is_spent && self.quota >= FEW { self.reopened + self.period } else { 0.0 };
+        (end - now).max(0.0)
     }
 
-    /// The rate that the server takes, and the pace for the next cycle.
-    pub(super) fn after(&mut self, cycle: &Review, before: Option<Pace>) -> (f64, Pace) {
-        let Review { load, length, accepted, recovery, .. } = cycle;
-        let (least, refused) = (cycle.least_rate(), 1.0 / recovery.gap);
-        let (busy, count) = load.busiest(*length);
-        let is_stated = recovery.pause > 0.0;
-        let is_long = if is_stated { recovery.pause } else { *length } > SECOND;
-        // A block, unlike a window, starts when it is met, so going slower makes its period longer.
-        let is_regular = busy + length < self.period + (busy / 2.0).max(SECOND);
-        self.is_window = (is_long || !is_stated || self.is_window)
-            && is_regular
-            && *accepted >= FEW
-            && self.burst.is_some();
-        self.reopened = cycle.probe.at;
-        let period_before = std::mem::replace(&mut self.period, busy + length);
-        self.quota = *accepted;
-
-        if self.burst.is_none() && *accepted <= 1.0 {
-            self.spacing = Some(FIRST_SPACING);
+    /// The rate that the server takes, given the one `known` so far, and the pace for the next cycle.
+    pub(super) fn after(
+        &mut self,
+        cycle: &Review,
+        before: Option<Pace>,
+        known: f64,
+    ) -> (f64, Pace) {
+        let &Review { busiest: (busy, count), accepted, recovery, patience, .. } = cycle;
+        // The server was refusing already while its first refusal was on the way.
+        let length = cycle.length + (recovery.since - recovery.first.at).min(patience);
+        let (achieved, is_stated) = (count / (busy + length), recovery.pause > 0.0);
+        let cost = if is_stated { recovery.pause } else { length };
+        let mean_period = (busy + length).midpoint(self.period.max(busy + length));
+        self.kind = self.kind_of(cycle, cost);
+        (self.reopened, self.period, self.quota) = (cycle.probe.at, busy + length, accepted);
+        if self.kind == Kind::Window {
+            self.burst = Some(cycle.busiest);
+            let rush = achieved * if is_stated { RUSH } else { LONG_SEARCH };
+            let rate = rush.min(OVERRUN * accepted / patience).max(achieved);
+            return (count / mean_period, Pace::new(rate, ROUND, self.period, patience));
         }
-        self.spacing.take_if(|_| is_long || !is_stated);
-        if let Some(gap) = &mut self.spacing {
-            self.burst.get_or_insert_with(|| load.clone());
-            let pace = spacing::next_pace(gap, cycle, before);
-            return (1.0 / pace.gap, pace);
-        }
-        let Some(burst) = self.burst.as_ref().filter(|_| !self.is_window) else {
-            self.burst = Some(load.clone());
-            return (
-                count / self.period.midpoint(period_before).max(self.period),
-                self.explore(cycle, before, is_long),
-            );
-        };
-        let rate = match load.bucket_rate(burst, least, refused) {
-            Some(rate) => rate,
-            // Windows last whole seconds.
-            None if before.is_some_and(|it| it.is_searching()) && count >= STARVED && !is_long => {
-                count / self.period.floor().max(self.period.min(SECOND))
+        let Some(burst) = self.burst else {
+            self.burst = Some(cycle.busiest);
+            if cost > SECOND && !cycle.is_weak() {
+                return (achieved, Pace::new(LONG_SEARCH * achieved, ROUND, length, patience));
             }
-            // A cycle that a stray refusal has cut short must not cost more than half of the rate.
-            None => (least * refused).sqrt().max(refused / 2.0),
+            let start = achieved + 1.0 / (SEARCH_SPEED * cost);
+            return (start, Pace::search(start, cost, patience));
         };
-        let gap = (1.0 / (HEADROOM * rate)).max(recovery.probe_gap());
-        // A refusal after a pause that was kept, or after only a few attempts, points to another
-        // client. That client may leave, so the pace must come back quickly.
-        let pace = if (is_stated && recovery.has_outlasted_pause()) || *accepted < STARVED {
-            Pace::doubling(gap, SEARCH_SPEED * if is_stated { recovery.pause } else { *length })
+        let (refill, is_starved) = (refill_rate(cycle, burst), accepted <= 1.0);
+        let (rate, suspects_rival) = if self.kind == Kind::Spacing {
+            // A slower pace only leaves another client more room to collide, so the rate falls slowly.
+            let rate = refill.max(known * if is_starved { MISS } else { HEADROOM });
+            (rate, cycle.is_weak() && before.is_none_or(|pace| !pace.is_searching()))
         } else {
-            Pace::new(gap, ROUND, STOPS_A_ROUND * length)
+            // With no gain on the burst, the limit lies between what was achieved and what was refused.
+            (if refill > achieved { refill } else { (achieved / recovery.gap).sqrt() }, is_starved)
         };
-        (1.0 / (HEADROOM * gap), pace)
+        let steady = Pace::new(HEADROOM * rate, ROUND, STOPS_A_PROBE * cost, patience);
+        // A rival may leave at any moment, so the pace must come back quickly.
+        (rate, if suspects_rival { Pace::search(rate, cost, patience) } else { steady })
     }
 
-    /// The pace after the first stop, and for a fixed window.
-    fn explore(&self, cycle: &Review, before: Option<Pace>, is_long: bool) -> Pace {
-        let (least, length) = (cycle.least_rate(), cycle.length);
-        if self.is_window {
-            let share = if cycle.recovery.pause > 0.0 { BURST_SHARE } else { 1.0 / LONG_SEARCH };
-            let gap = (share / least).max(OVERRUN * cycle.patience / cycle.accepted);
-            Pace::new(gap.min(1.0 / least), ROUND, self.period)
-        } else if is_long && cycle.accepted >= FEW {
-            let slow = Pace::new(1.0 / (LONG_SEARCH * least), ROUND, length.min(LONGEST_ROUND));
-            before.filter(|it| it.round_attempts >= FEW).unwrap_or(slow)
+    fn kind_of(&self, cycle: &Review, cost: Seconds) -> Kind {
+        let Some((_, burst)) = self.burst else { return Kind::Rate };
+        let is_short_pause = cycle.recovery.pause > 0.0 && cost <= SECOND;
+        // A block, unlike a window, starts when it is met, so going slower makes its period longer.
+        let busy = cycle.busiest.0;
+        let is_regular = busy + cycle.length < self.period + (busy / 2.0).max(SECOND);
+        if is_regular && !cycle.is_weak() && (!is_short_pause || self.kind == Kind::Window) {
+            Kind::Window
+        } else if is_short_pause && burst <= 1.0 {
+            Kind::Spacing
         } else {
-            let start = SEARCH_START * least + SEARCH_ROUND / length;
-            Pace::doubling(1.0 / start, (SEARCH_SPEED * length).max(cycle.patience))
+            Kind::Rate
         }
     }
+}
+
+/// The least rate at which a bucket that holds this `burst` must refill to take the cycle's load.
+fn refill_rate(cycle: &Review, (burst_time, burst): (Seconds, f64)) -> f64 {
+    let gap = cycle.recovery.gap;
+    let rate =
+        |(time, count): &(Seconds, f64)| (count - burst) / (time - burst_time - gap).max(gap);
+    cycle.load.0.iter().map(rate).fold(0.0, f64::max).min(1.0 / gap)
 }
