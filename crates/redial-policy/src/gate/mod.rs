@@ -23,6 +23,7 @@ use self::health::Health;
 use self::limits::Limits;
 use self::overload::Overload;
 use self::recovery::{Recovery, RoundTrip};
+pub use self::scheduler::{Next, Queue, Rank};
 use self::signal::Answer;
 pub use self::signal::Signal;
 
@@ -96,44 +97,6 @@ struct Traffic {
     slot_freed: bool,
     /// When the last refusal came, and how many attempts had been sent by then.
     last_refusal: Option<(Seconds, u64)>,
-}
-
-/// How much a call can still afford to be refused.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-pub enum Rank {
-    /// Its last attempt, which goes only when that is safe.
-    Last,
-    /// A retry with another to follow.
-    Retry,
-    /// Its first attempt, which does the probing.
-    #[default]
-    First,
-}
-
-/// Who is waiting at a gate.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Queue {
-    /// Whether a first attempt is.
-    pub first: bool,
-    /// Whether a retry is.
-    pub retry: bool,
-    /// When the budget ends for the longest waiting last attempt, if there is one.
-    pub last: Option<Duration>,
-    /// Whether there is one call and no other, waiting, in flight or asleep.
-    pub alone: bool,
-}
-
-/// What the driver of a [`Gate`] does next.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Next {
-    /// Send the longest waiting attempt of this rank.
-    Send(Rank),
-    /// Ask again at this time, or when something changes.
-    Wait(Option<Duration>),
-    /// Fail every waiting call: the server has been or will be away for a whole budget.
-    Shut,
 }
 
 /// An attempt that has passed a [`Gate`].
@@ -343,10 +306,9 @@ impl Gate {
         }
         if let Some(recovery) = self.state.recovery().filter(|it| it.probe == Some(*ticket)) {
             let was_down = matches!(std::mem::take(&mut self.state), State::Down(_));
-            let (patience, expected) =
-                (self.round_trip.patience(), self.controller.expected_stop(&recovery.first));
-            let review =
-                self.controller.cycle.restart(recovery, was_down, *ticket, patience, expected);
+            let expected = self.controller.expected_stop(&recovery.first);
+            let (cycle, patience) = (&mut self.controller.cycle, self.round_trip.patience());
+            let review = cycle.restart(recovery, was_down, *ticket, patience, expected);
             self.controller.cut(&review);
             self.health = Health::default();
             // A server that has a 429 for its limit means something else by any other status.
@@ -365,7 +327,10 @@ impl Gate {
         let pause = if pause < BRIEF { 0.0 } else { pause };
         // Neither an attempt from before the last cut nor a probe beyond the window starts a recovery.
         let Controller { cycle, window, .. } = &mut self.controller;
-        if !cycle.discount(ticket) || window.as_mut().is_some_and(|it| it.refused(ticket, pause)) {
+        if !cycle.discount(ticket)
+            || window.as_mut().is_some_and(|it| it.refused(ticket, pause))
+            || (cycle.went_before_cut(ticket) && pause == 0.0)
+        {
             return;
         }
         self.health.failed(ticket.number);

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::recovery::Recovery;
-use super::{BRIEF, Gate, Next, Queue, Rank, Seconds, State, TICK, Traffic};
+use super::{BRIEF, Gate, Seconds, State, TICK, Traffic};
 
 /// A gate that knows nothing lets this many go at once.
 const OPENING_BURST: f64 = 16.0;
@@ -45,6 +45,44 @@ const PAUSE_GROWTH: f64 = 0.4;
 
 /// Keeps a timer from firing just before what it waits for.
 const ROUNDING: Seconds = 1e-6;
+
+/// How much a call can still afford to be refused.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub enum Rank {
+    /// Its last attempt, which goes only when that is safe.
+    Last,
+    /// A retry with another to follow.
+    Retry,
+    /// Its first attempt, which does the probing.
+    #[default]
+    First,
+}
+
+/// Who is waiting at a gate.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Queue {
+    /// Whether a first attempt is.
+    pub first: bool,
+    /// Whether a retry is.
+    pub retry: bool,
+    /// When the budget ends for the longest waiting last attempt, if there is one.
+    pub last: Option<Duration>,
+    /// Whether there is one call and no other, waiting, in flight or asleep.
+    pub alone: bool,
+}
+
+/// What the driver of a [`Gate`] does next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Next {
+    /// Send the longest waiting attempt of this rank.
+    Send(Rank),
+    /// Ask again at this time, or when something changes.
+    Wait(Option<Duration>),
+    /// Fail every waiting call: the server has been or will be away for a whole budget.
+    Shut,
+}
 
 /// When an attempt may go.
 #[derive(Clone, Copy)]
@@ -94,12 +132,8 @@ impl Gate {
 
         let is_away = |recovery: Recovery| {
             let is_starved = recovery.is_limited || self.is_at_limit();
-            now >= recovery.since
-                + if is_starved {
-                    (STARVED_BUDGETS * budget).min(LONGEST_UNTESTED).max(budget)
-                } else {
-                    budget
-                }
+            let starved = (STARVED_BUDGETS * budget).min(LONGEST_UNTESTED).max(budget);
+            now >= recovery.since + if is_starved { starved } else { budget }
         };
         if self.state.recovery().is_some_and(is_away) && in_flight == 0 && allowed <= now {
             return Next::Shut;
@@ -112,13 +146,8 @@ impl Gate {
     fn turn(&self, now: Seconds, rank: Rank, last_chance: Option<Seconds>) -> Turn {
         let Traffic { in_flight, slot_freed, last_due, .. } = self.traffic;
         // Stated and overload limits are never probed, so wait until a request ends.
-        if self
-            .limits
-            .own_slots()
-            .into_iter()
-            .chain(self.overload.window())
-            .any(|it| in_flight >= it)
-        {
+        let fixed = [self.limits.own_slots(), self.overload.window()];
+        if fixed.into_iter().flatten().any(|slots| in_flight >= slots) {
             return Turn::Yield(f64::INFINITY);
         }
         if let Some(window) = self.controller.window {
@@ -168,14 +197,22 @@ impl Gate {
             Some(end) if in_flight > 0 && !slot_freed => (end - last_sent) / 2.0,
             Some(end) => (age + 2.0 * CLOSEST_PROBES).min((end - last_sent) / 2.0),
         };
+        let due = (last_sent + wait.max(self.round_trip.patience())).max(self.pause_end(recovery));
+        due.min(last_chance.unwrap_or(f64::MAX))
+    }
+
+    /// When a probe follows a pause. That is a gap later than asked, or one that has collided with a
+    /// steady client would do so again whole seconds later.
+    fn pause_end(&self, recovery: &Recovery) -> Seconds {
+        let paused_until = self.limits.paused_until;
         // A pause that was kept has not been enough. If refusals restart the server's window, two
         // clients that each wait just that long would block each other for ever.
-        let paused_until = self.limits.paused_until;
-        let was_kept = recovery.has_outlasted_pause() && in_flight == 0;
+        let was_kept = recovery.has_outlasted_pause() && self.traffic.in_flight == 0;
         let refusing = if was_kept { recovery.last_refusal - recovery.since } else { 0.0 };
-        let growth =
-            (PAUSE_GROWTH * refusing).min((paused_until - recovery.last_refusal).max(0.0) + BRIEF);
-        let due = (last_sent + wait.max(self.round_trip.patience())).max(paused_until + growth);
-        due.min(last_chance.unwrap_or(f64::MAX))
+        let longest = (paused_until - recovery.last_refusal).max(0.0) + BRIEF;
+        paused_until
+            + (PAUSE_GROWTH * refusing)
+                .max(recovery.gap.min(recovery.pause).min(BRIEF))
+                .min(longest)
     }
 }

@@ -7,6 +7,7 @@ mod blame;
 mod draw;
 mod limits;
 mod odd_servers;
+mod recovery;
 mod rules;
 mod scenario;
 mod scopes;

@@ -16,6 +16,8 @@ const MOMENT: Seconds = 0.015;
 pub(in crate::gate) struct Cycle {
     /// The number of the last attempt before it.
     pub(in crate::gate) after: u64,
+    /// When the last attempt went that still had the pace from before the cut.
+    cut_at: Option<Seconds>,
     /// The attempts that were refused, or whose answer said nothing of the limit.
     pub(in crate::gate) refused: u64,
     /// How long calls were being sent or held, before the recovery.
@@ -67,6 +69,12 @@ impl Cycle {
         ticket.number > self.after
     }
 
+    /// Whether an attempt followed the probe before that was known to be accepted.
+    pub(in crate::gate) fn went_before_cut(&self, ticket: &Ticket) -> bool {
+        ticket.number > self.after.saturating_add(1)
+            && self.cut_at.is_some_and(|cut| ticket.at <= cut)
+    }
+
     pub(super) fn load(&self, refused: &Ticket) -> Load {
         let before = self.marks.iter().filter(|(_, number)| *number < refused.number);
         let stretch = |(at, number): &(Seconds, u64)| {
@@ -93,7 +101,8 @@ impl Cycle {
         let (busy, count) = load.busiest(length);
         let busiest = (busy, (count + (accepted - before).max(0.0)).max(1.0));
         let (time, highest_level) = (self.time + length, self.highest_level);
-        *self = Self { after, time: recovery.last_sent - probe.at, ..Self::default() };
+        let cut = recovery.last_sent;
+        *self = Self { after, cut_at: Some(cut), time: cut - probe.at, ..Self::default() };
         self.mark(&probe);
         Review {
             recovery,

@@ -46,7 +46,9 @@ pub(super) struct Controller {
 impl Controller {
     /// A fresh controller that ignores refusals of attempts numbered up to `after`.
     pub(super) fn starting_after(after: u64) -> Self {
-        Self { cycle: Cycle { after, ..Cycle::default() }, ..Self::default() }
+        let mut fresh = Self::default();
+        fresh.cycle.after = after;
+        fresh
     }
 
     /// Whether it knows that there is a limit. A single cut may have been for an outage.

@@ -5,6 +5,7 @@
 
 use super::cycle::{FEW, Review};
 use super::pace::{Pace, ROUND, SEARCH_SPEED};
+use super::throughput::DEEPEST_FALL;
 use crate::gate::Seconds;
 
 /// Pauses are rounded up to this.
@@ -98,7 +99,8 @@ impl Stops {
             (rate, cycle.is_weak() && before.is_none_or(|pace| !pace.is_searching()))
         } else {
             // With no gain on the burst, the limit lies between what was achieved and what was refused.
-            (if refill > achieved { refill } else { (achieved / recovery.gap).sqrt() }, is_starved)
+            let rate = if refill > achieved { refill } else { (achieved / recovery.gap).sqrt() };
+            (rate, is_starved || (cycle.is_weak() && rate < DEEPEST_FALL * known))
         };
         let steady = Pace::new(HEADROOM * rate, ROUND, STOPS_A_PROBE * cost, patience);
         // A rival may leave at any moment, so the pace must come back quickly.

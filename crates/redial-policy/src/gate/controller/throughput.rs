@@ -15,8 +15,8 @@ const STARVED_RATE: f64 = 10.0;
 /// that the refusal has cost over this many attempts.
 const LAST_STEPS: f64 = 3.0;
 
-/// Cuts that take the pace below this share of the best rate have not helped.
-const DEEPEST_FALL: f64 = 0.6;
+/// A fall to below this share of a known rate is more likely another client's doing than a new limit.
+pub(super) const DEEPEST_FALL: f64 = 0.6;
 
 /// Each search from the best rate lowers it by this factor, in case the limit has fallen.
 const DOUBT: f64 = 0.88;
@@ -66,7 +66,10 @@ impl Throughput {
         }
         self.set(rate, weight);
         if before.is_some_and(|pace| pace.rounds >= 1.0) && !had_window {
-            rate = rate.max(1.0 / (cycle.recovery.gap + cycle.length / LAST_STEPS));
+            // A server that was never down went on accepting, however long its refusals took to arrive.
+            let gap = cycle.recovery.gap;
+            let lost = if cycle.was_down { cycle.length } else { cycle.length.min(gap) };
+            rate = rate.max(1.0 / (gap + lost / LAST_STEPS));
         }
         Pace::new(rate, self.weight, 0.0, cycle.patience)
     }
