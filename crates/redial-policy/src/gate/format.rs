@@ -29,8 +29,10 @@ impl Gate {
     }
 }
 
-/// Stores the listed fields of each type under these names. A field that is missing, since the first
-/// release does not write it, is read as its default.
+/// The first release does not write these fields, which then have their defaults.
+const LATER_FIELDS: [&str; 3] = ["is_expected", "known", "first"];
+
+/// Stores the listed fields of each type under these names.
 macro_rules! stored {
     ($($kind:ident { $($name:literal: $field:ident),* })*) => {$(
         impl Serialize for $kind {
@@ -42,8 +44,8 @@ macro_rules! stored {
         impl<'de> Deserialize<'de> for $kind {
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
                 let (stored, mut read) = (Value::deserialize(deserializer)?, Self::default());
-                $(if let Some(value) = stored.get($name) {
-                    read.$field = Deserialize::deserialize(value).map_err(D::Error::custom)?;
+                $(if stored.get($name).is_some() || !LATER_FIELDS.contains(&$name) {
+                    read.$field = Deserialize::deserialize(&stored[$name]).map_err(D::Error::custom)?;
                 })*
                 Ok(read)
             }

@@ -153,6 +153,15 @@ mod tests {
     }
 
     #[test]
+    fn a_state_with_an_empty_part_is_not_understood() {
+        for part in ["/gate/told", "/gate/learner/pace"] {
+            let mut state = json(GOLDEN);
+            *state.pointer_mut(part).unwrap() = json("{}");
+            assert!(serde_json::from_value::<Board>(state).is_err(), "{part}");
+        }
+    }
+
+    #[test]
     fn a_clock_that_is_set_back_lengthens_no_pause_and_no_lease() {
         let (mut board, now) = (serde_json::from_str::<Board>(ADDED).unwrap(), NOW - 1800 * LEASE);
         board.take(now, 1);
