@@ -14,7 +14,10 @@ const SHARE_GAIN: f64 = 0.04;
 /// a new call served after it, are no accident.
 const RUN: i8 = 3;
 
-/// Below this chance a call is forgiven only while others are being served.
+/// Where this share of all attempts is refused, no refusal is a surprise either.
+const MOST_REFUSED: f64 = 0.5;
+
+/// Below this chance a call's refusals no longer count as the server's habit.
 const SINGLED_OUT: f64 = 0.25;
 
 /// Below this chance a call's refusals no longer hold others. Two lone ones are enough.
@@ -33,10 +36,10 @@ pub(in crate::gates) struct Calls {
     /// The refusals that have spoken against the server since it last served a call.
     run: i8,
     last_served: Option<Duration>,
-    /// The attempts that had gone when a retry was refused, until a later new call is served.
+    /// How many attempts had gone when a retry was refused, unless a later new call has been served.
     retry_refused: Option<u64>,
-    /// How often that has happened. A retry that is served sets it below zero, since a server that
-    /// refuses good calls has many chances at such a run.
+    /// How often in a row a retry was refused and then a new call served. A retry that is served
+    /// sets it below zero, since a server that refuses good calls has many chances at such a run.
     contrast: i8,
     has_served_retry: bool,
     /// Whether the next probe is a retry. Probes have the best chance, and are usually new calls.
@@ -102,14 +105,18 @@ impl Calls {
     pub(super) fn refused(&mut self, now: Duration, number: u64, call: &mut Record) -> Suspicion {
         let (is_first, has_served) = (call.refused.is_none(), self.has_served_beside(call));
         let has_neighbour = self.last_new.is_some_and(|it| it.abs_diff(number) == 1);
-        let is_lone = !has_neighbour && self.run < RUN && (is_first || has_served);
+        let is_usual = self.run >= RUN || self.share >= MOST_REFUSED;
+        let is_lone = !has_neighbour && !is_usual && (is_first || has_served);
         call.is_overtaken = self.has_served_since(std::mem::replace(&mut call.last_refused, now));
         let is_one_of_bad = self.contrast >= RUN && !is_first && call.is_overtaken;
+        // A server that refuses good calls may do so in streaks, so each further refusal says less.
+        let may_be_streak = self.has_served_retry && call.is_doubted();
         let (_, chance) = call.refused.get_or_insert((now, 1.0));
         if is_one_of_bad {
             *chance *= UNLIKELY;
         } else if is_lone {
-            *chance *= self.share.max(SHARE_GAIN);
+            let share = self.share.max(SHARE_GAIN);
+            *chance *= if may_be_streak { share.sqrt() } else { share };
         }
         if is_first {
             self.last_new = Some(number);
@@ -133,15 +140,14 @@ impl Calls {
     }
 
     /// Whether the server is serving, as far as this call can tell. One that `has_limit` may be busy
-    /// with another client, if it has served since `lately` and refuses this call only with others.
+    /// with another client, if it has served since `lately` and does not refuse retries alone.
     pub(in crate::gates) fn is_serving(
         &self,
         call: &Record,
         has_limit: bool,
         lately: Duration,
     ) -> bool {
-        let is_one_of_many = self.run >= RUN || !call.is_below(SINGLED_OUT);
-        let is_starved = has_limit && is_one_of_many && self.contrast <= 0;
+        let is_starved = has_limit && self.contrast <= 0;
         self.has_served_since(lately) && (is_starved || self.has_served_since(call.last_refused))
     }
 
