@@ -171,7 +171,7 @@ impl Gate {
     fn opening_time(&self) -> Seconds {
         let level = f64::from(self.traffic.in_flight);
         let doublings = ((level + 1.0) / OPENING_BURST).log2().max(0.0);
-        // The second half of the burst is spread over some ticks, in which a near server can refuse.
+        // Those in the second half of the burst go two ticks apart, so that a near server can refuse.
         let ticks = (2.0 * level - OPENING_BURST).clamp(0.0, OPENING_BURST);
         self.traffic.opened + (OPENING_STEP * doublings.sqrt()).max(ticks * TICK)
     }

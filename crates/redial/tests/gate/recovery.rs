@@ -1,11 +1,12 @@
 //! What the gate concludes from a recovery, and what it must not.
 
+use std::sync::Mutex;
 use std::time::Duration;
 
 use redial::Client;
-use redial_testkit::Limit;
+use redial_testkit::{Limit, Limiter};
 
-use crate::api::{Api, pass, retry_after};
+use crate::api::{Api, all_served, pass, retry_after};
 use crate::scenario::{Quirk, Scenario};
 
 #[test]
@@ -39,6 +40,53 @@ fn a_run_that_a_rival_has_crowded_out_of_a_block_does_not_crawl_once_it_is_alone
         }
         .run();
         assert!(score.meets(1.0, 1.1, 7.0), "{lateness:?}: {score:?}");
+    }
+}
+
+#[test]
+fn slots_whose_refusals_ask_for_a_pause_are_not_taken_for_a_rate() {
+    let time = |seed| {
+        let scenario = Scenario::new(Limit::Slots(4), 429, 300);
+        let jitter = Duration::from_millis(5);
+        Scenario { seed, jitter, retry_after: true, heavy_tail: true, calls: 200, ..scenario }
+            .run()
+            .time
+    };
+    let mean = (1..=10).map(time).sum::<f64>() / 10.0;
+    assert!(mean < 1.4, "{mean}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_limit_that_has_risen_far_is_kept_up_once_it_is_found() {
+    let limiter = Mutex::new(Limiter::new(Limit::Bucket(2.0, 3)));
+    let api = Api::new(move |_, _, now| {
+        let mut limiter = limiter.lock().unwrap();
+        limiter.limit = Limit::Bucket(if now < 15_000 { 2.0 } else { 30.0 }, 3);
+        let is_taken = limiter.admit(Duration::from_millis(now)).is_ok();
+        if is_taken { (200, None, 20) } else { (429, None, 1) }
+    });
+    assert!(all_served(&api.calls("/", 800).await) && api.now() < 65_000, "{}", api.now());
+}
+
+#[test]
+fn a_call_that_keeps_colliding_with_another_client_is_not_blamed() {
+    let is_lossy = |seed: &u64| {
+        let scenario = Scenario::new(Limit::Bucket(20.0, 1), 429, 50);
+        let jitter = Duration::from_millis(2);
+        Scenario { seed: *seed, jitter, foreign_rate: 6.0, is_bulk: true, calls: 300, ..scenario }
+            .run()
+            .served
+            < 1.0
+    };
+    let lossy = (1..=60).filter(is_lossy).count();
+    assert!(lossy <= 1, "{lossy}");
+}
+
+#[test]
+fn a_very_slow_limit_loses_none_of_the_opening_burst_and_is_not_overshot_for_long() {
+    for (seed, rate) in (1..).zip([0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.65]) {
+        let score = Scenario { seed, ..Scenario::new(Limit::Bucket(rate, 1), 429, 2) }.run();
+        assert!(score.meets(1.0, 1.6, 1.45), "{rate}: {score:?}");
     }
 }
 

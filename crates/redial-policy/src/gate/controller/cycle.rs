@@ -6,6 +6,9 @@ use crate::gate::{BRIEF, Seconds, TICK, Ticket};
 /// A cycle with fewer accepted attempts is weak evidence: it may show only chance, or another client.
 pub(super) const FEW: f64 = 12.0;
 
+/// A fall to below this share of a known rate is more likely another client's doing than a new limit.
+pub(super) const DEEPEST_FALL: f64 = 0.6;
+
 /// For each doubling of their age, half as many attempts are remembered. It starts with this many.
 const MARKS: u64 = 8;
 
@@ -122,6 +125,12 @@ impl Cycle {
 impl Review {
     pub(super) fn is_weak(&self) -> bool {
         self.accepted < FEW
+    }
+
+    /// Whether another client may have left it this `rate`, where it had a `known` one. That client
+    /// may leave at any moment, so the pace must come back quickly.
+    pub(super) fn is_crowded_out(&self, rate: f64, known: f64) -> bool {
+        self.is_weak() && rate < DEEPEST_FALL * known
     }
 
     pub(super) fn is_outage(&self) -> bool {

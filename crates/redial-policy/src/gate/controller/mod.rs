@@ -5,6 +5,7 @@
 //! ```text
 //! with each attempt    rate  *= exp(min(GROWTH * (1 + rounds²), ln 2) / attempts a round)
 //! after a refusal      rate   = accepted / time, as a running mean over the cycles
+//!   if it had grown    rate   = at least 1 / (gap + time lost / LAST_STEPS)
 //! after a stop         rate   = HEADROOM * (accepted - burst) / time, over the busiest stretch
 //! far below the best   rate   = that best, since the cuts have not helped
 //! if it was full       window = the requests in flight, and more after each accepted probe
@@ -39,8 +40,6 @@ pub(super) struct Controller {
     pub(super) throughput: Throughput,
     stops: Stops,
     cuts: u32,
-    /// How many were in flight when the last recovery began.
-    last_level: u32,
 }
 
 impl Controller {
@@ -96,7 +95,7 @@ impl Controller {
         let pace = self.next_pace(cycle).filter(|_| !was_away && !is_window_enough);
         self.pace = Some(pace.unwrap_or(Pace::reopening(cycle.patience)));
         self.window = slots.map(|slots| Window::after(self.window, slots, cycle));
-        (self.last_level, self.cuts) = (cycle.recovery.first.level, self.cuts.saturating_add(1));
+        self.cuts = self.cuts.saturating_add(1);
     }
 
     fn next_pace(&mut self, cycle: &Review) -> Option<Pace> {
@@ -126,11 +125,12 @@ impl Controller {
         if cycle.was_down && was_full && probe.level < recovery.level {
             return Some(recovery.level);
         }
-        // Short requests all end during a pause, so the limit shows only in where the refusals began.
+        // Short requests all end during a pause. The limit shows only in that the refusals began when
+        // first as many were in flight as the server took in its burst.
         let level = recovery.first.level;
-        let is_repeated = level == self.last_level && level > cycle.highest_level;
+        let is_burst = self.stops.burst.is_some_and(|(_, count)| count == f64::from(level));
         let is_new = recovery.pause > 0.0 && self.window.is_none();
-        (is_repeated && is_new).then_some(level)
+        (is_new && is_burst && level > cycle.highest_level).then_some(level)
     }
 
     /// Takes over a fleet's pace, window and counts.

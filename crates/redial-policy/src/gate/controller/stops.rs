@@ -5,7 +5,6 @@
 
 use super::cycle::{FEW, Review};
 use super::pace::{Pace, ROUND, SEARCH_SPEED};
-use super::throughput::DEEPEST_FALL;
 use crate::gate::Seconds;
 
 /// Pauses are rounded up to this.
@@ -98,12 +97,13 @@ impl Stops {
             let rate = refill.max(known * if is_starved { MISS } else { HEADROOM });
             (rate, cycle.is_weak() && before.is_none_or(|pace| !pace.is_searching()))
         } else {
-            // With no gain on the burst, the limit lies between what was achieved and what was refused.
-            let rate = if refill > achieved { refill } else { (achieved / recovery.gap).sqrt() };
-            (rate, is_starved || (cycle.is_weak() && rate < DEEPEST_FALL * known))
+            // With no gain on the burst, the limit lies between what was achieved and what was
+            // refused. It is nearer the second, since the first has the stop counted in.
+            let between = (achieved / recovery.gap.powi(2)).cbrt();
+            let rate = if refill > achieved { refill } else { between };
+            (rate, is_starved || cycle.is_crowded_out(rate, known))
         };
         let steady = Pace::new(HEADROOM * rate, ROUND, STOPS_A_PROBE * cost, patience);
-        // A rival may leave at any moment, so the pace must come back quickly.
         (rate, if suspects_rival { Pace::search(rate, cost, patience) } else { steady })
     }
 

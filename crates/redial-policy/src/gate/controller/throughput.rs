@@ -1,22 +1,23 @@
 //! The rate at which the server accepts attempts, and the pace that follows from it where a refusal
 //! costs only a request.
 
-use super::cycle::Review;
+use super::cycle::{DEEPEST_FALL, FEW, Review};
 use super::pace::{Pace, ROUND};
 
 /// Each cut leaves this share of the weight of what was measured before it.
 const RETAINED: f64 = 0.7;
 
+/// The old mean stands for at most this many times as long as a new cycle, or one that a crawl has
+/// left would outweigh every quick cycle after it.
+const LONGEST_PAST: f64 = 8.0;
+
 /// Another client's load can end at any moment. So weak evidence at most halves the rate, or takes
 /// it down to this.
 const STARVED_RATE: f64 = 10.0;
 
-/// The mean lags behind a pace that has grown for a whole round. So that pace only spreads the time
-/// that the refusal has cost over this many attempts.
+/// A pace that has grown for a whole round is far above the cycle's mean. It is cut only so far that
+/// this many attempts make up for the time that the refusal has cost.
 const LAST_STEPS: f64 = 3.0;
-
-/// A fall to below this share of a known rate is more likely another client's doing than a new limit.
-pub(super) const DEEPEST_FALL: f64 = 0.6;
 
 /// Each search from the best rate lowers it by this factor, in case the limit has fallen.
 const DOUBT: f64 = 0.88;
@@ -57,6 +58,7 @@ impl Throughput {
         if let Some(Pace { rounds, .. }) = before {
             // The further the pace has grown, the less the old mean says.
             let kept = RETAINED * self.weight / (1.0 + rounds * rounds);
+            let kept = kept.min(LONGEST_PAST * cycle.time * self.rate);
             weight = kept + cycle.accepted;
             rate = weight / (cycle.time + if kept > 0.0 { kept / self.rate } else { 0.0 });
         }
@@ -64,7 +66,12 @@ impl Throughput {
             let halved = if self.rate > 0.0 { self.rate / 2.0 } else { STARVED_RATE };
             rate = rate.max(halved.min(STARVED_RATE));
         }
+        let is_long_silence = cycle.is_outage() && cycle.length * self.rate > FEW;
+        let is_crowded_out = is_long_silence && cycle.is_crowded_out(rate, self.rate);
         self.set(rate, weight);
+        if is_crowded_out {
+            return Pace::search(rate, cycle.length, cycle.patience);
+        }
         if before.is_some_and(|pace| pace.rounds >= 1.0) && !had_window {
             // A server that was never down went on accepting, however long its refusals took to arrive.
             let gap = cycle.recovery.gap;
@@ -78,8 +85,10 @@ impl Throughput {
     /// client, would otherwise cut the `pace` without end.
     pub(super) fn rebound(&mut self, cycle: &Review, pace: Pace) -> Pace {
         self.cuts = self.cuts.saturating_add(1);
-        if self.cuts > SETTLING && !(cycle.is_stop() && cycle.is_weak()) {
-            self.best = self.best.max(self.rate);
+        if self.cuts > SETTLING {
+            // After a weak cycle the rate is a guess, which may be far above what the server takes.
+            let seen = if cycle.is_weak() { cycle.accepted / cycle.time } else { self.rate };
+            self.best = self.best.max(self.rate.min(seen));
         }
         if self.cuts <= SETTLING || 1.0 / pace.gap >= DEEPEST_FALL * self.best {
             return pace;
