@@ -40,6 +40,8 @@ pub(super) struct Controller {
     pub(super) throughput: Throughput,
     stops: Stops,
     cuts: u32,
+    /// How many requests the server seemed to have room for when the last recovery began.
+    last_level: u32,
 }
 
 impl Controller {
@@ -95,6 +97,9 @@ impl Controller {
         let pace = self.next_pace(cycle).filter(|_| !was_away && !is_window_enough);
         self.pace = Some(pace.unwrap_or(Pace::reopening(cycle.patience)));
         self.window = slots.map(|slots| Window::after(self.window, slots, cycle));
+        // An opening burst arrives in any order, so only its accepted attempts show the level.
+        let level = cycle.recovery.first.level;
+        self.last_level = if self.cuts == 0 { cycle.accepted as u32 } else { level };
         self.cuts = self.cuts.saturating_add(1);
     }
 
@@ -125,12 +130,10 @@ impl Controller {
         if cycle.was_down && was_full && probe.level < recovery.level {
             return Some(recovery.level);
         }
-        // Short requests all end during a pause. The limit shows only in that the refusals began when
-        // first as many were in flight as the server took in its burst.
+        // Short requests all end during a pause, so the limit shows only in where the refusals began.
         let level = recovery.first.level;
-        let is_burst = self.stops.burst.is_some_and(|(_, count)| count == f64::from(level));
-        let is_new = recovery.pause > 0.0 && self.window.is_none();
-        (is_new && is_burst && level > cycle.highest_level).then_some(level)
+        let is_repeated = level == self.last_level && level > cycle.highest_level;
+        (is_repeated && recovery.pause > 0.0 && self.window.is_none()).then_some(level)
     }
 
     /// Takes over a fleet's pace, window and counts.
