@@ -44,6 +44,27 @@ fn a_run_that_a_rival_has_crowded_out_of_a_block_does_not_crawl_once_it_is_alone
 }
 
 #[test]
+fn slots_that_a_foreign_client_shares_are_not_paced_by_their_first_refusal() {
+    let time = |seed| {
+        let scenario = Scenario::new(Limit::Slots(4), 429, 200 + seed % 6);
+        let (jitter, round_trip) = (Duration::from_millis(1), Duration::from_millis(1));
+        Scenario {
+            seed,
+            jitter,
+            round_trip,
+            foreign_rate: 6.0,
+            is_bulk: true,
+            calls: 300,
+            ..scenario
+        }
+        .run()
+        .time
+    };
+    let mean = (1..=12).map(time).sum::<f64>() / 12.0;
+    assert!(mean < 1.7, "{mean}");
+}
+
+#[test]
 fn slots_whose_refusals_ask_for_a_pause_are_not_taken_for_a_rate() {
     let time = |seed| {
         let scenario = Scenario::new(Limit::Slots(4), 429, 300);

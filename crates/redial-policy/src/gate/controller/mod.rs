@@ -93,7 +93,8 @@ impl Controller {
         let slots = self.slots(cycle);
         // Until it happens again, a server that only failed is taken to have been away.
         let was_away = self.cuts == 0 && cycle.is_outage() && !cycle.recovery.is_limited;
-        let is_window_enough = slots.is_some() && cycle.recovery.pause > 0.0;
+        // Neither a first cycle nor a pause says what rate a full server takes.
+        let is_window_enough = slots.is_some() && (self.cuts == 0 || cycle.recovery.pause > 0.0);
         let pace = self.next_pace(cycle).filter(|_| !was_away && !is_window_enough);
         self.pace = Some(pace.unwrap_or(Pace::reopening(cycle.patience)));
         self.window = slots.map(|slots| Window::after(self.window, slots, cycle));
