@@ -60,7 +60,7 @@ fn slots_that_a_foreign_client_shares_are_not_paced_by_their_first_refusal() {
         .run()
         .time
     };
-    let mean = (1..=12).map(time).sum::<f64>() / 12.0;
+    let mean = (1..=40).map(time).sum::<f64>() / 40.0;
     assert!(mean < 1.7, "{mean}");
 }
 
