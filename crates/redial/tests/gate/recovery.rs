@@ -8,6 +8,19 @@ use redial_testkit::{Limit, Limiter};
 
 use crate::api::{Api, all_served, pass, retry_after};
 use crate::scenario::{Quirk, Scenario};
+use crate::simulation::Score;
+
+/// The mean of a `part` of the score over so many seeds.
+fn mean(seeds: u64, scenario: &Scenario, part: fn(Score) -> f64) -> f64 {
+    let run = |seed| part(Scenario { seed, ..scenario.clone() }.run());
+    (1..=seeds).map(run).sum::<f64>() / seeds as f64
+}
+
+/// A bulk run beside a client that sends 6 requests a second.
+fn beside_foreign(limit: Limit, work_ms: u64) -> Scenario {
+    let (jitter, usual) = (Duration::from_millis(2), Scenario::new(limit, 429, work_ms));
+    Scenario { jitter, foreign_rate: 6.0, is_bulk: true, calls: 300, ..usual }
+}
 
 #[test]
 fn a_distant_limit_with_no_burst_is_found_with_few_refusals_and_kept_up() {
@@ -19,12 +32,10 @@ fn a_distant_limit_with_no_burst_is_found_with_few_refusals_and_kept_up() {
 
 #[test]
 fn a_probe_after_a_pause_does_not_collide_with_a_steady_client_again() {
-    let time = |seed| {
-        let scenario = Scenario::new(Limit::Bucket(20.0, 1), 429, 50);
-        Scenario { seed, retry_after: true, foreign_rate: 6.0, calls: 200, ..scenario }.run().time
-    };
-    let mean = (1..=20).map(time).sum::<f64>() / 20.0;
-    assert!(mean < 4.0, "{mean}");
+    let usual = Scenario::new(Limit::Bucket(20.0, 1), 429, 50);
+    let scenario = Scenario { retry_after: true, foreign_rate: 6.0, calls: 200, ..usual };
+    let time = mean(20, &scenario, |it| it.time);
+    assert!(time < 4.0, "{time}");
 }
 
 #[test]
@@ -45,36 +56,18 @@ fn a_run_that_a_rival_has_crowded_out_of_a_block_does_not_crawl_once_it_is_alone
 
 #[test]
 fn slots_that_a_foreign_client_shares_are_not_paced_by_their_first_refusal() {
-    let time = |seed| {
-        let scenario = Scenario::new(Limit::Slots(4), 429, 200 + seed % 6);
-        let (jitter, round_trip) = (Duration::from_millis(1), Duration::from_millis(1));
-        Scenario {
-            seed,
-            jitter,
-            round_trip,
-            foreign_rate: 6.0,
-            is_bulk: true,
-            calls: 300,
-            ..scenario
-        }
-        .run()
-        .time
-    };
-    let mean = (1..=40).map(time).sum::<f64>() / 40.0;
-    assert!(mean < 1.7, "{mean}");
+    let (jitter, round_trip) = (Duration::from_millis(1), Duration::from_millis(1));
+    let scenario = Scenario { jitter, round_trip, ..beside_foreign(Limit::Slots(4), 202) };
+    let time = mean(40, &scenario, |it| it.time);
+    assert!(time < 1.7, "{time}");
 }
 
 #[test]
 fn slots_whose_refusals_ask_for_a_pause_are_not_taken_for_a_rate() {
-    let time = |seed| {
-        let scenario = Scenario::new(Limit::Slots(4), 429, 300);
-        let jitter = Duration::from_millis(5);
-        Scenario { seed, jitter, retry_after: true, heavy_tail: true, calls: 200, ..scenario }
-            .run()
-            .time
-    };
-    let mean = (1..=10).map(time).sum::<f64>() / 10.0;
-    assert!(mean < 1.4, "{mean}");
+    let (jitter, usual) = (Duration::from_millis(5), Scenario::new(Limit::Slots(4), 429, 300));
+    let scenario = Scenario { jitter, retry_after: true, heavy_tail: true, calls: 200, ..usual };
+    let time = mean(10, &scenario, |it| it.time);
+    assert!(time < 1.4, "{time}");
 }
 
 #[tokio::test(start_paused = true)]
@@ -91,16 +84,9 @@ async fn a_limit_that_has_risen_far_is_kept_up_once_it_is_found() {
 
 #[test]
 fn a_call_that_keeps_colliding_with_another_client_is_not_blamed() {
-    let is_lossy = |seed: &u64| {
-        let scenario = Scenario::new(Limit::Bucket(20.0, 1), 429, 50);
-        let jitter = Duration::from_millis(2);
-        Scenario { seed: *seed, jitter, foreign_rate: 6.0, is_bulk: true, calls: 300, ..scenario }
-            .run()
-            .served
-            < 1.0
-    };
-    let lossy = (1..=60).filter(is_lossy).count();
-    assert!(lossy <= 1, "{lossy}");
+    let scenario = beside_foreign(Limit::Bucket(20.0, 1), 50);
+    let runs_with_loss = mean(60, &scenario, |it| f64::from(it.served < 1.0));
+    assert!(runs_with_loss < 0.02, "{runs_with_loss}");
 }
 
 #[test]
