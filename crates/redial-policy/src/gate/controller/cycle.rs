@@ -53,8 +53,14 @@ pub(in crate::gate) struct Review {
 pub(super) struct Load(pub(super) Vec<(Seconds, f64)>);
 
 impl Cycle {
+    /// The number of its first attempt.
+    fn first(&self) -> u64 {
+        self.after.saturating_add(1)
+    }
+
     pub(super) fn mark(&mut self, ticket: &Ticket) {
-        let spacing = |number: u64| number.saturating_sub(self.after + 1).trailing_zeros();
+        let first = self.first();
+        let spacing = |number: u64| number.saturating_sub(first).trailing_zeros();
         let age = |number: u64| ticket.number.saturating_sub(number);
         self.marks.retain(|&(_, number)| age(number).unbounded_shr(spacing(number)) < MARKS);
         self.marks.push((ticket.at, ticket.number));
@@ -74,8 +80,7 @@ impl Cycle {
 
     /// Whether an attempt followed the probe before that was known to be accepted.
     pub(in crate::gate) fn went_before_cut(&self, ticket: &Ticket) -> bool {
-        ticket.number > self.after.saturating_add(1)
-            && self.cut_at.is_some_and(|cut| ticket.at <= cut)
+        ticket.number > self.first() && self.cut_at.is_some_and(|cut| ticket.at <= cut)
     }
 
     pub(super) fn load(&self, refused: &Ticket) -> Load {
@@ -100,7 +105,7 @@ impl Cycle {
         let accepted = after.saturating_sub(self.after.saturating_add(self.refused)) as f64;
         let load = self.load(&recovery.first);
         // Some attempts that were on their way when the first was refused may have been accepted.
-        let before = recovery.first.number.saturating_sub(self.after.saturating_add(1)) as f64;
+        let before = recovery.first.number.saturating_sub(self.first()) as f64;
         let (busy, count) = load.busiest(length);
         let busiest = (busy, (count + (accepted - before).max(0.0)).max(1.0));
         let (time, highest_level) = (self.time + length, self.highest_level);
